@@ -1,0 +1,1 @@
+"""Internal: experiments, metrics, figures and tracking."""

@@ -1,0 +1,1 @@
+"""SLO-aware LLM serving."""

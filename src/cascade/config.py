@@ -1,0 +1,141 @@
+"""Typed schemas of the settings. The defaults, and what each key means, are in conf/."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+# The upper bounds are far past any real value. They also keep out infinity, and the lower ones NaN.
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Positive = Annotated[float, Meta(ge=1e-9, le=1e12)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
+Fraction = Annotated[float, Meta(gt=0, le=1)]
+Seed = Annotated[int, Meta(ge=0, lt=2**32)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class PaperSetting(Section, frozen=True):
+    """What the Cascade paper gives for a model."""
+
+    instances: Count
+    tensor_parallel: Count
+    ttft_slo_s: dict[str, Positive]
+    tpot_slo_s: Positive
+
+
+class ModelConfig(Section, frozen=True):
+    name: str
+    config: str | None
+    tensor_parallel: Count
+    layers: Count
+    hidden_size: Count
+    intermediate_size: Count
+    heads: Count
+    kv_heads: Count
+    head_dim: Count
+    vocab_size: Count
+    context_tokens: Count
+    paper: PaperSetting | None
+
+
+class HardwareConfig(Section, frozen=True):
+    name: str
+    weight_dtype: Literal["nvfp4", "fp8", "bfloat16"]
+    kv_cache_dtype: Literal["fp8", "bfloat16"]
+    gpu_memory_gb: Positive
+    gpu_memory_utilization: Fraction
+    step_overhead_ms: NonNegative
+    request_overhead_ms: NonNegative
+    # Step times come from NVIDIA's kernel data for this system and vLLM version...
+    system: str | None = None
+    vllm_version: str | None = None
+    # ...or, without a system, from a line.
+    base_ms: NonNegative = 0.0
+    per_token_ms: NonNegative = 0.0
+
+
+class TraceConfig(Section, frozen=True):
+    name: str
+    path: str | None
+    block_tokens: Count | None
+    heavy_recipe: Literal["table", "text"]
+    fraction: Fraction
+
+
+class PolicyConfig(Section, frozen=True):
+    name: str
+    order: Literal["arrival", "deadline", "length", "budget"]
+    overtake: bool
+    demote_on_arrival: bool
+    demote_expired: bool
+    promote: bool
+    reserved_share: Annotated[float, Meta(ge=0, lt=1)]
+    background_restore: bool
+    stage_on_arrival: bool
+    bound_restore: bool
+    tier2_restores: bool
+    preempt_by_budget: bool
+    spill: bool
+    guardband: Positive | None
+    estimate_noise: Annotated[float, Meta(ge=0, le=10)]
+
+
+class ClusterConfig(Section, frozen=True):
+    instances: Annotated[int, Meta(ge=1, le=10_000)]
+    router: Literal["cache_aware", "round_robin"]
+
+
+class EngineConfig(Section, frozen=True):
+    token_budget: Annotated[int, Meta(ge=1, le=2**20)]
+    max_seqs: Count
+
+    @property
+    def slots(self) -> int:
+        """Resident sequences at most: each decode needs a token of every step's budget."""
+        return min(self.max_seqs, self.token_budget)
+
+
+class MemoryConfig(Section, frozen=True):
+    hbm_tokens: Annotated[int, Meta(ge=16, le=10**15)] | None
+    dram_gb: NonNegative
+    nvme_gb: NonNegative
+    dram_gb_s: Positive
+    nvme_gb_s: Positive
+    dram_latency_ms: NonNegative
+    nvme_latency_ms: NonNegative
+
+
+class SloConfig(Section, frozen=True):
+    ttft_s: Positive | None
+    tpot_s: Positive | None
+    ttft_scale: Positive
+    tpot_scale: Positive
+
+
+class LoadConfig(Section, frozen=True):
+    speedup: Positive
+
+
+class FitConfig(Section, frozen=True):
+    seed: Seed
+    coverage: Fraction
+    utilization: Fraction
+
+
+class Config(Section, frozen=True):
+    """Everything that decides one simulation."""
+
+    model: ModelConfig
+    hardware: HardwareConfig
+    trace: TraceConfig
+    policy: PolicyConfig
+    cluster: ClusterConfig
+    engine: EngineConfig
+    memory: MemoryConfig
+    slo: SloConfig
+    load: LoadConfig
+    fit: FitConfig
+    seed: Seed

@@ -1,0 +1,60 @@
+"""How long one engine step takes."""
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cascade.files import FORMAT_VERSION
+
+
+class StepTime(msgspec.Struct, frozen=True, kw_only=True):
+    """A step takes base(batched tokens) + mixed + pair × attention pairs + kv_token × decode context.
+
+    A chunk of c tokens after p earlier ones makes c × (p + c / 2) attention pairs.
+    """
+
+    format_version: int = FORMAT_VERSION
+    source: str  # what the numbers rest on, for figures and summaries
+    knots_tokens: tuple[int, ...]
+    base_ms: tuple[float, ...]
+    mixed_ms: float = 0.0  # only when prefills and decodes share the step
+    pair_ms: float = 0.0
+    kv_token_ms: float = 0.0
+    heldout_error: float | None = None  # mean relative error on steps that the fit did not see
+
+    def base_s(self, tokens: ArrayLike) -> NDArray[np.float64]:
+        """Linear between the knots, and along the last segment past them."""
+        knots, base_ms = self.knots_tokens, self.base_ms
+        slope = (base_ms[-1] - base_ms[-2]) / (knots[-1] - knots[-2])
+        batched = np.asarray(tokens, dtype=np.float64)
+        return np.asarray(np.interp(batched, knots, base_ms) + slope * np.maximum(batched - knots[-1], 0)) / 1e3
+
+    def step_s(
+        self, chunk_tokens: ArrayLike, prefix_tokens: ArrayLike, decodes: ArrayLike, context_tokens: ArrayLike
+    ) -> NDArray[np.float64]:
+        """A step of one prefill chunk beside `decodes` decodes whose contexts sum to `context_tokens`."""
+        chunk, prefix, count, context = (
+            np.asarray(each, dtype=np.float64) for each in (chunk_tokens, prefix_tokens, decodes, context_tokens)
+        )
+        extra_ms = (
+            self.mixed_ms * ((chunk > 0) & (count > 0))
+            + self.pair_ms * chunk * (prefix + chunk / 2)
+            + self.kv_token_ms * context
+        )
+        return self.base_s(chunk + count) + extra_ms / 1e3
+
+    def prefill_s(
+        self,
+        token_budget: int,
+        new_tokens: ArrayLike,
+        cached_tokens: ArrayLike = 0,
+        decodes: ArrayLike = 0,
+        context_tokens: ArrayLike = 0,
+    ) -> NDArray[np.float64]:
+        """A whole chunked prefill under a steady decode load. By default it runs alone."""
+        chunk = token_budget - np.asarray(decodes)
+        full, rest = np.divmod(np.asarray(new_tokens), chunk)
+        # Time is linear in the prefix, so the full chunks average out at the middle one.
+        middle_s = self.step_s(chunk, cached_tokens + (full - 1) * chunk / 2, decodes, context_tokens)
+        last_s = self.step_s(rest, cached_tokens + full * chunk, decodes, context_tokens)
+        return np.asarray(full * middle_s + (rest > 0) * last_s)

@@ -1,0 +1,1 @@
+"""Traces: readers, the prefix tree, the workloads and the stand-in."""

@@ -1,0 +1,1 @@
+"""Internal: step-time profiles, and the fits made from them."""

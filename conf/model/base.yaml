@@ -1,0 +1,12 @@
+name: ???
+config: null            # a Hugging Face config.json, or its folder; replaces the name, shape and context below
+tensor_parallel: 4      # GPUs to an instance
+layers: ???
+hidden_size: ???
+intermediate_size: ???  # width of the gated MLP
+heads: ???
+kv_heads: ???
+head_dim: 128
+vocab_size: ???
+context_tokens: 131072  # prompt plus output, at most
+paper: null             # the paper's cluster and its Table III targets, where it gives them

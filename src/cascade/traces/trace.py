@@ -1,11 +1,16 @@
 """The one form that every trace takes."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.traces.tree import PrefixTree
+from cascade.traces.tree import NO_NODE, PrefixTree, compact_tree
+
+Index = TypeVar("Index", np.int32, np.int64)
 
 
 @dataclass(frozen=True)
@@ -26,3 +31,65 @@ class Trace:
 
     def __len__(self) -> int:
         return len(self.arrival_s)
+
+    def take(self, requests: NDArray[np.int64]) -> "Trace":
+        """These requests, in this order, with the tree and the conversations numbered afresh."""
+        return replace(
+            self,
+            arrival_s=self.arrival_s[requests],
+            input_tokens=self.input_tokens[requests],
+            output_tokens=self.output_tokens[requests],
+            class_id=self.class_id[requests],
+            conversation=_number_by_first_use(self.conversation[requests]),
+            tree=compact_tree(self.tree.parent, self.tree.blocks, self.tree.leaf[requests]),
+        )
+
+    def in_arrival_order(self) -> "Trace":
+        return self.take(np.argsort(self.arrival_s, kind="stable"))
+
+    def first_part(self, fraction: float) -> "Trace":
+        """The requests that arrive in this first fraction of the duration."""
+        if fraction == 1:
+            return self
+        since_start_s = self.arrival_s - self.arrival_s[0]
+        return self.take(np.flatnonzero(since_start_s <= fraction * since_start_s[-1]))
+
+
+def merge(name: str, parts: Sequence[Trace]) -> Trace:
+    """Interleave traces on one clock. Each keeps its own classes, conversations and prefixes."""
+    if len(parts) == 1:
+        return replace(parts[0], name=name)
+    node_counts = [len(part.tree.parent) for part in parts]
+    return Trace(
+        name=name,
+        arrival_s=np.concatenate([part.arrival_s for part in parts]),
+        input_tokens=np.concatenate([part.input_tokens for part in parts]),
+        output_tokens=np.concatenate([part.output_tokens for part in parts]),
+        class_id=_join([part.class_id for part in parts], [len(part.classes) for part in parts]),
+        conversation=_join([part.conversation for part in parts], [len(part) for part in parts]),
+        tree=PrefixTree(
+            parent=_join([part.tree.parent for part in parts], node_counts),
+            blocks=np.concatenate([part.tree.blocks for part in parts]),
+            leaf=_join([part.tree.leaf for part in parts], node_counts),
+        ),
+        classes=tuple(class_name for part in parts for class_name in part.classes),
+        synthetic=any(part.synthetic for part in parts),
+        checksums={file: checksum for part in parts for file, checksum in part.checksums.items()},
+        notes=tuple(note for part in parts for note in part.notes),
+    ).in_arrival_order()
+
+
+def _join(indexes: Sequence[NDArray[Index]], sizes: Sequence[int]) -> NDArray[Index]:
+    """Concatenate indexes into tables of these sizes, as indexes into the concatenated tables."""
+    offsets = accumulate(sizes, initial=0)
+    return np.concatenate(
+        [
+            np.where(index == NO_NODE, index, index + offset)
+            for index, offset in zip(indexes, offsets, strict=False)
+        ]
+    )
+
+
+def _number_by_first_use(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    _, first_use, label_index = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_use))[label_index]

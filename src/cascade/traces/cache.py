@@ -1,0 +1,46 @@
+"""Traces kept on disk, so that each is read or generated once."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cascade.errors import InputError
+from cascade.files import cache_dir, digest, read_json, sha256, source_digest, write_json
+from cascade.traces.store import load_trace, save_trace
+from cascade.traces.trace import Trace
+
+_LARGE_FILE_BYTES = 16 * 2**20
+
+
+def cached(key: object, make: Callable[[], Trace]) -> Trace:
+    """What `make` returns. `key` must hold all that it depends on, apart from this package's source."""
+    # NumPy's random streams may change between releases.
+    path = cache_dir() / "traces" / f"{digest(key, source_digest('cascade/traces'), np.__version__)}.npz"
+    with suppress(InputError):
+        return load_trace(path)
+    trace = make()
+    with suppress(OSError):  # a full or read-only cache only costs time
+        save_trace(trace, path)
+    return trace
+
+
+def checksum(path: Path) -> str:
+    """A file's SHA-256. That of a large file is remembered until the file is touched."""
+    try:
+        status = path.stat()
+        if not path.is_file():
+            raise InputError(f"{path}: not a regular file")
+        if status.st_size < _LARGE_FILE_BYTES:
+            return sha256(path)
+        key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        memo = cache_dir() / "checksums" / f"{key}.json"
+        with suppress(InputError, KeyError):
+            return read_json(memo, dict[str, str])["sha256"]
+        value = sha256(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    with suppress(OSError):
+        write_json(memo, {"sha256": value})
+    return value

@@ -1,0 +1,96 @@
+"""The public traces: where they come from, whom to credit, and where they are looked for."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+DATA_FOLDER = Path("data/traces")
+
+
+@dataclass(frozen=True)
+class PublicFile:
+    name: str
+    class_name: str
+    sha256: str
+
+    def find(self) -> Path | None:
+        """The copy in ./data/traces, or else in the folder that CASCADE_TRACES names."""
+        folders = filter(None, (DATA_FOLDER, os.environ.get("CASCADE_TRACES")))
+        paths = (Path(folder).expanduser() / self.name for folder in folders)
+        return next((path for path in paths if path.is_file()), None)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    base_url: str  # of the folder that holds the files, at a fixed commit
+    licence: str
+    credit: str
+    files: tuple[PublicFile, ...]
+
+    def url(self, file: PublicFile, mirror: str | None = None) -> str:
+        return f"{(mirror or self.base_url).rstrip('/')}/{file.name}"
+
+
+CATALOGUE = {
+    "bailian": Dataset(
+        base_url="https://media.githubusercontent.com/media/alibaba-edu/qwen-bailian-usagetraces-anon/"
+        "5f7439c51ec248a0c585f7d90a41a6f57773b912",
+        licence="Apache-2.0",
+        credit="Wang et al., USENIX ATC 2025",
+        files=(
+            PublicFile(
+                "qwen_traceA_blksz_16.jsonl",
+                "chatbot",
+                "07cedc9ed8aff301994ac68ed4aede8123b7603673575eeba9dd677de663db17",
+            ),
+            PublicFile(
+                "qwen_traceB_blksz_16.jsonl",
+                "tool_agent",
+                "68e3f98e2d601d60d0abf4b89bc8a3654372abab7b1cde6373a13d0054379d59",
+            ),
+            PublicFile(
+                "qwen_coder_blksz_16.jsonl",
+                "coder",
+                "3d74974cebb7bccb69b1ca6ea210a44d9a3033443c0271ed015327284dea1aff",
+            ),
+            PublicFile(
+                "qwen_thinking_blksz_16.jsonl",
+                "reasoning",
+                "41ac36d9d1b54d084eeb6b05e9d142ba9d02f8bf79cfc9fff418d8ab7cdee906",
+            ),
+        ),
+    ),
+    "mooncake": Dataset(
+        base_url="https://raw.githubusercontent.com/kvcache-ai/Mooncake/"
+        "3b5a594133958449a1feaf1c9e0fc1b553e34a28/FAST25-release/traces",
+        licence="Apache-2.0",
+        credit="Qin et al., FAST 2025",
+        files=(
+            PublicFile(
+                "conversation_trace.jsonl",
+                "conversation",
+                "b8cbb061a85206d729d91cdc2981f43c9e0d99209dce588d3af5f7934408b9df",
+            ),
+        ),
+    ),
+    "azure": Dataset(
+        base_url="https://raw.githubusercontent.com/Azure/AzurePublicDataset/"
+        "b469a113cedca53ddc3bdea71a143dc4b7d8700c/data",
+        licence="CC-BY-4.0",
+        credit="Patel et al., Splitwise, ISCA 2024",
+        files=(
+            PublicFile(
+                "AzureLLMInferenceTrace_conv.csv",
+                "conversation",
+                "2f1e5b666d4e3055fdbba98598ce2ec307767b9064e03e2fa46676dbcc7d0bf8",
+            ),
+            PublicFile(
+                "AzureLLMInferenceTrace_code.csv",
+                "code",
+                "54e9a6d2a4bd06ba1e060304b900abbc74cbea53de96506e60fe5bb4f2277fb6",
+            ),
+        ),
+    ),
+}
+BAILIAN_FILES = {file.class_name: file for file in CATALOGUE["bailian"].files}
+CLASSES = tuple(BAILIAN_FILES)

@@ -1,0 +1,17 @@
+"""Random streams that are independent by purpose and class, whatever the seeds."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from cascade.traces.catalogue import CLASSES
+
+
+class Stream(IntEnum):
+    EVALUATION = 0
+    CALIBRATION = 1
+    MIX = 2
+
+
+def generator(seed: int, stream: Stream, class_name: str) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, CLASSES.index(class_name))))

@@ -1,0 +1,40 @@
+"""A synthetic stand-in for the Bailian traces, shaped by their published statistics."""
+
+from pathlib import Path
+
+from cascade.traces.cache import cached
+from cascade.traces.catalogue import BAILIAN_FILES, CLASSES
+from cascade.traces.mixes import sample_conversations
+from cascade.traces.seeds import Stream, generator
+from cascade.traces.standin.export import write_bailian
+from cascade.traces.standin.generate import generate
+from cascade.traces.stats import TABLE_II
+from cascade.traces.trace import Trace, merge
+
+CALIBRATION_REQUESTS = 20_000
+
+
+def standin(class_name: str, seed: int) -> Trace:
+    """Two hours of one class, at full size."""
+    rng = generator(seed, Stream.EVALUATION, class_name)
+    return cached(("standin", class_name, seed), lambda: generate(class_name, rng))
+
+
+def calibration_trace(seed: int) -> Trace:
+    """A thinned Mixed stand-in for fitting, from a random stream that no evaluation uses."""
+    share = CALIBRATION_REQUESTS / TABLE_II["mixed"]["requests"]
+
+    def thinned(class_name: str) -> Trace:
+        rng = generator(seed, Stream.CALIBRATION, class_name)
+        whole = generate(class_name, rng)
+        return sample_conversations(whole, round(share * len(whole)), rng)
+
+    return cached(("calibration", seed), lambda: merge("calibration", [thinned(name) for name in CLASSES]))
+
+
+def write_standin(folder: Path, seed: int) -> list[Path]:
+    """Write the four classes under Bailian's file names and in its format, and return their paths."""
+    paths = {class_name: folder / file.name for class_name, file in BAILIAN_FILES.items()}
+    for class_name, path in paths.items():
+        write_bailian(standin(class_name, seed), path)
+    return list(paths.values())

@@ -1,0 +1,54 @@
+"""A trace as one .npz file."""
+
+import zipfile
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from cascade.errors import InputError
+from cascade.files import FORMAT_VERSION, atomic, check_version
+from cascade.traces.trace import Trace
+from cascade.traces.tree import PrefixTree
+
+_REQUEST_ARRAYS = ("arrival_s", "input_tokens", "output_tokens", "class_id", "conversation")
+_TREE_ARRAYS = ("parent", "blocks", "leaf")
+# What NumPy and zipfile raise on a file that is damaged or of another kind.
+_UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
+
+
+class _Labels(msgspec.Struct):
+    name: str
+    classes: tuple[str, ...]
+    synthetic: bool
+    checksums: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def save_trace(trace: Trace, path: Path) -> None:
+    """Write the whole file or none of it. The same trace gives the same bytes."""
+    labels = _Labels(trace.name, trace.classes, trace.synthetic, trace.checksums, trace.notes)
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(
+            file,
+            format_version=FORMAT_VERSION,
+            labels=np.frombuffer(msgspec.json.encode(labels, order="sorted"), np.uint8),
+            **{name: getattr(trace, name) for name in _REQUEST_ARRAYS},
+            **{name: getattr(trace.tree, name) for name in _TREE_ARRAYS},
+        )
+
+
+def load_trace(path: Path) -> Trace:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            check_version(path, int(arrays["format_version"]))
+            labels = msgspec.json.decode(arrays["labels"].tobytes(), type=_Labels)
+            return Trace(
+                **msgspec.structs.asdict(labels),
+                **{name: arrays[name] for name in _REQUEST_ARRAYS},
+                tree=PrefixTree(*(arrays[name] for name in _TREE_ARRAYS)),
+            )
+    except InputError:
+        raise
+    except _UNREADABLE as error:
+        raise InputError(f"{path}: not a readable saved trace: {error}") from error

@@ -12,7 +12,7 @@ ID_BYTES = 8
 def tree_from_ids(ids: Sequence[bytes], input_tokens: Sequence[int], tokens_per_id: int) -> PrefixTree:
     """Build the tree of prompts given as packed 64-bit ids. Tokens past a prompt's last id are its own.
 
-    Prompts share a block only if they share every id up to it, so an id may stand for content or for a prefix.
+    Prompts share a block only if they share every id up to it, so an id may name content or a prefix.
     In sorted order, a prompt leaves the tree where it parts from the one before.
     """
     known_tokens = [

@@ -15,8 +15,8 @@ class PublicFile:
 
     def find(self) -> Path | None:
         """The copy in ./data/traces, or else in the folder that CASCADE_TRACES names."""
-        folders = filter(None, (DATA_FOLDER, os.environ.get("CASCADE_TRACES")))
-        paths = (Path(folder).expanduser() / self.name for folder in folders)
+        folders = (DATA_FOLDER, Path(os.environ.get("CASCADE_TRACES") or DATA_FOLDER).expanduser())
+        paths = (folder / self.name for folder in folders)
         return next((path for path in paths if path.is_file()), None)
 
 

@@ -43,11 +43,8 @@ def load_trace(path: Path) -> Trace:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             check_version(path, int(arrays["format_version"]))
             labels = msgspec.json.decode(arrays["labels"].tobytes(), type=_Labels)
-            return Trace(
-                **msgspec.structs.asdict(labels),
-                **{name: arrays[name] for name in _REQUEST_ARRAYS},
-                tree=PrefixTree(*(arrays[name] for name in _TREE_ARRAYS)),
-            )
+            fields = msgspec.structs.asdict(labels) | {name: arrays[name] for name in _REQUEST_ARRAYS}
+            return Trace(**fields, tree=PrefixTree(*(arrays[name] for name in _TREE_ARRAYS)))
     except InputError:
         raise
     except _UNREADABLE as error:

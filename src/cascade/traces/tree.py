@@ -68,7 +68,7 @@ def compact_tree(parent: ArrayLike, blocks: ArrayLike, leaf: ArrayLike) -> Prefi
 def _walk(
     parents: list[int], lengths: list[int], leaves: list[int]
 ) -> tuple[list[tuple[int, list[int]]], list[bool]]:
-    """The runs of nodes that each request is first to reach, with the node above; where prompts part or end."""
+    """The nodes that each request is first to reach, with the one above; and where prompts part or end."""
     seen = [False] * len(parents) + [True]  # the spare last entry stops a walk at NO_NODE
     is_boundary = [False] * len(seen)
     runs = []

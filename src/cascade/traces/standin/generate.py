@@ -1,6 +1,6 @@
 """Generate one class: its conversations, their lengths and their arrivals.
 
-Until the end, the turns of a conversation lie next to each other, so a request follows on from the one before.
+Until the end, the turns of a conversation lie next to each other, in order.
 """
 
 from bisect import bisect_left
@@ -15,13 +15,14 @@ from cascade.traces.trace import Trace
 
 _MINUTES = SPAN_S // 60
 _DRIFT_MINUTES = 8  # how long a busy or quiet spell lasts
+_OPENING_SKEW = 0.7  # below 1, conversations open with longer prompts than lone requests have
 _BREVITY = 0.25  # how much shorter the replies and pauses of long conversations are
 
 
 def generate(class_name: str, rng: np.random.Generator) -> Trace:
     shape = SHAPES[class_name]
     turns = _conversation_turns(shape)
-    brevity = np.repeat(turns, turns) ** -_BREVITY
+    brevity = np.repeat(turns, turns).astype(np.float64) ** -_BREVITY
     output_tokens = whole(ranked(shape.output_tokens, rng.random(shape.requests) * brevity))
     input_tokens, is_first = _prompts(shape, turns, output_tokens, rng)
     return Trace(
@@ -57,8 +58,8 @@ def _prompts(
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Each prompt's length, and whether it opens a conversation.
 
-    Lengths come from a pool with the right percentiles. A later turn takes the shortest that holds its history
-    and new text, or starts afresh if none does. Lone requests take what is left.
+    Lengths come from a pool with the right percentiles. A later turn takes the shortest that holds its
+    history and new text, or starts afresh if none does. Lone requests take what is left.
     """
     pool = whole(spread(shape.input_tokens, shape.requests)).tolist()
     in_dialogue = int(turns[turns > 1].sum())
@@ -74,7 +75,7 @@ def _prompts(
             is_first[request] = index == len(pool)
             if is_first[request]:
                 room = shape.input_tokens[99] - int(growth[request : end - 1].sum())
-                index = int(bisect_left(pool, room) * rng.random() ** shape.opening_skew)
+                index = int(bisect_left(pool, room) * rng.random() ** _OPENING_SKEW)
             lengths.append(pool.pop(index))
     return np.array(lengths + rng.permutation(pool).tolist(), np.int64), is_first
 

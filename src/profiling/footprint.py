@@ -9,7 +9,6 @@ from cascade.errors import InputError
 BYTES_PER_VALUE = {"nvfp4": 9 / 16, "fp8": 1, "bfloat16": 2}
 # Each GPU's runtime, activations and NCCL buffers: the allowance in NVIDIA's system descriptions.
 RESERVED_BYTES = 4.2e9
-BLOCK_TOKENS = 16
 
 
 def kv_heads_per_gpu(model: ModelConfig) -> int:
@@ -32,18 +31,18 @@ def weight_bytes(model: ModelConfig, hardware: HardwareConfig) -> int:
 
 
 def hbm_tokens(model: ModelConfig, hardware: HardwareConfig) -> int:
-    """Tokens of KV cache that fit beside the weights, in whole blocks."""
+    """Tokens of KV cache that fit beside the weights."""
     gpu_bytes = hardware.gpu_memory_gb * 1e9 * hardware.gpu_memory_utilization - RESERVED_BYTES
     usable_bytes = max(model.tensor_parallel * gpu_bytes, 0)
     weights = weight_bytes(model, hardware)
-    blocks = int((usable_bytes - weights) // (BLOCK_TOKENS * kv_bytes_per_token(model, hardware)))
-    if blocks < 1:
+    tokens = int((usable_bytes - weights) // kv_bytes_per_token(model, hardware))
+    if tokens < 1:
         raise InputError(
             f"{model.name} does not fit on {model.tensor_parallel} × {hardware.name}: "
             f"its {hardware.weight_dtype} weights take {weights / 1e9:.1f} GB of {usable_bytes / 1e9:.1f} GB "
             "usable, which leaves no KV cache; raise model.tensor_parallel"
         )
-    return blocks * BLOCK_TOKENS
+    return tokens
 
 
 def _kv_width(model: ModelConfig) -> int:

@@ -205,6 +205,7 @@ def _explained(model: ModelConfig, hardware: HardwareConfig) -> Iterator[None]:
     except (PerfDataNotAvailableError, ValueError) as error:
         settings = {
             "allreduce data": f"model.tensor_parallel={model.tensor_parallel}",
+            "no data to anchor": f"layers this size at model.tensor_parallel={model.tensor_parallel}",
             "attention data": f"hardware.kv_cache_dtype={hardware.kv_cache_dtype}",
             "system flops": f"hardware.weight_dtype={hardware.weight_dtype}",
         }

@@ -1,9 +1,11 @@
 """Typed schemas of the settings. The defaults, and what each key means, are in conf/."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 # The upper bounds are far past any real value. They also keep out infinity, and the lower ones NaN.
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -66,21 +68,23 @@ class TraceConfig(Section, frozen=True):
 
 
 class PolicyConfig(Section, frozen=True):
+    """With every mechanism off, it is stock vLLM."""
+
     name: str
-    order: Literal["arrival", "deadline", "length", "budget"]
-    overtake: bool
-    demote_on_arrival: bool
-    demote_expired: bool
-    promote: bool
-    reserved_share: Annotated[float, Meta(ge=0, lt=1)]
-    background_restore: bool
-    stage_on_arrival: bool
-    bound_restore: bool
-    tier2_restores: bool
-    preempt_by_budget: bool
-    spill: bool
-    guardband: Positive | None
-    estimate_noise: Annotated[float, Meta(ge=0, le=10)]
+    order: Literal["arrival", "deadline", "length", "budget"] = "arrival"
+    overtake: bool = False
+    demote_on_arrival: bool = False
+    demote_expired: bool = False
+    promote: bool = False
+    reserved_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    background_restore: bool = False
+    stage_on_arrival: bool = False
+    bound_restore: bool = False
+    tier2_restores: bool = False
+    preempt_by_budget: bool = False
+    spill: bool = False
+    guardband: Positive | None = None
+    estimate_noise: Annotated[float, Meta(ge=0, le=10)] = 0.0
 
 
 class ClusterConfig(Section, frozen=True):
@@ -139,3 +143,12 @@ class Config(Section, frozen=True):
     load: LoadConfig
     fit: FitConfig
     seed: Seed
+
+    def changed(self, changes: Mapping[str, object]) -> Self:
+        """A copy with other values under keys such as "seed" or "cluster.instances". They are not checked."""
+        config = self
+        for key, value in changes.items():
+            section, _, name = key.partition(".")
+            new = replace(getattr(config, section), **{name: value}) if name else value
+            config = replace(config, **{section: new})
+        return config

@@ -70,7 +70,7 @@ def digest(*values: object) -> str:
 
 
 def source_digest(*parts: str) -> str:
-    """A name for the source of packages or modules, such as "cascade/sim", so that an edit outdates caches."""
+    """A name for the source of packages or modules, such as "cascade/sim", so that edits outdate caches."""
     root = Path(__file__).parent.parent
     files = [file for part in parts for file in sorted((root / part).rglob("*.py")) or [root / f"{part}.py"]]
     return digest([sha256(file) for file in files])

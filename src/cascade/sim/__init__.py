@@ -1,1 +1,1 @@
-"""The simulator."""
+"""The simulator. docs/simulator.md follows a request through these modules."""

@@ -27,14 +27,17 @@ class StepTime(msgspec.Struct, frozen=True, kw_only=True):
         knots, base_ms = self.knots_tokens, self.base_ms
         slope = (base_ms[-1] - base_ms[-2]) / (knots[-1] - knots[-2])
         batched = np.asarray(tokens, dtype=np.float64)
-        return np.asarray(np.interp(batched, knots, base_ms) + slope * np.maximum(batched - knots[-1], 0)) / 1e3
+        return (
+            np.asarray(np.interp(batched, knots, base_ms) + slope * np.maximum(batched - knots[-1], 0)) / 1e3
+        )
 
     def step_s(
         self, chunk_tokens: ArrayLike, prefix_tokens: ArrayLike, decodes: ArrayLike, context_tokens: ArrayLike
     ) -> NDArray[np.float64]:
         """A step of one prefill chunk beside `decodes` decodes whose contexts sum to `context_tokens`."""
         chunk, prefix, count, context = (
-            np.asarray(each, dtype=np.float64) for each in (chunk_tokens, prefix_tokens, decodes, context_tokens)
+            np.asarray(each, dtype=np.float64)
+            for each in (chunk_tokens, prefix_tokens, decodes, context_tokens)
         )
         extra_ms = (
             self.mixed_ms * ((chunk > 0) & (count > 0))

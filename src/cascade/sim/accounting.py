@@ -1,0 +1,41 @@
+"""Splits each request's TTFT into queueing, restore, preemption loss and prefill."""
+
+from cascade.sim.jit import jit
+from cascade.sim.state import Instance, Request
+
+
+@jit
+def open_account(instance: Instance, request: Request, now_s: float) -> None:
+    request.settled_s = now_s
+    request.settled_stall_s = instance.stalled_s - max(instance.compute_start_s - now_s, 0.0)
+
+
+@jit
+def charge_wait(instance: Instance, request: Request, now_s: float) -> None:
+    """Charge the time since the request was last settled, in which nothing was computed for it."""
+    if request.generated_tokens:
+        return
+    since_s, stall_before_s = request.settled_s, request.settled_stall_s
+    open_account(instance, request, now_s)
+    own_transfer_s = max(min(request.ready_s, now_s) - since_s, 0.0)
+    restore_s = own_transfer_s + max(request.settled_stall_s - stall_before_s, 0.0)
+    other_s = max(now_s - since_s - restore_s, 0.0)
+    request.restore_s += restore_s
+    if request.evicted:
+        request.preemption_s += other_s
+    else:
+        request.queue_s += other_s
+
+
+@jit
+def charge_step(instance: Instance, request: Request, now_s: float) -> None:
+    """Charge the step that has just computed a chunk. Tokens computed a second time are preemption loss."""
+    if request.generated_tokens:
+        return
+    charge_wait(instance, request, instance.compute_start_s)
+    chunk = request.scheduled_tokens
+    repeated = min(max(request.lost_tokens - (request.computed_tokens - chunk), 0), chunk)
+    step_s = now_s - instance.compute_start_s
+    request.preemption_s += step_s * repeated / chunk
+    request.prefill_s += step_s * (chunk - repeated) / chunk
+    request.settled_s = now_s

@@ -1,0 +1,81 @@
+"""Dispatching the head of a waiting queue."""
+
+from cascade.policy import tiers
+from cascade.policy.tiers import TIER_1
+from cascade.sim import accounting, hbm, preemption, queues, residents, restores
+from cascade.sim.jit import inline, jit
+from cascade.sim.records import NONE
+from cascade.sim.state import Instance, Request, Sim
+
+
+@inline
+def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
+    free_slots = sim.settings.slots - instance.num_running
+    owed_slots = max(tiers.reserved(sim.policy, sim.settings.slots) - instance.num_tier2_running, 0)
+    if tier == TIER_1:
+        return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
+    return tiers.tier2_may_admit(free_slots, owed_slots, instance.tier1.count, instance.tier1_blocked)
+
+
+@inline
+def make_room(sim: Sim, instance: Instance, request: Request, now_s: float) -> bool:
+    """Whether the whole prompt fits, if need be after evicting prefills that can better afford to wait."""
+    while True:
+        short = _blocks_short(sim, instance, request)
+        if short <= 0:
+            return True
+        # Only on a first admission, or two prefills could evict each other for ever.
+        if request.tier != TIER_1 or request.preemptions or short > _yieldable(sim, instance, request, now_s):
+            return False
+        preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, True, now_s), now_s)
+
+
+@jit
+def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
+    """Admit a waiting request that fits, or first stage its prefix if NVMe holds some of it."""
+    request = sim.requests[r]
+    queues.dequeue(sim, instance, r)
+    planned = restores.plan(sim, instance, request, restores.find_prefix(sim, instance, request), now_s)
+    if restores.can_stage(sim, planned) and not request.staged_at_dispatch:
+        request.staged_at_dispatch = True
+        restores.stage(sim, instance, r, planned, now_s)
+        return
+
+    accounting.charge_wait(instance, request, now_s)
+    residents.join(sim, instance, r)
+    if planned.dram_blocks or planned.nvme_blocks:
+        restores.load(sim, instance, request, planned, now_s)
+    request.evicted = False
+    request.computed_tokens = request.reusable_tokens = restores.prefix_tokens(planned)
+    queues.estimate(sim, instance, request)
+    queues.set_pending(instance, request, queues.known_tokens(request) - request.computed_tokens)
+    if request.preemptions == 0:
+        request.cached_tokens = request.computed_tokens
+        request.decodes_seen = instance.decoding.count
+        request.context_seen_tokens = instance.context_tokens
+
+
+@inline
+def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
+    """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not free."""
+    needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request)[1]
+    r = instance.prefilling.first
+    while r != NONE:
+        started = sim.requests[r]
+        needed += hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
+        r = sim.watched_links[r].next
+    return needed - hbm.free_blocks(instance)
+
+
+@inline
+def _yieldable(sim: Sim, instance: Instance, request: Request, now_s: float) -> int:
+    """At most how many blocks it would free to evict every prefill that ranks above `request` as a victim."""
+    blocks = 0
+    own_rank = preemption.rank(sim, request, now_s)
+    r = instance.prefilling.first
+    while r != NONE:
+        started = sim.requests[r]
+        if started.scheduled_tokens == 0 and preemption.rank(sim, started, now_s) > own_rank:
+            blocks += hbm.blocks_for(queues.known_tokens(started))
+        r = sim.watched_links[r].next
+    return blocks

@@ -1,0 +1,1 @@
+"""Containers that link the rows of a table, so that the engine never allocates."""

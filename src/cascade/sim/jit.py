@@ -1,0 +1,50 @@
+"""Compilation. Engine functions stay plain Python, and Numba compiles them from one entry point."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+from filelock import FileLock
+from numba.extending import register_jitable
+
+from cascade.files import cache_dir, source_digest
+from cascade.policy import budget, order, restore, tiers
+
+F = TypeVar("F", bound=Callable[..., object])
+
+# The engine allocates nothing, so it can do without reference counts, which would dominate its time.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def jit(function: F) -> F:
+    """Make a function callable from compiled code."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Like `jit`, for the functions of every step, where passing the state costs more than the work."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def compile_entry(function: F, *example: object) -> F:
+    """Compile `function` for arguments like `example`, or load it from the disk cache."""
+    # Numba's own cache misses edits to callees in other files, so the folder is named after all of them.
+    folder = cache_dir() / "engine" / source_digest("cascade/sim", "cascade/policy", "cascade/traces/tree")
+    folder.mkdir(parents=True, exist_ok=True)
+    signature = tuple(numba.typeof(argument) for argument in example)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        with FileLock(folder / "lock"):  # one process compiles while the others wait for it
+            if not any(folder.rglob("*.nbc")):
+                logging.getLogger("cascade").info("Compiling the engine; later runs reuse it.")
+            return cast(F, numba.njit(signature, cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+for _module in (budget, order, restore, tiers):
+    for _, _rule in inspect.getmembers(_module, inspect.isfunction):
+        if _rule.__module__ == _module.__name__:
+            jit(_rule)

@@ -1,0 +1,39 @@
+"""Runs the compiled engine over a trace."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from cascade.config import Config
+from cascade.sim import engine
+from cascade.sim.build import build
+from cascade.sim.jit import compile_entry
+from cascade.sim.state import Sim
+from cascade.sim.system import System
+from cascade.traces.trace import Trace
+
+_SLICE_REQUESTS = 20_000  # between these, Python shows progress and notices Ctrl-C
+_advance: Callable[[Sim, int, int], None] | None = None
+
+
+def compiled_advance(sim: Sim) -> Callable[[Sim, int, int], None]:
+    global _advance
+    if _advance is None:
+        _advance = compile_entry(engine.advance, sim, 0, 0)
+    return _advance
+
+
+def run(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64]) -> Sim:
+    """Return the engine's state once every request has ended."""
+    sim = build(config, system, trace, ttft_slo_s)
+    advance = compiled_advance(sim)
+    with tqdm(total=len(trace), desc=config.policy.name, unit=" requests", delay=1, disable=None) as progress:
+        for start in range(0, len(trace), _SLICE_REQUESTS):
+            stop = min(start + _SLICE_REQUESTS, len(trace))
+            advance(sim, start, stop)
+            progress.update(stop - start)
+    if stuck := sim.instances["num_requests"].sum():
+        raise RuntimeError(f"the engine stopped with {stuck} requests unfinished, which is a bug")
+    return sim

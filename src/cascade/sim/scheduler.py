@@ -1,0 +1,120 @@
+"""Builds one step's batch: a token for each decode, then prefill chunks up to the token budget."""
+
+import math
+
+from cascade.policy import tiers
+from cascade.policy.tiers import TIER_1, TIER_2
+from cascade.sim import admission, hbm, preemption, queues, residents, restores
+from cascade.sim.jit import inline, jit
+from cascade.sim.records import NONE
+from cascade.sim.state import Instance, Request, Sim
+
+
+@inline
+def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
+    instance.prefill_tokens = 0
+    instance.attention_pairs = 0.0
+    instance.preempted = instance.tier1_blocked = False
+    restores.land_staged(sim, instance, now_s)
+    queues.review_budgets(sim, instance, now_s)
+
+    while residents.decode_blocks_needed(sim, instance) > hbm.free_blocks(instance):
+        preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, False, now_s), now_s)
+    hbm.allocate(sim.hbm, instance, residents.decode_blocks_needed(sim, instance))
+
+    if instance.prefilling.first != NONE or instance.tier1.count or instance.tier2.count:
+        _schedule_prefills(sim, instance, now_s)
+
+
+@jit
+def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
+    tokens = sim.settings.token_budget - instance.decoding.count
+    if not sim.policy.overtake:
+        _continue_started(sim, instance, tokens, now_s)
+    if not _tier2_has_work(sim, instance):
+        _fill(sim, instance, TIER_1, tokens, now_s)
+    else:
+        _fill(sim, instance, TIER_1, tokens - tiers.reserved(sim.policy, sim.settings.token_budget), now_s)
+    # Tier 1 may just have demoted some, so ask again.
+    if _tier2_has_work(sim, instance):
+        _fill(sim, instance, TIER_2, tokens, now_s)
+        _fill(sim, instance, TIER_1, tokens, now_s)
+
+
+@inline
+def _continue_started(sim: Sim, instance: Instance, limit_tokens: int, now_s: float) -> None:
+    r = instance.prefilling.first
+    while r != NONE and instance.prefill_tokens < limit_tokens:
+        if _runnable(sim.requests[r], now_s) and not _run_chunk(sim, instance, r, limit_tokens, now_s):
+            return
+        r = sim.watched_links[r].next
+
+
+@jit
+def _fill(sim: Sim, instance: Instance, tier: int, limit_tokens: int, now_s: float) -> None:
+    """Serve one tier in its order, until the step holds `limit_tokens` of prefill or the tier is stuck."""
+    blocked = False
+    while instance.prefill_tokens < limit_tokens:
+        queues.demote_expired(sim, instance, now_s)
+        started, started_key = _first_started(sim, instance, tier, now_s)
+        head = NONE if blocked or instance.preempted else queues.waiting(instance, tier).top
+        # Nothing overtakes within Tier 2, or demoted prefills would hold their blocks behind its backlog.
+        overtakes = sim.policy.overtake and tier == TIER_1
+        if head != NONE and (started == NONE or (overtakes and sim.heap_nodes[head].key < started_key)):
+            request = sim.requests[head]
+            if admission.has_slot(sim, instance, tier) and admission.make_room(sim, instance, request, now_s):
+                admission.dispatch(sim, instance, head, now_s)
+            else:
+                blocked = True
+                instance.tier1_blocked |= tier == TIER_1
+        elif started == NONE or not _run_chunk(sim, instance, started, limit_tokens, now_s):
+            return
+
+
+@jit
+def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: float) -> bool:
+    """Add the request's next tokens to the step. False if HBM has no room for them."""
+    request = sim.requests[r]
+    start = request.computed_tokens
+    chunk = min(queues.known_tokens(request) - start, limit_tokens - instance.prefill_tokens)
+    while not hbm.grow(sim.hbm, instance, request, start + chunk):
+        if request.scheduled_tokens:
+            return False
+        victim = preemption.pick_victim(sim, instance, True, now_s)
+        preemption.preempt(sim, instance, victim, now_s)
+        if victim == r:
+            return False
+    request.computed_tokens += chunk
+    request.scheduled_tokens += chunk
+    queues.set_pending(instance, request, request.pending_tokens - chunk)
+    instance.prefill_tokens += chunk
+    instance.attention_pairs += chunk * (start + chunk / 2)
+    return True
+
+
+@inline
+def _first_started(sim: Sim, instance: Instance, tier: int, now_s: float) -> tuple[int, float]:
+    """The tier's runnable prefill of least key, and that key."""
+    first, least_key = NONE, math.inf
+    r = instance.prefilling.first
+    while r != NONE:
+        request = sim.requests[r]
+        if request.tier == tier and _runnable(request, now_s):
+            key = queues.order_key(sim, request)
+            if key < least_key:
+                first, least_key = r, key
+        r = sim.watched_links[r].next
+    return first, least_key
+
+
+@inline
+def _tier2_has_work(sim: Sim, instance: Instance) -> bool:
+    r = instance.prefilling.first
+    while r != NONE and sim.requests[r].tier != TIER_2:
+        r = sim.watched_links[r].next
+    return r != NONE or instance.tier2.count > 0
+
+
+@jit
+def _runnable(request: Request, now_s: float) -> bool:
+    return request.ready_s <= now_s and request.computed_tokens < queues.known_tokens(request)

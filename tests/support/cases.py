@@ -1,0 +1,86 @@
+"""Small simulations with round numbers, for tests that are worked out by hand."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from cascade.cli.compose import compose, to_config
+from cascade.policy.budget import Estimator
+from cascade.sim.run import run
+from cascade.sim.step_time import StepTime
+from cascade.sim.system import System
+from cascade.traces.block_ids import tree_from_ids
+from cascade.traces.trace import Trace
+
+POLICIES = ("fcfs", "edf", "sjf", "fcfs_prefetch", "edf_demote", "cascade_literal", "cascade")
+
+
+@dataclass
+class Req:
+    arrival_s: float
+    input_tokens: int
+    output_tokens: int = 1
+    slo_s: float = 100.0
+    ids: tuple = ()  # of its first 16-token blocks; the rest are its own
+
+
+def make_trace(requests):
+    inputs = [r.input_tokens for r in requests]
+    return Trace(
+        name="case",
+        arrival_s=np.array([r.arrival_s for r in requests], float),
+        input_tokens=np.array(inputs),
+        output_tokens=np.array([r.output_tokens for r in requests]),
+        class_id=np.zeros(len(requests), np.int32),
+        conversation=np.arange(len(requests)),
+        tree=tree_from_ids([np.array(r.ids, np.int64).tobytes() for r in requests], inputs, 16),
+        classes=("default",),
+        synthetic=False,
+        checksums={},
+    )
+
+
+@cache
+def _composed(policy):
+    return to_config(compose("config", [f"policy={policy}"]))
+
+
+def make_config(name="fcfs", **sections):
+    """One instance, 100 tokens a step and no pools. A block takes 2 ms from DRAM and 8 ms from NVMe."""
+    config = _composed(name)
+    links = {"dram_gb_s": 8, "nvme_gb_s": 2, "dram_latency_ms": 1, "nvme_latency_ms": 5}
+    defaults = {
+        "cluster": {"instances": 1},
+        "engine": {"token_budget": 100},
+        "memory": {"dram_gb": 0, "nvme_gb": 0, **links},
+    }
+    for changes in (defaults, sections):
+        for section, values in changes.items():
+            config = replace(config, **{section: replace(getattr(config, section), **values)})
+    return config
+
+
+def make_system(config, **changes):
+    """A step takes 1 ms a token, which the estimator knows exactly. A token's KV is 1 MB."""
+    return System(
+        step_time=StepTime(source="assumed", knots_tokens=(0, 1000), base_ms=(0.0, 1000.0)),
+        estimator=Estimator((0.0, 0.0, 0.001, 0.0, 0.0, 0.0), config.engine.token_budget, 0, 0, 1.0),
+        kv_bytes_per_token=10**6,
+        hbm_tokens=config.memory.hbm_tokens or 10**6,
+        context_tokens=10**5,
+    )._replace(**changes)
+
+
+def run_case(requests, name="fcfs", system=None, **sections):
+    """The requests' records, with `ttft_ms`, and the first instance's."""
+    config = make_config(name, **sections)
+    slos_s = np.array([r.slo_s for r in requests])
+    sim = run(config, make_system(config, **(system or {})), make_trace(requests), slos_s)
+    frame = pd.DataFrame(np.asarray(sim.requests))
+    frame["ttft_ms"] = (1e3 * (frame.first_token_s - [r.arrival_s for r in requests])).round(6)
+    for name in ("finish", "queue", "restore", "preemption", "prefill"):
+        frame[f"{name}_ms"] = (1e3 * frame[f"{name}_s"]).round(6)
+    return frame, sim.instances[0]

@@ -1,0 +1,401 @@
+"""A slow, obvious engine: every block is a dictionary key, and every step visits every request.
+
+It shares only the rules in cascade.policy with the real one. It knows nothing of the prefix tree.
+"""
+
+import math
+from collections import defaultdict
+from itertools import takewhile
+
+from cascade.policy import budget, order, restore, tiers
+from cascade.sim.build import switches
+
+BLOCK = 16
+
+
+def blocks_for(tokens):
+    return math.ceil(tokens / BLOCK)
+
+
+def held_prefix(store, keys):
+    return len(list(takewhile(store.__contains__, keys)))
+
+
+class Request:
+    def __init__(self, index, spec):
+        self.index, self.arrival_s, self.deadline_s = index, spec.arrival_s, spec.arrival_s + spec.slo_s
+        self.input_tokens, self.output_tokens = spec.input_tokens, spec.output_tokens
+        shared = min(len(spec.ids), spec.input_tokens // BLOCK)
+        self.keys = [
+            tuple(spec.ids[: b + 1]) if b < shared else ("own", index, b)
+            for b in range(blocks_for(spec.input_tokens + spec.output_tokens))
+        ]
+        self.prompt_keys = self.keys[: spec.input_tokens // BLOCK]
+        self.tier, self.instance = 1, 0
+        self.computed = self.generated = self.chunk = self.private = self.staged = self.lost = 0
+        self.pending = self.reusable = self.preemptions = self.cached_tokens = 0
+        self.restored_tokens = self.nvme_tokens = 0
+        self.ready_s = self.latest_start_s = 0.0
+        self.first_token_s = self.finish_s = math.nan
+        self.rejected = self.decoding = self.restaged = self.evicted = False
+        self.parts = defaultdict(float)
+
+    @property
+    def known(self):
+        return self.input_tokens + self.generated
+
+
+class Pool:
+    def __init__(self, capacity):
+        self.capacity, self.lru = capacity, {}
+
+    def store(self, keys, blocks):
+        for b in reversed(range(len(keys))):
+            if self.lru.pop(keys[b], False) or b < blocks:
+                self.lru[keys[b]] = True
+        while len(self.lru) > self.capacity:
+            del self.lru[next(iter(self.lru))]
+
+
+class Link:
+    def __init__(self, latency_ms, gb_s):
+        self.latency_s, self.s_per_byte, self.free_s = latency_ms / 1e3, 1e-9 / gb_s, 0.0
+
+    def path(self, now):
+        return restore.Path(max(self.free_s - now, 0.0) + self.latency_s, self.s_per_byte)
+
+    def send(self, size, now):
+        self.free_s = now + restore.transfer_s(self.path(now), size)
+        return self.free_s
+
+
+class Instance:
+    def __init__(self, config, system, dram, nvme):
+        self.policy, self.system, self.dram, self.nvme = switches(config.policy), system, dram, nvme
+        self.token_budget, self.slots = config.engine.token_budget, config.engine.slots
+        self.block_bytes = system.kv_bytes_per_token * BLOCK
+        self.dram_link = Link(config.memory.dram_latency_ms, config.memory.dram_gb_s)
+        self.nvme_link = Link(config.memory.nvme_latency_ms, config.memory.nvme_gb_s)
+        self.cache = {}  # HBM's full blocks, least recently released first
+        self.waiting, self.staging, self.running = [], [], []
+        self.wake_s, self.stepping, self.stall_end_s = math.inf, False, 0.0
+
+    # Views
+
+    def requests(self):
+        return self.waiting + self.staging + self.running
+
+    def decodes(self):
+        return [r for r in self.running if r.decoding]
+
+    def prefills(self):
+        return [r for r in self.running if not r.decoding]
+
+    def queue(self, tier):
+        return sorted((r for r in self.waiting if r.tier == tier), key=lambda r: (self.key(r), r.index))
+
+    def key(self, r):
+        return order.order_key(
+            self.policy, r.tier, r.generated > 0, r.arrival_s, r.deadline_s, r.input_tokens, r.latest_start_s
+        )
+
+    def rank(self, r, now):
+        return order.victim_rank(self.policy, r.generated == 0, r.tier, r.latest_start_s - now)
+
+    def estimate(self, r):
+        load = len(self.decodes()), sum(d.computed for d in self.decodes())
+        estimate_s = budget.latency_s(self.system.estimator, r.known - r.reusable, r.reusable, *load)
+        r.latest_start_s = r.deadline_s - estimate_s
+
+    def due_tier(self, r, now):
+        return r.tier if r.generated else tiers.next_tier(self.policy, r.tier, r.latest_start_s - now)
+
+    # HBM
+
+    def pinned(self):
+        return {key for r in self.running for key in r.keys if key in self.cache}
+
+    def free(self):
+        return self.system.hbm_tokens // BLOCK - len(self.pinned()) - sum(r.private for r in self.running)
+
+    def evict(self):
+        pinned, private = self.pinned(), sum(r.private for r in self.running)
+        while len(self.cache) + private > self.system.hbm_tokens // BLOCK:
+            del self.cache[next(key for key in self.cache if key not in pinned)]
+
+    def grow(self, r, tokens):
+        new = [key for key in r.keys[: tokens // BLOCK] if key not in self.cache]
+        if len(new) + (tokens % BLOCK > 0) - r.private > self.free():
+            return False
+        self.cache.update(dict.fromkeys(new))
+        r.private = int(tokens % BLOCK > 0)
+        self.evict()
+        return True
+
+    def leave(self, r):
+        self.running.remove(r)
+        r.private, r.decoding, pinned = 0, False, self.pinned()
+        for key in reversed(r.keys):
+            if key in self.cache and key not in pinned:
+                self.cache[key] = self.cache.pop(key)
+
+    # Restores
+
+    def find(self, r):
+        limit = (r.known - 1) // BLOCK
+        hbm, dram, nvme = (
+            min(held_prefix(s, r.keys), limit) for s in (self.cache, self.dram.lru, self.nvme.lru)
+        )
+        r.reusable = max(hbm, dram, nvme) * BLOCK
+        self.estimate(r)
+        return hbm, max(dram - hbm, 0), max(nvme - max(hbm, dram), 0)
+
+    def plan(self, r, found, now):
+        hbm, dram, nvme = found
+        budget_s = restore.restore_budget_s(self.policy, r.tier, r.generated > 0, r.latest_start_s - now)
+        paths = self.dram_link.path(now), self.nvme_link.path(now)
+        from_dram, from_nvme = restore.plan_restore(budget_s, self.block_bytes, dram, nvme, *paths)
+        return hbm, max(from_dram, min(r.staged - hbm, dram)), from_nvme
+
+    def stage(self, r, plan, now):
+        if not (self.policy.background_restore and plan[2] and sum(plan) <= self.dram.capacity):
+            return False
+        self.nvme.store(r.prompt_keys, 0)
+        r.ready_s = self.nvme_link.send(plan[2] * self.block_bytes, now)
+        r.staged, r.reusable = sum(plan), sum(plan) * BLOCK
+        r.nvme_tokens += plan[2] * BLOCK
+        self.staging.append(r)
+        return True
+
+    def load(self, r, dram, nvme, now):
+        r.private = dram + nvme
+        self.evict()
+        r.restored_tokens += (dram + nvme) * BLOCK
+        r.nvme_tokens += nvme * BLOCK
+        self.dram.store(r.prompt_keys, 0)
+        if nvme:
+            self.nvme.store(r.prompt_keys, 0)
+            now = self.nvme_link.send(nvme * self.block_bytes, now)
+        done_s = self.dram_link.send((dram + nvme) * self.block_bytes, now)
+        if self.policy.background_restore:
+            r.ready_s = done_s
+        else:
+            self.stall_end_s = done_s
+
+    # Scheduling
+
+    def arrive(self, r, now):
+        found = self.find(r)
+        r.pending = r.input_tokens - found[0] * BLOCK
+        r.tier = tiers.tier_on_arrival(self.policy, r.latest_start_s - now)
+        if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
+            self.waiting.append(r)
+        if not self.stepping:
+            self.wake_s = now
+
+    def preempt(self, candidates, now):
+        r = max(reversed(candidates), key=lambda r: self.rank(r, now))
+        blocks = held_prefix(self.cache, r.keys)
+        affordable = restore.spills(
+            self.policy, r.latest_start_s - now, blocks * self.block_bytes, self.dram_link.path(now)
+        )
+        if not r.generated and affordable and 0 < blocks <= self.dram.capacity:
+            self.dram.store(r.prompt_keys, blocks)
+        self.leave(r)
+        r.preemptions += 1
+        r.evicted, r.restaged, r.staged, self.preempted = True, False, 0, True
+        r.lost, r.ready_s = max(r.lost, r.computed), min(r.ready_s, now)
+        r.pending = r.known - self.find(r)[0] * BLOCK
+        self.waiting.append(r)
+        return r
+
+    def demote_expired(self, now):
+        for r in takewhile(lambda r: self.due_tier(r, now) == 2, self.queue(1)):
+            r.tier = 2
+
+    def has_slot(self, tier):
+        free = self.slots - len(self.running)
+        owed = max(tiers.reserved(self.policy, self.slots) - sum(r.tier == 2 for r in self.running), 0)
+        if tier == 1:
+            return tiers.tier1_may_admit(free, owed, len(self.queue(2)))
+        return tiers.tier2_may_admit(free, owed, len(self.queue(1)), self.tier1_blocked)
+
+    def make_room(self, r, now):
+        while True:
+            promised = sum(blocks_for(p.known) - blocks_for(p.computed) for p in self.prefills())
+            short = blocks_for(r.known) - len(self.pinned() & set(r.keys)) + promised - self.free()
+            if short <= 0:
+                return True
+            victims = [p for p in self.prefills() if not p.chunk and self.rank(p, now) > self.rank(r, now)]
+            if r.tier == 2 or r.preemptions or short > sum(blocks_for(p.known) for p in victims):
+                return False
+            self.preempt(victims, now)
+
+    def dispatch(self, r, now):
+        self.waiting.remove(r)
+        plan = self.plan(r, self.find(r), now)
+        if not r.restaged and self.stage(r, plan, now):
+            r.restaged = True
+            return
+        self.running.append(r)
+        if plan[1] or plan[2]:
+            self.load(r, plan[1], plan[2], now)
+        r.evicted, r.computed, r.reusable = False, sum(plan) * BLOCK, sum(plan) * BLOCK
+        r.pending = r.known - r.computed
+        self.estimate(r)
+        if not r.preemptions:
+            r.cached_tokens = r.computed
+
+    def prefill_tokens(self):
+        return sum(r.chunk for r in self.running)
+
+    def run_chunk(self, r, limit, now):
+        chunk = min(r.known - r.computed, limit - self.prefill_tokens())
+        while not self.grow(r, r.computed + chunk):
+            if r.chunk or self.preempt([p for p in self.prefills() if not p.chunk], now) is r:
+                return False
+        r.computed, r.chunk, r.pending = r.computed + chunk, r.chunk + chunk, r.pending - chunk
+        return True
+
+    def runnable(self, now):
+        return [r for r in self.prefills() if r.ready_s <= now and r.computed < r.known]
+
+    def fill(self, tier, limit, now):
+        blocked = False
+        while self.prefill_tokens() < limit:
+            self.demote_expired(now)
+            started = min((r for r in self.runnable(now) if r.tier == tier), key=self.key, default=None)
+            head = None if blocked or self.preempted else next(iter(self.queue(tier)), None)
+            overtakes = self.policy.overtake and tier == 1
+            if head and (not started or (overtakes and self.key(head) < self.key(started))):
+                if self.has_slot(tier) and self.make_room(head, now):
+                    self.dispatch(head, now)
+                else:
+                    blocked = True
+                    self.tier1_blocked |= tier == 1
+            elif not started or not self.run_chunk(started, limit, now):
+                return
+
+    def review(self, now):
+        for r in sorted(self.staging, key=lambda r: (r.ready_s, r.index)):
+            if r.ready_s <= now:
+                self.staging.remove(r)
+                self.dram.store(r.prompt_keys, r.staged)
+                self.estimate(r)
+                self.waiting.append(r)
+        for r in self.prefills():
+            r.reusable = r.computed
+            self.estimate(r)
+            r.tier = self.due_tier(r, now)
+        self.demote_expired(now)
+        for r in self.queue(2):
+            if self.policy.promote and r.deadline_s > now and not r.generated:
+                self.estimate(r)
+                r.tier = self.due_tier(r, now)
+
+    def tier2_has_work(self):
+        return any(r.tier == 2 for r in self.waiting + self.prefills())
+
+    def start_step(self, now):
+        self.preempted = self.tier1_blocked = False
+        self.stall_end_s = now
+        self.review(now)
+        while sum(r.computed % BLOCK == 0 for r in self.decodes()) > self.free():
+            self.preempt(self.running, now)
+        for r in self.decodes():
+            r.private = 1
+        self.evict()
+
+        tokens = self.token_budget - len(self.decodes())
+        for r in [] if self.policy.overtake else self.runnable(now):
+            if r in self.running and self.prefill_tokens() < tokens and not self.run_chunk(r, tokens, now):
+                break
+        self.fill(1, tokens - self.tier2_has_work() * tiers.reserved(self.policy, self.token_budget), now)
+        if self.tier2_has_work():
+            self.fill(2, tokens, now)
+            self.fill(1, tokens, now)
+
+        decodes, prefill, model = len(self.decodes()), self.prefill_tokens(), self.system.step_time
+        self.stepping = decodes + prefill > 0
+        landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
+        self.wake_s = now if self.preempted else min(landings, default=math.inf)
+        if self.stepping:
+            self.wake_s = self.stall_end_s + (
+                float(model.base_s(decodes + prefill))
+                + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
+                + model.pair_ms / 1e3 * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running)
+                + model.kv_token_ms / 1e3 * sum(r.computed for r in self.decodes())
+            )
+
+    def finish_step(self, now):
+        prefills = self.prefills()
+        for r in sorted(self.decodes(), key=lambda r: r.index):
+            r.computed += 1
+            assert self.grow(r, r.computed)
+            self.emit(r, now)
+        for r in prefills:
+            r.chunk = 0
+            if r.computed == r.known:
+                if not r.generated:
+                    r.first_token_s = now
+                    for pool in (self.dram, self.nvme):
+                        pool.store(r.prompt_keys, len(r.prompt_keys))
+                r.decoding = True
+                self.emit(r, now)
+
+    def emit(self, r, now):
+        r.generated += 1
+        if r.generated == r.output_tokens:
+            r.finish_s = now
+            self.leave(r)
+
+    def account(self, start, end):
+        """Split the time between two events, in which nothing changes, for all that await a first token."""
+        for r in self.requests():
+            if not r.generated:
+                restoring = min(max(max(self.stall_end_s, r.ready_s) - start, 0), end - start)
+                rest = end - start - restoring
+                repeated = sum(token < r.lost for token in range(r.computed - r.chunk, r.computed))
+                r.parts["restore_s"] += restoring
+                if r.chunk:
+                    r.parts["preemption_s"] += rest * repeated / r.chunk
+                    r.parts["prefill_s"] += rest * (1 - repeated / r.chunk)
+                else:
+                    r.parts["preemption_s" if r.evicted else "queue_s"] += rest
+
+
+def route(config, instances, r):
+    def cost(instance):
+        hit = min(held_prefix(instance.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
+        queued = sum(other.pending for other in instance.requests())
+        return (queued + r.input_tokens - hit) * (len(instance.requests()) + 1)
+
+    if config.cluster.router == "round_robin":
+        return r.index % len(instances)
+    return instances.index(min(instances, key=cost))
+
+
+def simulate(config, system, specs):
+    count, block_bytes = config.cluster.instances, system.kv_bytes_per_token * BLOCK
+    pools = [Pool(gb * 1e9 * count // block_bytes) for gb in (config.memory.dram_gb, config.memory.nvme_gb)]
+    instances = [Instance(config, system, *pools) for _ in range(count)]
+    requests = [Request(index, spec) for index, spec in enumerate(specs)]
+    arriving, now = list(requests), 0.0
+    while True:
+        instance = min(instances, key=lambda each: each.wake_s)
+        then, now = now, min(instance.wake_s, arriving[0].arrival_s if arriving else math.inf)
+        if now == math.inf:
+            return requests
+        for each in instances:
+            each.account(then, now)
+        if arriving and arriving[0].arrival_s == now:
+            r = arriving.pop(0)
+            tokens = r.input_tokens + r.output_tokens
+            r.rejected = tokens > system.context_tokens or blocks_for(tokens - 1) > system.hbm_tokens // BLOCK
+            if not r.rejected:
+                r.instance = route(config, instances, r)
+                instances[r.instance].arrive(r, now)
+        else:
+            if instance.stepping:
+                instance.finish_step(now)
+            instance.start_step(now)

@@ -1,0 +1,40 @@
+defaults:
+  - model: qwen25_72b
+  - hardware: gb200
+  - trace: mixed
+  - policy: cascade
+  - _self_
+
+cluster:
+  instances: ${model.paper.instances}
+  router: cache_aware    # or round_robin
+
+engine:
+  token_budget: 512      # tokens in a step
+  max_seqs: 128          # resident requests
+
+memory:                  # per instance. The sizes and speeds are our assumptions: the paper gives none
+  hbm_tokens: null       # derived from the model and the GPU unless given
+  dram_gb: 500           # 0 turns a pool off
+  nvme_gb: 8000
+  dram_gb_s: 200
+  nvme_gb_s: 14
+  dram_latency_ms: 0.1   # δ, the fixed cost of a transfer
+  nvme_latency_ms: 1.0
+
+slo:
+  ttft_s: null           # one target for all classes, in place of the per-class ones
+  tpot_s: null
+  ttft_scale: 10         # where Table III does not apply: times the class's p90 on an idle instance
+  tpot_scale: 5
+
+load:
+  speedup: 1.0           # arrival times are divided by it
+
+fit:
+  seed: 0                # of the kernel samples and the calibration trace, which no evaluation shares
+  coverage: 0.95         # the share of prefill times that the guardband covers
+  utilization: 0.8       # the calibration run's load, as a share of its saturated throughput
+
+seed: 0                  # of the stand-in trace, the mixes and the estimate noise
+out: results/simulate

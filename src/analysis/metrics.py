@@ -1,0 +1,78 @@
+"""A run's summary, from its requests."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.causes import CAUSES, Columns
+
+_BIN_EDGES = (50, 75, 90, 95, 99)
+LENGTH_BINS = ("p0-50", "p50-75", "p75-90", "p90-95", "p95-99", "p99+")
+
+
+def summarize(requests: Columns, classes: Sequence[str]) -> dict[str, Any]:
+    """Rates are fractions, and a figure that is undefined is None."""
+    met, served = requests["met_slo"], ~requests["rejected"]
+    inputs, outputs, ttft_s = requests["input_tokens"], requests["output_tokens"], requests["ttft_s"]
+    by_length = attainment(met, length_bins(inputs), LENGTH_BINS)
+    by_class = attainment(met, requests["class_id"], classes)
+    span_s = float(np.ptp(requests["arrival_s"]))
+    tier2 = served & (requests["tier"] == 2)
+    causes = np.bincount(requests["cause_id"], minlength=len(CAUSES))
+    would_meet = (ttft_s - requests["restore_s"] <= requests["ttft_slo_s"]) & ~(
+        requests["tpot_s"] > requests["tpot_slo_s"]
+    )
+    return {
+        "requests": len(met),
+        "completed": int(served.sum()),
+        "rejected": int((~served).sum()),
+        "input_tokens": int(inputs.sum()),
+        "output_tokens": int(outputs.sum()),
+        "span_s": span_s,
+        "qps": _ratio(len(met), span_s),
+        "cached_share": _ratio(requests["cached_tokens"].sum(), inputs.sum()),
+        "violation_rate": float((~met).mean()),
+        "goodput_tok_s": _ratio(outputs[met].sum(), span_s),
+        "jain_length": jain(list(by_length.values())),
+        "jain_class": jain(list(by_class.values())),
+        "worst_bin_attainment": min(by_length.values()),
+        **_percentiles("ttft", ttft_s[served], (50, 90, 95, 99)),
+        **_percentiles("tpot", requests["tpot_s"][served & (outputs > 1)], (50, 99)),
+        "tier2_share": float(tier2.mean()),
+        **_percentiles("tier2_ttft", ttft_s[tier2], (50, 99)),
+        "preemptions": int(requests["preemptions"].sum()),
+        "restored_tokens": int(requests["restored_tokens"].sum()),
+        "nvme_tokens": int(requests["nvme_tokens"].sum()),
+        "violations_without_restore_time": int((~would_meet).sum()),
+        "violations_by_cause": {cause: int(causes[i]) for i, cause in enumerate(CAUSES)},
+        "attainment_by_length": by_length,
+        "attainment_by_class": by_class,
+    }
+
+
+def length_bins(input_tokens: NDArray[np.int64]) -> NDArray[np.intp]:
+    """An index into LENGTH_BINS. A length equal to an edge falls in the lower bin."""
+    return np.searchsorted(np.percentile(input_tokens, _BIN_EDGES), input_tokens)
+
+
+def attainment(met: NDArray[np.bool_], group: NDArray[Any], names: Sequence[str]) -> dict[str, float]:
+    """The share of each group that met its SLO. Empty groups are left out."""
+    sizes = np.bincount(group, minlength=len(names))
+    hits = np.bincount(group, met, minlength=len(names))
+    return {name: float(hits[i] / sizes[i]) for i, name in enumerate(names) if sizes[i]}
+
+
+def jain(attainments: Sequence[float]) -> float | None:
+    """Eq. 1."""
+    return _ratio(sum(attainments) ** 2, len(attainments) * sum(a * a for a in attainments))
+
+
+def _ratio(numerator: float, denominator: float) -> float | None:
+    return float(numerator / denominator) if denominator else None
+
+
+def _percentiles(name: str, times_s: NDArray[np.float64], ranks: Sequence[int]) -> dict[str, float | None]:
+    values = np.percentile(times_s, ranks).tolist() if len(times_s) else [None] * len(ranks)
+    return {f"{name}_p{rank}_s": value for rank, value in zip(ranks, values, strict=True)}

@@ -1,0 +1,65 @@
+"""What a simulation gives back, and the three files that store it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from analysis.causes import CAUSES, Columns
+from cascade.files import FORMAT_VERSION, atomic, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Result:
+    """One simulation. docs/formats.md describes the keys and the columns."""
+
+    summary: dict[str, Any]
+    manifest: dict[str, Any] = field(repr=False)
+    _columns: Columns = field(repr=False)
+    _classes: tuple[str, ...] = field(repr=False)
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        """A row a request, in arrival order."""
+        frame: pd.DataFrame = self._table().to_pandas()
+        return frame
+
+    def write(self, folder: Path | str, *, requests: bool = True) -> None:
+        """Write requests.parquet, manifest.json and summary.json. The summary marks a whole result."""
+        folder = Path(folder)
+        (folder / "summary.json").unlink(missing_ok=True)
+        if requests:
+            with atomic(folder / "requests.parquet") as scratch:
+                pq.write_table(self._table(), scratch, use_dictionary=["class", "status", "cause"])
+        write_json(folder / "manifest.json", self.manifest)
+        write_json(folder / "summary.json", self.summary)
+
+    def _table(self) -> pa.Table:
+        labels = {
+            "class_id": ("class", self._classes),
+            "rejected": ("status", ("completed", "rejected")),
+            "cause_id": ("cause", (*CAUSES, None)),
+        }
+        arrays = {}
+        for name, values in self._columns.items():
+            if name in labels:
+                arrays[labels[name][0]] = _labelled(values, labels[name][1])
+            else:
+                arrays[name] = pa.array(values)
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "synthetic": str(self.summary["synthetic"]).lower(),
+        }
+        return pa.table(arrays, metadata=metadata)
+
+
+def _labelled(ids: NDArray[Any], labels: tuple[str | None, ...]) -> pa.Array:
+    return pa.array(labels, pa.string()).take(ids.astype(np.int64))

@@ -1,0 +1,112 @@
+"""One simulation, from settings to result."""
+
+import platform
+import time
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.causes import Columns, cause_ids
+from analysis.metrics import summarize
+from analysis.result import Result
+from analysis.slo import class_slos
+from cascade.config import Config
+from cascade.files import FORMAT_VERSION, source_digest
+from cascade.sim.records import Table
+from cascade.sim.run import run
+from cascade.sim.state import Request
+from cascade.sim.system import System
+from cascade.traces.trace import Trace
+
+_COUNTERS = ("steps", "decode_preemptions", "spills", "demotions", "promotions")
+_PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarrow", "scikit-learn")
+
+
+def simulate(config: Config, system: System, trace: Trace) -> Result:
+    slos = class_slos(config, system, trace)
+    ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
+    started_s = time.process_time()
+    sim = run(config, system, trace, ttft_slo_s)
+    engine_s = time.process_time() - started_s
+    columns = _columns(config, system, trace, sim.requests, ttft_slo_s, tpot_slo_s)
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "trace": trace.name,
+        "model": config.model.name,
+        "hardware": config.hardware.name,
+        "policy": config.policy.name,
+        "instances": config.cluster.instances,
+        "speedup": config.load.speedup,
+        "synthetic": trace.synthetic,
+        "source": source_label(trace, system),
+        **summarize(columns, trace.classes),
+        **{name: int(sim.instances[name].sum()) for name in _COUNTERS},
+        "guardband": sim.estimator.guardband,
+        "slo": {name: slo._asdict() for name, slo in zip(trace.classes, slos, strict=True) if slo.ttft_s > 0},
+    }
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "config": msgspec.to_builtins(config),
+        "system": msgspec.to_builtins(system._asdict() | {"estimator": system.estimator._asdict()}),
+        "trace": {"synthetic": trace.synthetic, "checksums": trace.checksums, "notes": trace.notes},
+        "versions": _versions(),
+        "timings": {"engine_cpu_s": engine_s, "metrics_cpu_s": time.process_time() - started_s - engine_s},
+    }
+    return Result(summary, manifest, columns, trace.classes)
+
+
+def source_label(trace: Trace, system: System) -> str:
+    data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
+    return f"Simulated on {data}; step times {system.step_time.source}"
+
+
+def _columns(
+    config: Config,
+    system: System,
+    trace: Trace,
+    requests: Table[Request],
+    ttft_slo_s: NDArray[np.float64],
+    tpot_slo_s: NDArray[np.float64],
+) -> Columns:
+    arrival_s = trace.arrival_s / config.load.speedup
+    rejected, cached, first_token_s, finish_s = (
+        requests[name].copy() for name in ("rejected", "cached_tokens", "first_token_s", "finish_s")
+    )
+    ttft_s = first_token_s - arrival_s
+    tpot_s = (finish_s - first_token_s) / np.where(trace.output_tokens > 1, trace.output_tokens - 1, np.nan)
+    idle_s = system.step_time.prefill_s(config.engine.token_budget, trace.input_tokens - cached, cached)
+    columns = {
+        "arrival_s": arrival_s,
+        "class_id": trace.class_id,
+        "input_tokens": trace.input_tokens,
+        "output_tokens": trace.output_tokens,
+        "rejected": rejected,
+        "ttft_s": ttft_s,
+        "tpot_s": tpot_s,
+        "e2e_s": finish_s - arrival_s,
+        "cached_tokens": cached,
+        "met_slo": (ttft_s <= ttft_slo_s) & ~(tpot_s > tpot_slo_s),
+        "ttft_slo_s": ttft_slo_s,
+        "tpot_slo_s": tpot_slo_s,
+        "idle_ttft_s": idle_s + system.request_overhead_s,
+        **{
+            name: np.where(rejected, np.nan, requests[name])
+            for name in ("queue_s", "restore_s", "preemption_s", "prefill_s")
+        },
+        "instance": np.where(rejected, -1, requests["instance"]),
+        **{name: requests[name].copy() for name in ("tier", "preemptions", "restored_tokens", "nvme_tokens")},
+    }
+    return columns | {"cause_id": cause_ids(columns)}
+
+
+@cache
+def _versions() -> dict[str, Any]:
+    return {
+        "source": source_digest("cascade", "profiling", "analysis"),
+        "python": platform.python_version(),
+        **{package: version(package) for package in _PACKAGES},
+    }

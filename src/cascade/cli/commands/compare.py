@@ -1,0 +1,39 @@
+"""Compare policies on one trace. For example: cascade compare policies=[fcfs,cascade] cluster.instances=8
+
+policy.KEY=VALUE changes only the policy that `policy` names, so the baselines stay as they are.
+"""
+
+import pandas as pd
+from analysis.figures.comparison import draw_comparison
+
+from analysis.simulation import simulate
+from cascade.cli.compose import checked, compose, output_folder, policy_named, to_config
+from cascade.cli.printing import print_notes, print_summaries
+from cascade.errors import InputError
+from cascade.traces.workloads import load_workload
+from profiling.systems import load_system
+
+CONFIG = "compare"
+
+
+def main(overrides: list[str]) -> None:
+    values = compose(CONFIG, overrides)
+    config = to_config(values)
+    names = checked(values["policies"], list[str], "policies")
+    if not names:
+        raise InputError("policies is empty; try policies=[fcfs,cascade]")
+    policies = [
+        config.policy if name == config.policy.name else policy_named(name) for name in dict.fromkeys(names)
+    ]
+    trace = load_workload(config.trace, config.seed)
+    print_notes(trace)
+    out = output_folder(values)
+    system = load_system(config)
+    summaries = []
+    for policy in policies:
+        result = simulate(config.changed({"policy": policy}), system, trace)
+        result.write(out / policy.name)
+        summaries.append(result.summary)
+    print_summaries(summaries)
+    draw_comparison(pd.json_normalize(summaries)).save(out / "compare")
+    print(f"Wrote {out}, with the figure in {out / 'compare.png'}")

@@ -1,0 +1,62 @@
+"""`cascade COMMAND KEY=VALUE ...`"""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from cascade.errors import InputError
+
+# Each is the `main` of the module of its name, imported only when it runs.
+COMMANDS = {
+    "simulate": "run one policy on a trace, and write requests.parquet, summary.json and manifest.json",
+    "compare": "run several policies on one trace, print them side by side and draw them",
+    "trace": "print a trace's row of Table II and its ideal hit ratio",
+    "fetch": "download the public traces",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        print(_usage())
+        return 0
+    return guarded(lambda: _run(name, overrides))
+
+
+def guarded(work: Callable[[], None]) -> int:
+    """Run a command, and turn what the user can mend into a message and an exit status."""
+    # We do next to no linear algebra, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("cascade")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
+    try:
+        work()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(name: str, overrides: list[str]) -> None:
+    if name not in COMMANDS:
+        raise InputError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
+    command = import_module(f"cascade.cli.commands.{name}")
+    if {"-h", "--help"} & set(overrides):
+        from cascade.cli.compose import compose, flatten, to_override
+
+        print(f"usage: cascade {name} [KEY=VALUE ...]\n\n{command.__doc__}\n\nKeys and their defaults:")
+        for key, value in flatten(compose(command.CONFIG, [])):
+            print(f"  {to_override(key, value)}")
+    else:
+        command.main(overrides)
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<9} {purpose}" for name, purpose in COMMANDS.items())
+    return f"usage: cascade COMMAND [KEY=VALUE ...]\n\n{commands}\n\n`cascade COMMAND --help` lists the keys."

@@ -1,0 +1,39 @@
+"""What the commands show in the terminal."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cascade.traces.trace import Trace
+
+_SHOWN = (
+    *("requests", "rejected", "violation_rate", "goodput_tok_s", "cached_share", "jain_length", "jain_class"),
+    *("worst_bin_attainment", "ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "tier2_share", "tier2_ttft_p99_s"),
+    "preemptions",
+)
+
+
+def print_notes(trace: Trace) -> None:
+    for note in trace.notes:
+        print(note, file=sys.stderr)
+
+
+def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
+    """Runs of one setting, a column a policy."""
+    print("{model} on {instances} instances of {hardware}, trace {trace}".format(**summaries[0]))
+    print(f"{summaries[0]['source']}.\n")
+    print_table({summary["policy"]: {key: summary[key] for key in _SHOWN} for summary in summaries})
+
+
+def print_table(columns: Mapping[str, Mapping[str, float | None]]) -> None:
+    """The first column decides the rows."""
+    keys = list(next(iter(columns.values())))
+    cells = [[name, *(_number(column.get(key)) for key in keys)] for name, column in columns.items()]
+    for row, key in enumerate(["", *keys]):
+        print(key.ljust(max(map(len, keys))), *(c[row].rjust(max(map(len, c))) for c in cells), sep="  ")
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

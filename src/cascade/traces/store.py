@@ -1,7 +1,7 @@
 """A trace as one .npz file."""
 
-import zipfile
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,8 +13,6 @@ from cascade.traces.tree import PrefixTree
 
 _REQUEST_ARRAYS = ("arrival_s", "input_tokens", "output_tokens", "class_id", "conversation")
 _TREE_ARRAYS = ("parent", "blocks", "leaf")
-# What NumPy and zipfile raise on a file that is damaged or of another kind.
-_UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
 
 
 class _Labels(msgspec.Struct):
@@ -43,9 +41,10 @@ def load_trace(path: Path) -> Trace:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             check_version(path, int(arrays["format_version"]))
             labels = msgspec.json.decode(arrays["labels"].tobytes(), type=_Labels)
-            fields = msgspec.structs.asdict(labels) | {name: arrays[name] for name in _REQUEST_ARRAYS}
-            return Trace(**fields, tree=PrefixTree(*(arrays[name] for name in _TREE_ARRAYS)))
+            requests: dict[str, Any] = {name: arrays[name] for name in _REQUEST_ARRAYS}
+            tree = PrefixTree(*(arrays[name] for name in _TREE_ARRAYS))
+            return Trace(**msgspec.structs.asdict(labels), **requests, tree=tree)
     except InputError:
         raise
-    except _UNREADABLE as error:
+    except Exception as error:  # damage surfaces as errors of many kinds, from zipfile and from NumPy
         raise InputError(f"{path}: not a readable saved trace: {error}") from error

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -14,11 +15,13 @@ from cascade.errors import InputError
 from cascade.traces.readers.formats import KNOWN_COLUMNS, column_key, detect
 
 Record = dict[str, object]  # by column_key
+Lines = Iterator[tuple[int, str]]
 
 _HEADER_LINES = 100  # titles and comments may come before the first row
 _DELIMITERS = ",;\t|"
 _MAX_CELL_CHARS = 2**31 - 1  # a cell may hold a long list of ids
-_DECIMAL_COMMA = re.compile(r"\s*[+-]?\d+,\d+([eE][+-]?\d+)?\s*")
+_COMMENT = re.compile(r"#(\s|$)|//|```")  # not a spreadsheet's #N/A
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?\d[\d\s]*,\d+([eE][+-]?\d+)?\s*")
 
 
 class RowError(InputError):
@@ -27,7 +30,7 @@ class RowError(InputError):
 
 
 def records(path: Path) -> Iterator[tuple[int, Record]]:
-    """Each row with its line number. Blank lines, and those that start with #, are left out."""
+    """Each row with its line number. Blank lines, comments and repeats of the header are left out."""
     lines = _lines(path)
     head = list(islice(lines, _HEADER_LINES))
     if not head:
@@ -47,7 +50,7 @@ def unknown_format(path: Path, line: int) -> RowError:
     return RowError(path, line, f"not a known trace format: expected {expected}, with {KNOWN_COLUMNS}")
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def _lines(path: Path) -> Lines:
     try:
         size = path.stat().st_size
         with (
@@ -59,7 +62,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             for line, text in enumerate(file, 1):
                 bar.update(len(text))
                 text = text.lstrip("\ufeff")  # files joined end to end have a byte order mark each
-                if text.strip(" \t\n\x1a") and not text.startswith("#"):
+                if text.strip(" \t\n\x1a") and not _COMMENT.match(text):
                     yield line, text
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
@@ -72,45 +75,57 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(4096)
     for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
-        text = codecs.decode(start, encoding, "replace")
+        text = codecs.decode(start, encoding, "replace").lstrip("\ufeff")
         plain = sum(char.isascii() for char in text)
         if not re.search(r"[\x00-\x08\x0e-\x19]", text) and plain >= len(text) / 2:
             return encoding
     raise InputError(f"{path}: a binary file, not JSONL or CSV text; unpack or export it first")
 
 
-def _json_records(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, Record]]:
-    decoder = msgspec.json.Decoder(Record)
+def _json_records(path: Path, lines: Lines) -> Iterator[tuple[int, Record]]:
     for line, text in lines:
         try:
-            record = decoder.decode(text)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise RowError(path, line, f"expected one JSON object on each line: {error}") from error
+            record = _decode(text)
+        except json.JSONDecodeError as error:
+            raise RowError(path, line, f"invalid JSON at column {error.pos + 1}: {error.msg}") from error
+        except (ValueError, RecursionError) as error:
+            raise RowError(path, line, f"invalid JSON: {error}") from error
+        if not isinstance(record, dict):
+            raise RowError(path, line, "expected one JSON object on each line")
         yield line, {column_key(column): value for column, value in record.items()}
 
 
-def _csv_records(
-    path: Path, lines: Iterator[tuple[int, str]], delimiter: str
-) -> Iterator[tuple[int, Record]]:
-    line = 0
+def _decode(text: str) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return json.loads(text)  # slower, but it reads NaN, so that the error can name the field
 
-    def texts() -> Iterator[str]:
-        nonlocal line
-        for line, text in lines:  # noqa: B007
-            yield text
 
-    csv.field_size_limit(_MAX_CELL_CHARS)
-    rows = csv.reader(texts(), delimiter=delimiter, skipinitialspace=True)
-    keys = [column_key(cell) for cell in next(rows)]
-    if repeated := [key for key in keys if key and keys.count(key) > 1]:
+def _csv_records(path: Path, lines: Lines, delimiter: str) -> Iterator[tuple[int, Record]]:
+    rows = _csv_rows(path, lines, delimiter)
+    line, header = next(rows)
+    keys = [column_key(cell) for cell in header]
+    if repeated := [cell for cell, key in zip(header, keys, strict=True) if key and keys.count(key) > 1]:
         raise RowError(path, line, f"the column {repeated[0]} appears twice")
-    for cells in rows:
-        if not "".join(cells).strip() or (
-            column_key(cells[0]) == keys[0] and [*map(column_key, cells)] == keys
-        ):
-            continue  # a spreadsheet's empty row, or the header again
+    for line, cells in rows:
+        if cells == header or not "".join(cells).strip():
+            continue
         if "".join(cells[len(keys) :]).strip():
             raise RowError(path, line, f"{len(cells)} fields, but the header has {len(keys)}")
         if delimiter == ";":  # the mark of a locale with decimal commas
             cells = [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
         yield line, dict(zip(keys, cells, strict=False))
+
+
+def _csv_rows(path: Path, lines: Lines, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line: a quoted cell may run on over the next ones."""
+    csv.field_size_limit(_MAX_CELL_CHARS)
+    following = (text for _, text in lines)
+    for line, text in lines:
+        # Strict, or a quote left open would silently swallow the rest of the file.
+        reader = csv.reader(chain([text], following), delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            yield line, next(reader)
+        except csv.Error as error:
+            raise RowError(path, line, f"invalid CSV quoting: {error}") from error

@@ -13,7 +13,9 @@ NANOSECONDS = {"seconds": 10**9, "milliseconds": 10**6}
 _MAX_TIME_NS = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE_TIME = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d?):(\d\d(?::\d\d)?)(?:[.,](\d+))? ?(.*)")
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,' \u00a0\u202f\u2019]\d{3})+")
+_SEPARATOR = r"[,' \u00a0\u202f\u2019]"  # of thousands
+_GROUPED = re.compile(rf"[1-9]\d{{0,2}}({_SEPARATOR}\d{{3}})+")
+_GROUPED_WITH_DECIMALS = re.compile(rf"{_GROUPED.pattern}\.\d+")
 _GROUPED_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
@@ -21,7 +23,7 @@ def count(value: object) -> int:
     """A whole number of tokens, from 0 up."""
     if isinstance(value, str) and not value.isdigit():
         if _GROUPED.fullmatch(value):
-            value = re.sub(r"\D", "", value)
+            value = re.sub(_SEPARATOR, "", value)
         elif _GROUPED_OR_DECIMAL.fullmatch(value):
             raise ValueError("is ambiguous; write it with no separator")
     number = _number(value)
@@ -82,8 +84,9 @@ def _id(value: object) -> int:
 def _number(value: object) -> float:
     """A finite number from 0 up. An integer stays one, and so exact."""
     if isinstance(value, str):
+        text = re.sub(_SEPARATOR, "", value) if _GROUPED_WITH_DECIMALS.fullmatch(value) else value
         with suppress(ValueError):
-            value = int(value) if value.isdigit() else float(value)
+            value = int(text) if text.isdigit() else float(text)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError("is not a number")
     if isinstance(value, float) and not math.isfinite(value):

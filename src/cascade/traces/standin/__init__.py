@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from cascade.traces.cache import cached
+from cascade.errors import InputError
+from cascade.traces.cache import cached, checksum
 from cascade.traces.catalogue import BAILIAN_FILES, CLASSES
 from cascade.traces.mixes import sample_conversations
 from cascade.traces.seeds import Stream, generator
@@ -35,6 +36,9 @@ def calibration_trace(seed: int) -> Trace:
 def write_standin(folder: Path, seed: int) -> list[Path]:
     """Write the four classes under Bailian's file names and in its format, and return their paths."""
     paths = {class_name: folder / file.name for class_name, file in BAILIAN_FILES.items()}
+    for class_name, path in paths.items():
+        if path.is_file() and checksum(path) == BAILIAN_FILES[class_name].sha256:
+            raise InputError(f"{path} is the real trace; write the stand-in to another folder")
     for class_name, path in paths.items():
         write_bailian(standin(class_name, seed), path)
     return list(paths.values())

@@ -52,7 +52,7 @@ SHAPES = {
         gap_s=_CHAT_GAP_S,
         new_tokens=_CHAT_NEW_TOKENS,
         rate=_CHAT_RATE,
-        shared_share=0.22,
+        shared_share=0.24,
         popularity=1.4,
         top_prompt_requests=14_664,
     ),
@@ -84,7 +84,7 @@ SHAPES = {
         gap_s={0: 0.5, 10: 6.1, 50: 117.7, 90: 941.8, 99: 2800, 100: 5000},
         new_tokens=_CHAT_NEW_TOKENS,
         rate=_CHAT_RATE,
-        shared_share=0.55,
+        shared_share=0.59,
         popularity=1.5,
     ),
     "reasoning": Shape(

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cascade.config import TraceConfig
+from cascade.traces.workloads import load_workload
+
+
+@pytest.fixture
+def load():
+    def load(name="mixed", seed=0, path=None, block_tokens=None, heavy_recipe="table", fraction=1.0):
+        config = TraceConfig(
+            name=name,
+            path=path and str(path),
+            block_tokens=block_tokens,
+            heavy_recipe=heavy_recipe,
+            fraction=fraction,
+        )
+        return load_workload(config, seed)
+
+    return load
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write bytes, text, or a list of rows as JSONL."""
+
+    def write(content, name="trace.txt") -> Path:
+        if isinstance(content, list):
+            content = "".join(json.dumps(row) + "\n" for row in content)
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def assert_same_requests():
+    def arrays(trace):
+        requests = (trace.arrival_s, trace.input_tokens, trace.output_tokens, trace.class_id)
+        return (*requests, trace.conversation, trace.tree.parent, trace.tree.blocks, trace.tree.leaf)
+
+    def assert_same_requests(first, second):
+        for ours, theirs in zip(arrays(first), arrays(second), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+
+    return assert_same_requests

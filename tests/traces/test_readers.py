@@ -115,6 +115,7 @@ def test_however_it_was_saved(load, write, assert_same_requests, content):
     ("content", "message"),
     [
         ('\n{"timestamp": 0,\n', ":2: invalid JSON at column"),
+        ('[\n  {"timestamp": 0}\n]', ":1: a JSON array; write one object on each line"),
         ([mooncake(), [1]], ":2: expected one JSON object"),
         ([mooncake(), {"timestamp": 1, "input_length": 5}], ":2: output_length is missing"),
         ([mooncake(), mooncake(float("nan"))], ":2: timestamp nan is not a finite number"),

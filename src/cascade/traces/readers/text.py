@@ -20,6 +20,7 @@ Lines = Iterator[tuple[int, str]]
 _HEADER_LINES = 100  # titles and comments may come before the first row
 _DELIMITERS = ",;\t|"
 _MAX_CELL_CHARS = 2**31 - 1  # a cell may hold a long list of ids
+_JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 _COMMENT = re.compile(r"#(\s|$)|//|```")  # not a spreadsheet's #N/A
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?\d[\d\s]*,\d+([eE][+-]?\d+)?\s*")
 
@@ -35,6 +36,8 @@ def records(path: Path) -> Iterator[tuple[int, Record]]:
     head = list(islice(lines, _HEADER_LINES))
     if not head:
         raise InputError(f"{path}: the file is empty")
+    if _JSON_ARRAY.match("".join(text for _, text in head[:2])):
+        raise RowError(path, head[0][0], "a JSON array; write one object on each line, as `jq -c '.[]'` does")
     if any(text.lstrip().startswith("{") for _, text in head[:2]):
         return _json_records(path, chain(head, lines))
     for index, (_, text) in enumerate(head):

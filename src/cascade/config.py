@@ -1,7 +1,7 @@
 """Typed schemas of the settings. The defaults, and what each key means, are in conf/."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -152,3 +152,12 @@ class Config(Section, frozen=True):
             new = replace(getattr(config, section), **{name: value}) if name else value
             config = replace(config, **{section: new})
         return config
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested values under dotted keys."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

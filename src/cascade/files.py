@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -69,6 +70,7 @@ def digest(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:16]
 
 
+@cache
 def source_digest(*parts: str) -> str:
     """A name for the source of packages or modules, such as "cascade/sim", so that edits outdate caches."""
     root = Path(__file__).parent.parent

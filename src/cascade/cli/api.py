@@ -2,7 +2,8 @@
 
 from analysis import simulation
 from analysis.result import Result
-from cascade.cli.compose import compose, flatten, key_of, output_folder, to_config, to_override
+from cascade.cli.compose import compose, key_of, output_folder, to_config, to_override
+from cascade.config import flatten
 from cascade.traces.workloads import load_workload
 from profiling.systems import load_system
 

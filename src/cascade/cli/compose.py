@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cascade.config import Config, PolicyConfig
+from cascade.config import Config, PolicyConfig, flatten
 from cascade.errors import InputError
 from profiling.model_config import resolve_model
 
@@ -37,7 +37,7 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
         known = list(_keys(_compose(primary, [])))
         for key in map(key_of, overrides):
             if key not in known:
-                raise InputError(f"unknown key {key!r}{_suggestion(key, known)}") from error
+                raise InputError(f"unknown key {key!r}{suggestion(key, known)}") from error
         raise InputError(f"cannot apply {' '.join(overrides)}: {str(error).splitlines()[0]}") from error
 
 
@@ -72,15 +72,6 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested values under dotted keys."""
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
 def to_override(key: str, value: object) -> str:
     if isinstance(value, str | Path):
         return f"{key}={value}"
@@ -109,7 +100,7 @@ def _check_choice(override: str) -> None:
         choices = sorted(file.stem for file in (CONF / key).glob("*.yaml") if file.stem != "base")
         if value not in choices:
             raise InputError(
-                f"unknown {key} {value!r}{_suggestion(value, choices)} Choices: {', '.join(choices)}"
+                f"unknown {key} {value!r}{suggestion(value, choices)} Choices: {', '.join(choices)}"
             )
 
 
@@ -127,7 +118,7 @@ def _keys(values: Mapping[str, Any]) -> Iterator[str]:
         yield from (".".join(parts[: depth + 1]) for depth in range(len(parts)))
 
 
-def _suggestion(word: str, known: Sequence[str]) -> str:
+def suggestion(word: str, known: Sequence[str]) -> str:
     same_leaf = [key for key in known if key.endswith(f".{word}")]
     nearest = same_leaf or difflib.get_close_matches(word, known, n=1)
     return f"; did you mean {nearest[0]!r}?" if nearest else "."

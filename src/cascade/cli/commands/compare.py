@@ -4,8 +4,8 @@ policy.KEY=VALUE changes only the policy that `policy` names, so the baselines s
 """
 
 import pandas as pd
-from analysis.figures.comparison import draw_comparison
 
+from analysis.figures.comparison import draw_comparison
 from analysis.simulation import simulate
 from cascade.cli.compose import checked, compose, output_folder, policy_named, to_config
 from cascade.cli.printing import print_notes, print_summaries

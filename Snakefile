@@ -1,0 +1,53 @@
+"""traces → profile → fit → sweep → metrics → figures, claims and report → MLflow.
+
+snakemake --cores 32 all
+snakemake --cores 32 all --config run=NAME hydra="KEY=VALUE ..."
+"""
+
+import shlex
+import sys
+
+from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
+from analysis.pipeline.store import STORE
+from cascade.cli.pipeline import Pipeline
+from cascade.errors import InputError
+from cascade.files import source_digest
+
+try:
+    pipeline = Pipeline(config)
+except InputError as error:
+    sys.exit(f"error: {error}")
+
+RUN = pipeline.folder
+PYTHON = shlex.quote(sys.executable)
+
+
+report: "workflow/report/workflow.rst"
+
+
+onstart:
+    pipeline.prepare()
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/traces.smk"
+include: "workflow/rules/profile.smk"
+include: "workflow/rules/fit.smk"
+include: "workflow/rules/simulate.smk"
+include: "workflow/rules/figures.smk"
+include: "workflow/rules/track.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.figures.output,
+        rules.tables.output,
+        rules.claims.output,
+        rules.html_report.output,
+        rules.track.output,
+
+
+rule extended:
+    input:
+        rules.extended_figures.output,

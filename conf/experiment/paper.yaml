@@ -1,0 +1,69 @@
+# Figure 8 runs every model on every trace. The public traces are left out when their files are absent.
+models: [qwen25_72b, llama3_70b, llama3_405b]
+traces: [chatbot, tool_agent, coder, reasoning, mixed, chatbot_heavy, tool_agent_heavy, coder_heavy,
+         reasoning_heavy, uniform, mooncake, azure]
+policies: [fcfs, edf, sjf, fcfs_prefetch, edf_demote, cascade_literal, cascade]
+matched_violation_rate: 0.6    # what FCFS misses at the matched operating point
+
+# The rest runs on the one trace that `trace` names.
+seeds: 5
+fewer_instances: [1, 2]         # Figure 13
+load_qps: [32, 36, 40, 44, 48]  # Figures 14 and 15, for Mixed at 37.46; other rates are scaled alike
+
+capacity:
+  attainment: 0.9               # in every input-length bin
+  ttft_p99_s: 60                # of all requests, Tier 2 included
+  tolerance: 0.01               # relative, of the rate
+  all_traces: false
+
+ablations:                      # each changes the keys of `policy` that it lists
+  arrival_order: {order: arrival}
+  deadline_order: {order: deadline}
+  no_overtaking: {overtake: false}
+  no_demotion_on_arrival: {demote_on_arrival: false}
+  no_demotion_on_expiry: {demote_expired: false}
+  no_promotion: {promote: false}
+  no_reserved_share: {reserved_share: 0.0}
+  blocking_restores: {background_restore: false}
+  staging_at_dispatch: {stage_on_arrival: false}
+  unbounded_restores: {bound_restore: false}
+  tier2_restores: {tier2_restores: true}
+  newest_victim: {preempt_by_budget: false}
+  no_spill: {spill: false}
+
+sensitivity:                    # one key at a time, beside its default
+  policy:
+    guardband: [1.0, 2.5]
+    estimate_noise: [0.3, 1.0]
+    reserved_share: [0.0, 0.1, 0.2, 0.4]
+  memory:
+    nvme_gb_s: [3, 26]
+    dram_gb_s: [50, 800]
+    dram_gb: [125, 2000]
+    nvme_gb: [0, 2000]
+  engine:
+    token_budget: [256, 1024]
+  hardware:
+    step_overhead_ms: [2, 5]
+sensitivity_baselines:          # the claims are scored again on those of the paper's point
+  paper: [fcfs, edf, sjf, fcfs_prefetch]
+  matched: [fcfs]
+
+extended:                       # what `snakemake extended` changes
+  capacity: {all_traces: true}
+  sensitivity:
+    policy:
+      guardband: [1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0]
+      estimate_noise: [0.1, 0.2, 0.3, 0.5, 0.7, 1.0]
+      reserved_share: [0.0, 0.02, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6]
+    memory:
+      nvme_gb_s: [3, 7, 10, 20, 26]
+      dram_gb_s: [50, 100, 400, 800]
+      dram_gb: [0, 125, 250, 900, 2000]
+      nvme_gb: [0, 500, 2000, 16000]
+    engine:
+      token_budget: [256, 1024, 2048, 4096]
+    hardware:
+      step_overhead_ms: [1, 2, 3, 5]
+  sensitivity_baselines:
+    matched: [fcfs, edf, sjf, fcfs_prefetch, edf_demote]

@@ -1,0 +1,15 @@
+# @package _global_
+# Every figure from the first six minutes of each trace, with coarser searches and fewer variants.
+defaults: [paper@experiment, _self_]
+
+trace:
+  fraction: 0.05
+
+experiment:
+  seeds: 2
+  capacity: {tolerance: 0.04}
+  sensitivity:
+    policy: {guardband: [1.0], estimate_noise: [1.0], reserved_share: [0.0, 0.2]}
+    memory: {dram_gb_s: [50], dram_gb: [125], nvme_gb: [0]}
+    engine: {token_budget: [1024]}
+    hardware: {step_overhead_ms: [5]}

@@ -1,0 +1,14 @@
+# @package _global_
+# The whole DAG at the least size that still runs every stage. The tests use it.
+defaults: [quick, _self_]
+
+trace:
+  fraction: 0.01
+
+experiment:
+  models: [qwen25_72b]
+  traces: [coder, mixed, mooncake]
+  load_qps: [32, 48]
+  sensitivity:
+    engine: {token_budget: []}
+    hardware: {step_overhead_ms: []}

@@ -1,0 +1,5 @@
+# The Snakemake pipeline. `model`, `trace` and `policy` are what it studies closely.
+defaults:
+  - config
+  - experiment: paper
+  - _self_

@@ -1,0 +1,1 @@
+"""The Cascade paper's quantitative claims, scored on a run."""

@@ -1,0 +1,74 @@
+"""One look for every figure, and the words that stand for our keys."""
+
+from collections.abc import Iterable
+
+import matplotlib as mpl
+import seaborn as sns
+
+# Okabe and Ito's colour-blind-safe palette.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#555555", "#F0E442")
+_BLUE, _ORANGE, _GREEN, _RED, _SKY, _PINK, _GREY, _YELLOW = COLOURS
+_POLICY_STYLES = {
+    "fcfs": (_GREY, "o"),
+    "edf": (_ORANGE, "s"),
+    "sjf": (_GREEN, "^"),
+    "fcfs_prefetch": (_SKY, "v"),
+    "edf_demote": (_BLUE, "D"),
+    "cascade_literal": (_PINK, "P"),
+    "cascade": (_RED, "X"),
+}
+_LABELS = {
+    "fcfs": "FCFS",
+    "edf": "EDF",
+    "sjf": "SJF",
+    "fcfs_prefetch": "FCFS + prefetch",
+    "edf_demote": "EDF + demotion",
+    "cascade_literal": "Cascade, literal",
+    "cascade": "Cascade",
+    "qwen25_72b": "Qwen-2.5-72B",
+    "llama3_70b": "Llama-3-70B",
+    "llama3_405b": "Llama-3-405B",
+    "chatbot": "ChatBot",
+    "tool_agent": "Tool&Agent",
+    "coder": "Coder",
+    "reasoning": "Reasoning",
+    "mixed": "Mixed",
+    "chatbot_heavy": "ChatBot Heavy",
+    "tool_agent_heavy": "Tool&Agent Heavy",
+    "coder_heavy": "Coder Heavy",
+    "reasoning_heavy": "Reasoning Heavy",
+    "uniform": "Uniform",
+    "mooncake": "Mooncake",
+    "azure": "Azure",
+    "paper": "paper's point",
+    "matched": "matched point",
+}
+
+VIOLATIONS = "SLO violations (%)"
+GOODPUT_RATIO = "Goodput (× FCFS)"
+
+
+def label(key: object) -> str:
+    return _LABELS.get(str(key), str(key))
+
+
+def colour(policy: str) -> str:
+    return _POLICY_STYLES.get(policy, (_YELLOW, "*"))[0]
+
+
+def marker(policy: str) -> str:
+    return _POLICY_STYLES.get(policy, (_YELLOW, "*"))[1]
+
+
+def palette(policies: Iterable[str]) -> dict[str, str]:
+    return {policy: colour(policy) for policy in policies}
+
+
+def apply() -> None:
+    mpl.use("agg")
+    sns.set_theme(
+        context="paper",
+        style="whitegrid",
+        palette=list(COLOURS),
+        rc={"font.family": "DejaVu Sans", "pdf.fonttype": 42, "grid.linewidth": 0.5, "patch.linewidth": 0},
+    )

@@ -1,0 +1,1 @@
+"""What the Snakemake pipeline runs: the plan of its jobs, and the jobs themselves."""

@@ -1,0 +1,33 @@
+"""The schema of conf/experiment, and the settings from which a plan is made."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
+
+from analysis.search import CapacityRule
+from cascade.config import Config, Count, ModelConfig, PolicyConfig, Positive, Section, TraceConfig
+
+Point = Literal["paper", "matched"]
+POINTS: tuple[Point, ...] = ("paper", "matched")
+
+
+class Experiment(Section, frozen=True):
+    models: Annotated[list[str], Meta(min_length=1)]
+    traces: list[str]
+    policies: list[str]
+    matched_violation_rate: Annotated[float, Meta(gt=0, lt=1)]
+    seeds: Count
+    fewer_instances: list[Count]
+    load_qps: Annotated[list[Positive], Meta(min_length=1)]
+    capacity: CapacityRule
+    ablations: dict[str, dict[str, bool | float | str]]
+    sensitivity: dict[str, dict[str, list[int | float]]]
+    sensitivity_baselines: dict[Point, list[str]]
+
+
+class Study(NamedTuple):
+    experiment: Experiment
+    configs: list[Config]  # one a model, with the trace and the policy that are studied closely
+    focus_model: ModelConfig
+    traces: list[TraceConfig]  # the studied one among them
+    policies: list[PolicyConfig]  # FCFS and the studied one among them

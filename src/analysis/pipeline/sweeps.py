@@ -1,0 +1,115 @@
+"""The jobs that simulate. Each holds many simulations, since starting a process costs as much as one."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from analysis import search
+from analysis.pipeline.jobs import Job, Setting
+from analysis.search import CapacityRule, OperatingPoint, Probe
+from analysis.simulation import simulate
+from cascade.config import Config
+from cascade.files import FORMAT_VERSION, read_json, write_json
+
+
+class Points(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    by_trace: dict[str, OperatingPoint]
+
+
+class MatchLoad(Job, frozen=True):
+    settings: list[Setting]  # of one model under FCFS, one a trace
+    violation_rate: float
+
+    def inputs(self) -> list[str]:
+        return [file for setting in self.settings for file in setting.files()]
+
+    def run(self) -> None:
+        points = {
+            setting.config.trace.name: search.matched_point(
+                _prober(setting), setting.config.cluster.instances, self.violation_rate
+            )
+            for setting in self.settings
+        }
+        write_json(Path(self.output), Points(by_trace=points))
+
+
+class Run(msgspec.Struct, frozen=True):
+    """One simulation, placed relative to an operating point."""
+
+    setting: Setting
+    points: str | None  # MatchLoad's output, or None to keep the setting's own instances and rate
+    fewer_instances: int = 0
+    load_factor: float = 1.0
+
+    def files(self) -> list[str]:
+        return self.setting.files() + ([self.points] if self.points else [])
+
+    def config(self) -> Config:
+        config = self.setting.config
+        point = OperatingPoint(config.cluster.instances, 1.0)
+        if self.points:
+            point = read_json(Path(self.points), Points).by_trace[config.trace.name]
+        instances = max(point.instances - self.fewer_instances, 1)
+        return _placed(config, instances, point.speedup * self.load_factor)
+
+
+class Sweep(Job, frozen=True):
+    runs: dict[str, Run]  # by the name of its folder in the output
+    keep_requests: bool
+
+    def inputs(self) -> list[str]:
+        return [file for run in self.runs.values() for file in run.files()]
+
+    def run(self) -> None:
+        for name, run in self.runs.items():
+            result = simulate(run.config(), *run.setting.load())
+            result.write(Path(self.output, name), requests=self.keep_requests)
+            print(f"{name}: {result.summary['violation_rate']:.1%} missed", flush=True)
+
+
+class Capacities(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    rows: list[dict[str, Any]]
+
+
+class FindCapacity(Job, frozen=True):
+    settings: list[Setting]
+    rule: CapacityRule
+
+    def inputs(self) -> list[str]:
+        return [file for setting in self.settings for file in setting.files()]
+
+    def run(self) -> None:
+        rows = []
+        for setting in self.settings:
+            probe, instances = _prober(setting), setting.config.cluster.instances
+            for shedding in (False, True):
+                speedup = search.capacity(probe, instances, self.rule, shedding=shedding)
+                summary = probe(instances, speedup or 1.0)
+                row = {key: summary[key] for key in ("model", "trace", "policy", "instances", "synthetic")}
+                found = {key: summary[key] if speedup else None for key in ("speedup", "qps", "ttft_p99_s")}
+                rows.append(row | {"shedding": shedding} | found)
+        write_json(Path(self.output), Capacities(rows=rows))
+
+
+def _prober(setting: Setting) -> Probe:
+    system, trace = setting.load()
+
+    @cache
+    def probe(instances: int, speedup: float) -> dict[str, Any]:
+        summary = simulate(_placed(setting.config, instances, speedup), system, trace).summary
+        print(
+            "{policy} on {trace}, {instances} instances, ×{speedup:.4f}: {violation_rate:.1%}".format(
+                **summary
+            )
+        )
+        return summary
+
+    return probe
+
+
+def _placed(config: Config, instances: int, speedup: float) -> Config:
+    return config.changed({"cluster.instances": instances, "load.speedup": config.load.speedup * speedup})

@@ -1,0 +1,45 @@
+"""One self-contained page: the claims, then the figures and tables, then provenance."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from analysis.claims.table import VERDICTS, as_rows, score_claims
+from analysis.markup import cell_text
+from analysis.run_folder import RunFolder
+from analysis.tables import TITLES
+from cascade.files import read_json, write_text
+
+
+def write_report(run_folder: Path, figures: Path) -> None:
+    run = RunFolder(run_folder)
+    environment = Environment(
+        loader=PackageLoader("analysis", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["cell"] = cell_text
+    captions = read_json(run_folder / "captions.json", dict[str, dict[str, str]])
+    # A job's simulations share their inputs, but each trace has its own.
+    folders = run.select("main").drop_duplicates("trace").folder
+    manifests = [read_json(Path(folder, "manifest.json"), dict[str, Any]) for folder in folders]
+    page = environment.get_template("report.html.jinja").render(
+        run=run,
+        verdicts=VERDICTS,
+        claims=as_rows(score_claims(run)),
+        figures=[
+            text | {"name": name, "png": base64.b64encode((figures / f"{name}.png").read_bytes()).decode()}
+            for name, text in captions.items()
+        ],
+        tables={
+            title: pd.read_csv(figures / f"{name}.csv").drop(columns="source")
+            for name, title in TITLES.items()
+        },
+        simulations=run.metrics.folder.nunique(),
+        versions=manifests[0]["versions"],
+        checksums={name: sha for each in manifests for name, sha in each["trace"]["checksums"].items()},
+        notes=dict.fromkeys(note for each in manifests for note in each["trace"]["notes"]),
+        config=(run_folder / "config.yaml").read_text(encoding="utf-8"),
+    )
+    write_text(run_folder / "report.html", page)

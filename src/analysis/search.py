@@ -1,0 +1,85 @@
+"""Searches over load: the matched operating point, and capacity."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from cascade.config import Fraction, Positive, Section
+
+Summary = Mapping[str, Any]
+Probe = Callable[
+    [int, float], Summary
+]  # (instances, speedup) → a run's summary; it should remember its answers
+
+_STRIDE = 1.5
+_MAX_STRIDES = 16
+_MAX_INSTANCES = 1024
+_MATCH_WITHIN = 0.01
+_MATCH_RATE_TOLERANCE = 1e-4
+
+
+class CapacityRule(Section, frozen=True):
+    attainment: Fraction
+    ttft_p99_s: Positive
+    tolerance: Fraction
+    all_traces: bool
+
+
+class OperatingPoint(msgspec.Struct, frozen=True):
+    instances: int
+    speedup: float
+
+
+def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint:
+    """The most instances on which the recorded rate misses `target`, then the rate that misses just that."""
+
+    def misses(count: int, speedup: float) -> float:
+        return float(probe(count, speedup)["violation_rate"])
+
+    low, high = 1, instances
+    while high < _MAX_INSTANCES and misses(high, 1.0) >= target:
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if misses(middle, 1.0) >= target else (low, middle)
+
+    errors: dict[float, float] = {}
+
+    def under_target(speedup: float) -> bool:
+        errors[speedup] = abs(misses(low, speedup) - target)
+        return misses(low, speedup) < target
+
+    highest_passing(under_target, _MATCH_RATE_TOLERANCE, lambda: min(errors.values()) <= _MATCH_WITHIN)
+    return OperatingPoint(low, min(errors, key=errors.__getitem__))
+
+
+def capacity(probe: Probe, instances: int, rule: CapacityRule, *, shedding: bool) -> float | None:
+    """The highest speedup that meets the rule, or None. With `shedding`, late requests may wait without end."""
+
+    def passes(speedup: float) -> bool:
+        summary = probe(instances, speedup)
+        attains = summary["worst_bin_attainment"] >= rule.attainment
+        return bool(attains and (shedding or summary["ttft_p99_s"] <= rule.ttft_p99_s))
+
+    return highest_passing(passes, rule.tolerance)
+
+
+def highest_passing(
+    passes: Callable[[float], bool], tolerance: float, good_enough: Callable[[], bool] = lambda: False
+) -> float | None:
+    """Stride from 1 until `passes` changes, then bisect. None if it never changes."""
+    low, high = 0.0, math.inf
+    value = 1.0
+    while abs(math.log(value, _STRIDE)) <= _MAX_STRIDES:
+        low, high = (value, high) if passes(value) else (low, value)
+        if high <= low * (1 + tolerance) or good_enough():
+            return low
+        if high == math.inf:
+            value = low * _STRIDE
+        elif low == 0:
+            value = high / _STRIDE
+        else:
+            value = math.sqrt(low * high)
+    return None

@@ -1,0 +1,111 @@
+"""Logs a run's simulations to MLflow, each once."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run
+
+from analysis.run_folder import RunFolder
+from analysis.tracking.database import EXPERIMENT, artifact_uri, database, tracking_uri
+from cascade.config import flatten
+from cascade.files import FORMAT_VERSION, digest, read_json, sha256, write_json
+
+
+class Entry(NamedTuple):
+    key: str  # equal for equal content
+    name: str
+    tags: dict[str, str]
+    params: Mapping[str, Any]
+    metrics: Mapping[str, Any]
+    artifacts: list[Path]
+
+
+def log_run(run_folder: Path, figures: Path) -> None:
+    run, results = RunFolder(run_folder), run_folder.parent
+    entries = [*_simulations(run), _overview(run, figures)]
+    with FileLock(f"{database(results)}.lock"):  # against a pipeline of another run name
+        client = MlflowClient(tracking_uri(results))
+        known = client.get_experiment_by_name(EXPERIMENT)
+        experiment_id = (
+            known.experiment_id if known else client.create_experiment(EXPERIMENT, artifact_uri(results))
+        )
+        wanted, logged = {entry.key for entry in entries}, {}
+        for earlier in list(_runs(client, experiment_id, run_folder.name)):
+            key, run_id = earlier.data.tags["key"], earlier.info.run_id
+            if earlier.info.status != "FINISHED":  # cut off half-way
+                client.delete_run(run_id)
+                continue
+            logged[key] = run_id
+            # Runs of an earlier config or code are kept, and can be filtered out.
+            if earlier.data.tags["current"] != (current := str(key in wanted).lower()):
+                client.set_tag(run_id, "current", current)
+        for entry in entries:
+            if entry.key not in logged:
+                logged[entry.key] = _log(client, experiment_id, run_folder.name, entry)
+    run_ids = {entry.name: logged[entry.key] for entry in entries}
+    write_json(run_folder / "tracked.json", {"format_version": FORMAT_VERSION, "run_ids": run_ids})
+
+
+def _simulations(run: RunFolder) -> Iterator[Entry]:
+    for row in run.metrics.drop_duplicates("folder").to_dict("records"):
+        folder = Path(row["folder"])
+        manifest = read_json(folder / "manifest.json", dict[str, Any])
+        tags = {
+            key: str(row[key]) for key in ("experiment", "point", "model", "trace", "policy", "synthetic")
+        }
+        variant = row["variant"] + ("" if pd.isna(row["value"]) else f"={row['value']:g}")
+        labels = [tags[key] for key in ("policy", "model", "trace", "point")]
+        yield Entry(
+            key=folder.name,
+            name=" ".join([*labels, variant]).strip(),
+            tags=tags | {"variant": variant, "source": row["source"]},
+            params=manifest["config"],
+            metrics=read_json(folder / "summary.json", dict[str, Any]),
+            artifacts=[folder / "manifest.json", folder / "summary.json"],
+        )
+
+
+def _overview(run: RunFolder, figures: Path) -> Entry:
+    """The figures belong to the whole run, so they go with a run of their own."""
+    files = [run.path / name for name in ("config.yaml", "metrics.csv", "capacity.csv", "report.html")]
+    files += sorted(file for file in figures.iterdir() if file.suffix in (".png", ".md", ".json"))
+    tags = {"experiment": "overview", "source": run.source}
+    return Entry(
+        digest([sha256(file) for file in files]), f"overview of {run.path.name}", tags, run.config, {}, files
+    )
+
+
+def _runs(client: MlflowClient, experiment_id: str, run_name: str) -> Iterator[Run]:
+    token = None
+    while True:
+        page = client.search_runs([experiment_id], f"tags.run = '{run_name}'", page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def _log(client: MlflowClient, experiment_id: str, run_name: str, entry: Entry) -> str:
+    tags = entry.tags | {"run": run_name, "key": entry.key, "current": "true"}
+    run_id: str = client.create_run(experiment_id, tags=tags, run_name=entry.name).info.run_id
+    now_ms = int(1e3 * time.time())
+    numbers = {key: value for key, value in _flat(entry.metrics).items() if isinstance(value, int | float)}
+    client.log_batch(
+        run_id,
+        metrics=[Metric(key, float(value), now_ms, 0) for key, value in numbers.items()],
+        params=[Param(key, str(value)) for key, value in _flat(entry.params).items()],
+    )
+    for file in entry.artifacts:
+        client.log_artifact(run_id, str(file))
+    client.set_terminated(run_id)
+    return run_id
+
+
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Under dotted keys, in the characters that MLflow allows."""
+    return {re.sub(r"[^\w.\- ]", "_", key.replace("+", "_up")): value for key, value in flatten(values)}

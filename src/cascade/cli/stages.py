@@ -1,0 +1,27 @@
+"""`python -m cascade.cli.stages STAGE PATH...`: what the pipeline's rules run. Not a public command."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from cascade.cli.main import guarded
+
+# A stage is a function of paths, imported only when it runs.
+STAGES = {
+    "job": "analysis.pipeline.execute:execute",
+    "figures": "analysis.figures.catalogue:write_figures",
+    "extended_figures": "analysis.figures.catalogue:write_extended_figures",
+    "tables": "analysis.tables:write_tables",
+    "claims": "analysis.claims.table:write_claims",
+    "report": "analysis.report:write_report",
+    "track": "analysis.tracking.log:log_run",
+}
+
+
+def run_stage(stage: str, *paths: str) -> None:
+    module, _, function = STAGES[stage].partition(":")
+    getattr(import_module(module), function)(*map(Path, paths))
+
+
+if __name__ == "__main__":
+    sys.exit(guarded(lambda: run_stage(*sys.argv[1:])))

@@ -1,0 +1,28 @@
+"""Most rules run a job that Pipeline has planned, and is found again by its output."""
+
+import re
+
+STAGE = PYTHON + " -m cascade.cli.stages"
+LOGGED = " > {log} 2>&1"
+RUN_JOB = STAGE + " job {params.job}" + LOGGED
+
+
+wildcard_constraints:
+    job=r"[A-Za-z0-9_-]+",
+    folder=re.escape(str(RUN)) + "(/extended)?",
+
+
+def stored(stage, suffix=".json"):
+    return f"{STORE}/{stage}/{{job}}{suffix}"
+
+
+def job_log(stage):
+    return f"{STORE}/logs/{stage}/{{job}}.log"
+
+
+def job_inputs(pattern):
+    return lambda wildcards: pipeline.inputs(pattern.format(**wildcards))
+
+
+def job_file(wildcards, output):
+    return pipeline.job_file(str(output[0]))

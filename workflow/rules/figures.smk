@@ -1,0 +1,92 @@
+"""These read the run's folder. `code` reruns them when the analysis is edited."""
+
+OUT = pipeline.figures
+METRICS = [f"{RUN}/metrics.csv", f"{RUN}/capacity.csv"]
+DRAWN = [*FIGURES, *([PUBLIC_TRACES_FIGURE] if pipeline.has_public_traces else [])]
+ANALYSIS_CODE = source_digest("analysis")
+
+
+def reported(path, category):
+    return report(path, caption="../report/result.rst", category=category, labels={"file": Path(path).name})
+
+
+rule figures:
+    input:
+        METRICS,
+    output:
+        [reported(f"{OUT}/{name}.png", "Figures") for name in DRAWN],
+        expand(f"{OUT}/{{name}}.{{kind}}", name=DRAWN, kind=["pdf", "csv"]),
+        f"{RUN}/captions.json",
+    log:
+        f"{RUN}/logs/figures.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=1500,
+    shell:
+        f"{STAGE} figures {RUN} {OUT}" + LOGGED
+
+
+rule tables:
+    input:
+        METRICS,
+    output:
+        [reported(f"{OUT}/{name}.csv", "Tables") for name in TABLES],
+        expand(f"{OUT}/{{name}}.{{kind}}", name=TABLES, kind=["md", "tex"]),
+    log:
+        f"{RUN}/logs/tables.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=400,
+    shell:
+        f"{STAGE} tables {RUN} {OUT}" + LOGGED
+
+
+rule claims:
+    input:
+        METRICS,
+    output:
+        reported(f"{OUT}/claims.md", "Claims"),
+        f"{OUT}/claims.json",
+    log:
+        f"{RUN}/logs/claims.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=1000,
+    shell:
+        f"{STAGE} claims {RUN} {OUT}" + LOGGED
+
+
+rule html_report:
+    input:
+        rules.figures.output,
+        rules.tables.output,
+        rules.claims.output,
+    output:
+        reported(f"{RUN}/report.html", "Claims"),
+    log:
+        f"{RUN}/logs/report.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=400,
+    shell:
+        f"{STAGE} report {RUN} {OUT}" + LOGGED
+
+
+rule extended_figures:
+    input:
+        f"{RUN}/extended/metrics.csv",
+        f"{RUN}/extended/capacity.csv",
+    output:
+        expand(f"{RUN}/extended/figures/{{name}}.{{kind}}", name=EXTENDED_FIGURES, kind=["png", "pdf", "csv"]),
+    log:
+        f"{RUN}/extended/logs/figures.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=1000,
+    shell:
+        f"{STAGE} extended_figures {RUN}/extended {RUN}/extended/figures" + LOGGED

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from analysis.claims.table import VERDICTS, as_rows, score_claims
+from analysis.claims.table import VERDICTS
 from analysis.markup import cell_text
 from analysis.run_folder import RunFolder
 from analysis.tables import TITLES
@@ -27,7 +27,7 @@ def write_report(run_folder: Path, figures: Path) -> None:
     page = environment.get_template("report.html.jinja").render(
         run=run,
         verdicts=VERDICTS,
-        claims=as_rows(score_claims(run)),
+        claims=pd.read_csv(run_folder / "claims.csv", dtype=str, keep_default_na=False),
         figures=[
             text | {"name": name, "png": base64.b64encode((figures / f"{name}.png").read_bytes()).decode()}
             for name, text in captions.items()

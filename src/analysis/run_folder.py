@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -60,9 +61,10 @@ class RunFolder:
 
 def where(frame: pd.DataFrame, **labels: object) -> pd.DataFrame:
     """The rows with these values. A list or a tuple stands for any of its items."""
+    kept = np.ones(len(frame), bool)
     for column, wanted in labels.items():
-        frame = frame[frame[column].isin(wanted if isinstance(wanted, list | tuple) else [wanted])]
-    return frame
+        kept &= frame[column].isin(wanted if isinstance(wanted, list | tuple) else [wanted]).to_numpy()
+    return frame[kept]
 
 
 def relative_goodput(rows: pd.DataFrame, by: list[str], **baseline: object) -> pd.DataFrame:

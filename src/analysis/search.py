@@ -33,7 +33,7 @@ class OperatingPoint(msgspec.Struct, frozen=True):
 
 
 def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint:
-    """The most instances on which the recorded rate misses `target`, then the rate that misses just that."""
+    """The instance count that comes nearest to missing `target`, and then the rate that misses just that."""
 
     def misses(count: int, speedup: float) -> float:
         return float(probe(count, speedup)["violation_rate"])
@@ -45,14 +45,15 @@ def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint
         middle = (low + high) // 2
         low, high = (middle, high) if misses(middle, 1.0) >= target else (low, middle)
 
+    chosen = min((low, high), key=lambda count: abs(misses(count, 1.0) - target))
     errors: dict[float, float] = {}
 
     def under_target(speedup: float) -> bool:
-        errors[speedup] = abs(misses(low, speedup) - target)
-        return misses(low, speedup) < target
+        errors[speedup] = abs(misses(chosen, speedup) - target)
+        return misses(chosen, speedup) < target
 
     highest_passing(under_target, _MATCH_RATE_TOLERANCE, lambda: min(errors.values()) <= _MATCH_WITHIN)
-    return OperatingPoint(low, min(errors, key=errors.__getitem__))
+    return OperatingPoint(chosen, min(errors, key=errors.__getitem__))
 
 
 def capacity(probe: Probe, instances: int, rule: CapacityRule, *, shedding: bool) -> float | None:

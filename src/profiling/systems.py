@@ -83,7 +83,7 @@ def _cached(name: str, schema: type[T], make: Callable[[], T]) -> T:
     path = cache_dir() / "fits" / f"{name}.json"
     with suppress(InputError):  # absent or damaged
         return read_json(path, schema)
-    log.info("Fitting the %s model; later runs reuse it.", name.partition("-")[0].replace("_", "-"))
+    log.info("Fitting the %s; later runs reuse it.", name.partition("-")[0].replace("_", " "))
     value = make()
     write_json(path, value)
     return value

@@ -49,6 +49,7 @@ rule claims:
     output:
         reported(f"{OUT}/claims.md", "Claims"),
         f"{OUT}/claims.json",
+        f"{RUN}/claims.csv",
     log:
         f"{RUN}/logs/claims.log",
     params:

@@ -32,9 +32,9 @@ CLAIMS = (
     Claim("fcfs_delay", "III-C", "FCFS often delays requests by tens of seconds (the worst model's p90 TTFT, s)",
           at_least(20, neutral=2), lambda e: [e.mixed("ttft_p90_s", "fcfs").max()]),
     Claim("budget_low", "III-C", "The low end of intrinsic budgets (p5, s)",
-          about(2, neutral=0), lambda e: m.intrinsic_budgets_s(e, 0.05), _NO_LOAD),
+          about(2, neutral=0), lambda e: m.intrinsic_budgets_s(e.run, 0.05), _NO_LOAD),
     Claim("budget_high", "III-C", "The high end of intrinsic budgets (s)",
-          at_least(20, neutral=0), lambda e: m.intrinsic_budgets_s(e, 1), _NO_LOAD),
+          at_least(20, neutral=0), lambda e: m.intrinsic_budgets_s(e.run, 1), _NO_LOAD),
 
     Claim("heavy_share", "V-A", "The heavy class's share of a heavy mix (ours: from Table II's own counts)",
           about(0.5, neutral=0.25), m.heavy_shares, _NO_LOAD),

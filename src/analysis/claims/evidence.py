@@ -1,7 +1,8 @@
 """The runs that claims are measured on. A selection that the run lacks is empty, and never an error."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self, TypeAlias
 
 import pandas as pd
@@ -10,6 +11,7 @@ from analysis.run_folder import RunFolder, relative_goodput, where
 from cascade.traces.workloads import WORKLOADS
 
 Values: TypeAlias = "pd.Series[float]"
+Policies = str | tuple[str, ...]
 
 # The paper fixes these, or has no such thing, so they are not assumptions of ours.
 _NOT_ASSUMED = ("engine.token_budget", "policy.estimate_noise")
@@ -24,42 +26,48 @@ class Evidence:
 
     @classmethod
     def of(cls, run: RunFolder) -> Self:
-        return cls(run, run.select("main", point="paper", trace="mixed"), run.config["memory"]["nvme_gb_s"])
+        rows = relative_goodput(run.select("main", point="paper", trace="mixed"), _KEYS)
+        return cls(run, rows, run.config["memory"]["nvme_gb_s"])
 
     def alternatives(self) -> Iterator[tuple[str, "Evidence"]]:
         """The same evidence under each other value of an assumption, with the assumption's key."""
         rows = self.run.select("sensitivity", point="paper", trace="mixed")
-        for (key, value), changed in rows[~rows.variant.isin(_NOT_ASSUMED)].groupby(["variant", "value"]):
+        rows = rows[~rows.variant.isin(_NOT_ASSUMED) & ~rows.folder.isin(self.paper_runs.folder)]
+        for (key, value), changed in rows.groupby(["variant", "value"]):
             # A change to the policy leaves the baselines as they were.
             kept = [self.paper_runs] if str(key).startswith("policy.") else []
-            runs = pd.concat([changed, *kept]).drop_duplicates(["model", "policy"])
+            runs = relative_goodput(pd.concat([changed, *kept]).drop_duplicates(["model", "policy"]), _KEYS)
             nvme_gb_s = float(str(value)) if key == "memory.nvme_gb_s" else self.nvme_gb_s
             yield str(key), replace(self, paper_runs=runs, nvme_gb_s=nvme_gb_s)
 
-    def mixed(self, column: str, policy: str | tuple[str, ...], **labels: object) -> Values:
+    def mixed(self, column: str, policy: Policies, **labels: object) -> Values:
         """By model."""
-        rows = relative_goodput(self.paper_runs, _KEYS)
-        return _column(where(rows, policy=policy, **labels).set_index("model"), column)
+        return _column(where(self.paper_runs, policy=policy, **labels).set_index("model"), column)
 
-    def grouped(self, prefix: str, policy: str | tuple[str, ...]) -> pd.DataFrame:
+    def grouped(self, prefix: str, policy: Policies) -> pd.DataFrame:
         """By model, a column for each entry of the summary's `prefix` object."""
         rows = where(self.paper_runs, policy=policy).set_index("model")
         return rows.filter(like=f"{prefix}.").rename(columns=lambda name: name.removeprefix(f"{prefix}."))
 
-    def matched(self, column: str, policy: str | tuple[str, ...], **labels: object) -> Values:
+    def matched(self, column: str, policy: Policies, **labels: object) -> Values:
         """By model and workload."""
-        rows = relative_goodput(self.run.select("main", point="matched", trace=WORKLOADS), _KEYS)
+        rows = _sweep(self.run, "main", "matched", WORKLOADS)
         return _column(where(rows, policy=policy, **labels).set_index(["model", "trace"]), column)
 
-    def fewer(self, column: str, policy: str | tuple[str, ...], **labels: object) -> Values:
+    def fewer(self, column: str, policy: Policies, **labels: object) -> Values:
         """By the number of instances removed."""
-        rows = relative_goodput(self.run.select("instances", point="paper", trace="mixed"), _KEYS, value=0)
+        rows = _sweep(self.run, "instances", "paper", "mixed", value=0)
         return _column(where(rows, policy=policy, **labels).set_index("value"), column)
 
-    def loaded(self, column: str, policy: str | tuple[str, ...], qps: float) -> Values:
+    def loaded(self, column: str, policy: Policies, qps: float) -> Values:
         """Qwen at this load, with goodput relative to FCFS's at 32 requests a second."""
-        rows = self.run.select("load", point="paper", trace="mixed", model="qwen25_72b")
-        return _column(where(relative_goodput(rows, _KEYS, value=32), policy=policy, value=qps), column)
+        rows = _sweep(self.run, "load", "paper", "mixed", value=32)
+        return _column(where(rows, model="qwen25_72b", policy=policy, value=qps), column)
+
+
+@cache
+def _sweep(run: RunFolder, experiment: str, point: str, traces: Hashable, **baseline: float) -> pd.DataFrame:
+    return relative_goodput(run.select(experiment, point=point, trace=traces), _KEYS, **baseline)
 
 
 def _column(rows: pd.DataFrame, column: str) -> Values:

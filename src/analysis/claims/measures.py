@@ -1,11 +1,12 @@
 """The measurements that take more than a line."""
 
 import math
+from functools import cache
 
 import pandas as pd
 
-from analysis.claims.evidence import Evidence, Values
-from analysis.run_folder import where
+from analysis.claims.evidence import Evidence, Policies, Values
+from analysis.run_folder import RunFolder, where
 from cascade.traces.stats import TABLE_II
 
 QWEN, LLAMA_405B = "qwen25_72b", "llama3_405b"
@@ -47,11 +48,12 @@ def loosest_slo_s(e: Evidence) -> float:
     return float(where(e.run.characteristic("slos"), model=QWEN).paper_ttft_s.max())
 
 
-def intrinsic_budgets_s(e: Evidence, quantile: float) -> list[float]:
-    """Over the requests of all models. The budget does not depend on the load."""
-    if e.run.trace != "mixed":
+@cache
+def intrinsic_budgets_s(run: RunFolder, quantile: float) -> list[float]:
+    """Over the requests of all models."""
+    if run.trace != "mixed":
         return []
-    frames = [e.run.requests("paper", model, "fcfs", ["ttft_slo_s", "idle_ttft_s"]) for model in e.run.models]
+    frames = [run.requests("paper", model, "fcfs", ["ttft_slo_s", "idle_ttft_s"]) for model in run.models]
     return [float(pd.concat(frame.ttft_slo_s - frame.idle_ttft_s for frame in frames).quantile(quantile))]
 
 
@@ -94,7 +96,7 @@ def blocking_removed(e: Evidence) -> list[float]:
     return [1 - ratio(after, before)] if len(e.mixed("requests", "cascade")) else []
 
 
-def bin_violations(e: Evidence, policy: str | tuple[str, ...], only: str | None = None) -> list[float]:
+def bin_violations(e: Evidence, policy: Policies, only: str | None = None) -> list[float]:
     bins = e.grouped("attainment_by_length", policy)
     return list(1 - (bins.filter([only]) if only else bins).to_numpy(float).ravel())
 

@@ -11,6 +11,7 @@ import pandas as pd
 from analysis.claims.catalogue import CLAIMS
 from analysis.claims.evidence import Evidence
 from analysis.claims.scoring import TOLERANCE, Claim, Span, measure, verdict
+from analysis.csvs import write_csv
 from analysis.markup import cell_text, markdown_table
 from analysis.run_folder import RunFolder
 from cascade.files import write_json, write_text
@@ -29,12 +30,6 @@ class Score(NamedTuple):
     ours: Span | None
     verdict: str
     note: str
-
-
-def score_claims(run: RunFolder) -> list[Score]:
-    evidence = Evidence.of(run)
-    alternatives = list(evidence.alternatives())
-    return [score(claim, evidence, alternatives) for claim in CLAIMS]
 
 
 def score(claim: Claim, evidence: Evidence, alternatives: Sequence[tuple[str, Evidence]]) -> Score:
@@ -72,7 +67,9 @@ def as_rows(scores: Sequence[Score]) -> pd.DataFrame:
 
 def write_claims(run_folder: Path, out: Path) -> None:
     run = RunFolder(run_folder)
-    scores = score_claims(run)
+    evidence = Evidence.of(run)
+    alternatives = list(evidence.alternatives())
+    scores = [score(claim, evidence, alternatives) for claim in CLAIMS]
     entries = [
         {
             "id": each.claim.id,
@@ -87,7 +84,9 @@ def write_claims(run_folder: Path, out: Path) -> None:
     ]
     counts = Counter(each.verdict for each in scores)
     key = "\n".join(f"- **{name}** ({counts[name]}): {meaning}" for name, meaning in VERDICTS.items())
-    table = markdown_table(as_rows(scores))
+    rows = as_rows(scores)
+    table = markdown_table(rows)
+    write_csv(run_folder / "claims.csv", rows)
     write_json(out / "claims.json", entries)
     write_text(out / "claims.md", f"# The Cascade paper's claims\n\n{run.source}\n\n{key}\n\n{table}\n")
 

@@ -58,13 +58,14 @@ def violation_causes(run: RunFolder) -> Chart:
         plots.tilt(ax)
     chart.label_axes("Cause", "Violations (requests)")
     chart.legend(plots.policy_patches(run.policies))
-    fcfs = run.focus(policy="fcfs", point="matched")
-    gone = fcfs.assign(share=1 - fcfs.violations_without_restore_time / (fcfs.violation_rate * fcfs.requests))
+    fcfs = run.focus(policy="fcfs").merge(run.select("free_restores"), on=_KEYS, suffixes=("", "_free"))
+    gone = fcfs.assign(count=(fcfs.violation_rate - fcfs.violation_rate_free) * fcfs.requests)
     caption = (
-        "An overhead is the cause if removing it, and no other, would have met the SLO. In a long queue, both "
-        "the wait and the stalls met on the way exceed the SLO, so most violations there are compound. Taking "
-        "away only each request's restore time would undo this share of FCFS's violations at the matched point: "
-        f"{listing(gone, 'model', 'share', '.0%')}."
+        "An overhead is the cause if removing it, and no other, would have met the SLO. In a long queue, the wait "
+        "and the stalls met on the way may each exceed the SLO, which is compound. When the run is repeated with "
+        "free restores, this many of FCFS's violations vanish at the paper's point: "
+        f"{listing(where(gone, point='paper'), 'model', 'count', ',.0f')}. At the matched point: "
+        f"{listing(where(gone, point='matched'), 'model', 'count', ',.0f')}."
     )
     return chart.finish(rows, run.source, caption)
 

@@ -1,5 +1,7 @@
 """A grid of panels with its data, source and caption, and the plots that most figures are made of."""
 
+import itertools
+import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +11,9 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
@@ -21,7 +25,6 @@ from cascade.files import atomic
 
 _MIN_WIDTH_IN = 8.5
 _MARGINS_IN = 1.1  # title, legend and source line
-_FOOTER_LINE_IN = 0.14
 
 
 class Chart:
@@ -30,7 +33,8 @@ class Chart:
     ) -> None:
         style.apply()
         size = (max(columns * panel_in[0], _MIN_WIDTH_IN), rows * panel_in[1] + _MARGINS_IN)
-        self.figure = Figure(figsize=size, layout="constrained")
+        self.figure = Figure(figsize=size)
+        FigureCanvasAgg(self.figure)
         self.figure.suptitle(title, fontweight="bold")
         self.axes: list[list[Axes]] = self.figure.subplots(rows, columns, squeeze=False, **sharing).tolist()
         self.title, self.caption, self.source, self.data = title, "", "", pd.DataFrame()
@@ -48,22 +52,27 @@ class Chart:
                 ax.set(xlabel=x if r == len(self.axes) - 1 else "", ylabel="" if c else y)
 
     def legend(self, handles: Mapping[str, Artist]) -> None:
-        fits = int(self.figure.get_figwidth() / 1.2)
-        self.figure.legend(handles.values(), handles, loc="outside lower center", ncols=fits, frameon=False)
+        """Below the panels, in as few rows as fit."""
+        for rows in itertools.count(1):
+            columns = math.ceil(len(handles) / rows)
+            look = {"loc": "lower center", "ncols": columns, "frameon": False, "columnspacing": 1.4}
+            legend = self.figure.legend(handles.values(), handles, **look)
+            if columns == 1 or legend.get_window_extent().width < 0.97 * self.figure.bbox.width:
+                return
+            legend.remove()
 
     def finish(self, data: pd.DataFrame, source: str, caption: str) -> Self:
+        """Add the source line, and lay the figure out, once for all formats."""
         self.data, self.source, self.caption = data, source, caption
-        width_in, height_in = self.figure.get_size_inches()
-        lines = textwrap.wrap(source, int(width_in * 17))
-        footer = (len(lines) * _FOOTER_LINE_IN + 0.04) / height_in
-        self.figure.set_layout_engine("constrained", rect=(0, footer, 1, 1 - footer))
-        self.figure.text(
-            0.5, 0.04 / height_in, "\n".join(lines), ha="center", va="bottom", size=7.5, color="0.3"
-        )
-        for legend in self.figure.legends:
-            legend.set_bbox_to_anchor((0, footer, 1, 1 - footer))
+        lines = "\n".join(textwrap.wrap(source, int(self.figure.get_figwidth() * 16)))
+        footer = self.figure.text(0.5, 0.005, lines, ha="center", va="bottom", size=7.5, color="0.3")
         for text in self.figure.findobj(Text):
             text.set_parse_math(False)  # users' names may hold a $
+        bottom = footer.get_window_extent().y1 / self.figure.bbox.height
+        for legend in self.figure.legends:
+            legend.set_bbox_to_anchor((0.5, bottom))
+            bottom = legend.get_window_extent().y1 / self.figure.bbox.height
+        ConstrainedLayoutEngine(rect=(0, bottom, 1, 1 - bottom)).execute(self.figure)
         return self
 
     def save(self, stem: Path) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import matplotlib as mpl
 import seaborn as sns
 
 # Okabe and Ito's colour-blind-safe palette.
@@ -65,7 +64,6 @@ def palette(policies: Iterable[str]) -> dict[str, str]:
 
 
 def apply() -> None:
-    mpl.use("agg")
     sns.set_theme(
         context="paper",
         style="whitegrid",

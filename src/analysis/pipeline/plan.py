@@ -17,6 +17,12 @@ from cascade.traces.workloads import PUBLIC
 
 # The paper removes instances from these two.
 _FIGURE_13_MODELS = ("qwen25_72b", "llama3_405b")
+_INSTANT_LINKS = {
+    "memory.dram_gb_s": 1e12,
+    "memory.nvme_gb_s": 1e12,
+    "memory.dram_latency_ms": 0,
+    "memory.nvme_latency_ms": 0,
+}
 
 Variant = tuple[str, float | None, Run]  # what differs from the main run, its value, and the run
 
@@ -61,6 +67,7 @@ class _ModelPlanner:
             "ablation": self._ablations,
             "sensitivity": self._sensitivity,
             "seeds": self._seeds,
+            "free_restores": self._free_restores,
         }.items():
             cells += self._cells(name, [variant for point in POINTS for variant in variants(point)])
         return cells
@@ -114,6 +121,10 @@ class _ModelPlanner:
         for seed in range(self.config.seed, self.config.seed + self.experiment.seeds):
             for policy in self.study.policies:
                 yield "seed", seed, self._run(point, {"policy": policy, "seed": seed})
+
+    def _free_restores(self, point: Point) -> Iterator[Variant]:
+        for policy in dict.fromkeys([_fcfs(self.study), self.config.policy]):
+            yield "free_restores", None, self._run(point, {"policy": policy, **_INSTANT_LINKS})
 
     def _run(
         self, point: Point, changes: Mapping[str, object], fewer_instances: int = 0, load_factor: float = 1.0

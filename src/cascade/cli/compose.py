@@ -34,8 +34,12 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     try:
         return _compose(primary, [_quote_path(override) for override in overrides])
     except (HydraException, OmegaConfBaseException) as error:
-        known = list(_keys(_compose(primary, [])))
+        defaults = _compose(primary, [])
+        choices = [each for each in overrides if _is_group(key_of(each)) and key_of(each) in defaults]
+        known = list(_keys(_compose(primary, choices)))
         for key in map(key_of, overrides):
+            if key in ("hardware.base_ms", "hardware.per_token_ms") and key not in known:
+                raise InputError(f"{key} needs hardware=linear") from error
             if key not in known:
                 raise InputError(f"unknown key {key!r}{suggestion(key, known)}") from error
         raise InputError(f"cannot apply {' '.join(overrides)}: {str(error).splitlines()[0]}") from error
@@ -90,13 +94,17 @@ def _compose(primary: str, overrides: list[str]) -> dict[str, Any]:
         GlobalHydra.instance().hydra = outer
 
 
+def _is_group(key: str) -> bool:
+    return key.isidentifier() and (CONF / key).is_dir()
+
+
 def _check_choice(override: str) -> None:
     key, equals, value = override.partition("=")
     if not equals:
         raise InputError(f"expected KEY=VALUE, not {override!r}")
     if override.startswith(("+", "~")):
         raise InputError(f"{override}: keys can be changed, but not added or removed")
-    if key.isidentifier() and (CONF / key).is_dir():
+    if _is_group(key):
         choices = sorted(file.stem for file in (CONF / key).glob("*.yaml") if file.stem != "base")
         if value not in choices:
             raise InputError(
@@ -119,6 +127,6 @@ def _keys(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def suggestion(word: str, known: Sequence[str]) -> str:
-    same_leaf = [key for key in known if key.endswith(f".{word}")]
+    same_leaf = sorted((key for key in known if key.endswith(f".{word}")), key=len)
     nearest = same_leaf or difflib.get_close_matches(word, known, n=1)
     return f"; did you mean {nearest[0]!r}?" if nearest else "."

@@ -30,7 +30,7 @@ def guarded(work: Callable[[], None]) -> int:
     # We do next to no linear algebra, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     log = logging.getLogger("cascade")
-    log.handlers = [logging.StreamHandler()]
+    log.addHandler(handler := logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:
         work()
@@ -40,6 +40,8 @@ def guarded(work: Callable[[], None]) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
+    finally:
+        log.removeHandler(handler)
     return 0
 
 

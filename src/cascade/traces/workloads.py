@@ -25,10 +25,8 @@ def load_workload(config: TraceConfig, seed: int) -> Trace:
 
 
 def source_files(config: TraceConfig) -> list[Path]:
-    """The existing files that load_workload would read: none for a pure stand-in."""
-    if config.path is not None:
-        return [path for path in _files_by_class(config).values() if path.is_file()]
-    return list(_find(config.name).values())
+    """The files that load_workload would read: none for a pure stand-in."""
+    return list(_files_by_class(config).values())
 
 
 def is_available(name: str) -> bool:

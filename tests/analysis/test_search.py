@@ -1,0 +1,33 @@
+"""The searches, on clusters whose answer is known in closed form."""
+
+import pytest
+
+from analysis.search import CapacityRule, capacity, matched_point
+
+RULE = CapacityRule(attainment=0.9, ttft_p99_s=60, tolerance=0.01, all_traces=False)
+
+
+@pytest.mark.parametrize(("demand", "instances"), [(0.2, 1), (4.7, 8), (30.1, 50)])
+def test_the_matched_point_keeps_the_rate_near_the_recorded_one(demand, instances):
+    def probe(count, speedup):
+        return {"violation_rate": min(demand * speedup / count, 1)}
+
+    point = matched_point(probe, 9, 0.6)
+    assert point.instances == instances
+    assert probe(point.instances, point.speedup)["violation_rate"] == pytest.approx(0.6, abs=0.01)
+
+
+def test_an_slo_that_nothing_meets_ends_the_search():
+    assert matched_point(lambda *_: {"violation_rate": 1.0}, 9, 0.6).instances < 2048
+
+
+def test_capacity_with_and_without_shedding():
+    def probe(_, speedup):
+        return {"worst_bin_attainment": 2.7 / speedup, "ttft_p99_s": 100 * speedup}
+
+    assert 0.6 / 1.01 <= capacity(probe, 1, RULE, shedding=False) <= 0.6
+    assert 3 / 1.01 <= capacity(probe, 1, RULE, shedding=True) <= 3
+
+
+def test_no_rate_may_meet_the_rule():
+    assert capacity(lambda *_: {"worst_bin_attainment": 0.5}, 1, RULE, shedding=False) is None

@@ -1,0 +1,91 @@
+"""What an override, or an edit, makes the pipeline do again."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import cascade
+from analysis.pipeline.outputs import FIGURES, PUBLIC_TRACES_FIGURE
+from analysis.pipeline.sweeps import Sweep
+from cascade.cli.compose import CONF
+from cascade.cli.pipeline import Pipeline
+
+
+@cache
+def planned(overrides="", run="default"):
+    """The jobs that `all` needs."""
+    pipeline = Pipeline({"run": run, "hydra": f"experiment=smoke {overrides}"})
+    jobs, pending = {}, [str(pipeline.folder / "metrics.csv")]
+    while pending:
+        if (output := pending.pop()) not in jobs:
+            jobs[output] = pipeline.jobs[output]
+            pending += jobs[output].inputs()
+    return jobs
+
+
+def new_stages(overrides):
+    return {Path(output).parent.name for output in planned(overrides, "x").keys() - planned().keys()} - {"x"}
+
+
+def test_a_new_name_alone_shares_everything():
+    assert new_stages("") == set()
+
+
+def test_a_policy_override_reruns_only_that_policy():
+    assert new_stages("policy.overtake=false") == {"sweeps", "capacities"}
+    jobs = planned("policy.overtake=false", "x")
+    new = [job for output, job in jobs.items() if output not in planned() and isinstance(job, Sweep)]
+    assert {run.setting.config.policy.name for job in new for run in job.runs.values()} == {"cascade"}
+
+
+def test_other_overrides_rerun_from_the_stage_that_they_touch():
+    simulations = {"points", "sweeps", "capacities", "characteristics"}
+    assert new_stages("memory.nvme_gb_s=7") == simulations
+    assert new_stages("engine.max_seqs=64") == simulations | {"estimators"}
+
+
+def test_an_edit_to_a_policy_reruns_every_simulation(tmp_path):
+    shutil.copytree(Path(cascade.__file__).parent.parent, "src")
+    shutil.copytree(CONF, "conf")
+    with Path("src/cascade/policy/order.py").open("a") as file:
+        file.write("# edited\n")
+    code = "from cascade.cli.pipeline import Pipeline; print(*Pipeline({'hydra': 'experiment=smoke'}).jobs)"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
+    edited = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
+    kept = {Path(output).parent.name for output in planned().keys() & set(edited)}
+    assert kept == {"traces", "profiles", "step_times", "default"}
+
+
+def test_the_default_run_has_the_papers_matrix():
+    pipeline = Pipeline({})
+    main = [cell for cell in pipeline.jobs["results/default/metrics.csv"].cells if cell.experiment == "main"]
+    assert len(main) == 3 * (10 + 1) * 7
+    assert pipeline.figures == Path("paper_figures")
+
+
+def test_every_named_figure_has_a_drawing():
+    from analysis.figures.catalogue import DRAWINGS
+
+    assert set(DRAWINGS) == {*FIGURES, PUBLIC_TRACES_FIGURE}
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"hydra": "memory.nvme_gbs=3"}, "did you mean 'memory.nvme_gb_s'"),
+        ({"hydra": "experiment.traces=[codr]"}, "did you mean 'coder'"),
+        ({"hydra": "experiment.models=[qwen]"}, "unknown model 'qwen'"),
+        ({"hydra": "experiment.sensitivity.memory.nvme_gb_s=[0]"}, "memory.nvme_gb_s"),
+        ({"hydra": "trace=azure"}, "cascade fetch"),
+        ({"run": "../x"}, "run=../x"),
+        ({"hydr": "seed=1"}, "not 'hydr'"),
+    ],
+)
+def test_a_mistake_fails_before_any_work(config, message):
+    with pytest.raises(cascade.InputError, match=message):
+        Pipeline(config)

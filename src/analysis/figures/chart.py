@@ -55,8 +55,8 @@ class Chart:
         """Below the panels, in as few rows as fit."""
         for rows in itertools.count(1):
             columns = math.ceil(len(handles) / rows)
-            look = {"loc": "lower center", "ncols": columns, "frameon": False, "columnspacing": 1.4}
-            legend = self.figure.legend(handles.values(), handles, **look)
+            look = {"ncols": columns, "frameon": False, "columnspacing": 1.4}
+            legend = self.figure.legend(handles.values(), handles, loc="lower center", **look)
             if columns == 1 or legend.get_window_extent().width < 0.97 * self.figure.bbox.width:
                 return
             legend.remove()

@@ -16,6 +16,8 @@ from analysis.tracking.database import EXPERIMENT, artifact_uri, database, track
 from cascade.config import flatten
 from cascade.files import FORMAT_VERSION, digest, read_json, sha256, write_json
 
+_TAGS = ("experiment", "point", "model", "trace", "policy", "synthetic", "source", "format_version")
+
 
 class Entry(NamedTuple):
     key: str  # equal for equal content
@@ -31,10 +33,7 @@ def log_run(run_folder: Path, figures: Path) -> None:
     entries = [*_simulations(run), _overview(run, figures)]
     with FileLock(f"{database(results)}.lock"):  # against a pipeline of another run name
         client = MlflowClient(tracking_uri(results))
-        known = client.get_experiment_by_name(EXPERIMENT)
-        experiment_id = (
-            known.experiment_id if known else client.create_experiment(EXPERIMENT, artifact_uri(results))
-        )
+        experiment_id = _experiment_id(client, results)
         wanted, logged = {entry.key for entry in entries}, {}
         for earlier in list(_runs(client, experiment_id, run_folder.name)):
             key, run_id = earlier.data.tags["key"], earlier.info.run_id
@@ -52,6 +51,13 @@ def log_run(run_folder: Path, figures: Path) -> None:
     write_json(run_folder / "tracked.json", {"format_version": FORMAT_VERSION, "run_ids": run_ids})
 
 
+def _experiment_id(client: MlflowClient, results: Path) -> str:
+    if known := client.get_experiment_by_name(EXPERIMENT):
+        return str(known.experiment_id)
+    opens_on_runs = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(EXPERIMENT, artifact_uri(results), opens_on_runs)
+
+
 def _simulations(run: RunFolder) -> Iterator[Entry]:
     for row in run.metrics.drop_duplicates("folder").to_dict("records"):
         folder = Path(row["folder"])
@@ -64,9 +70,9 @@ def _simulations(run: RunFolder) -> Iterator[Entry]:
         yield Entry(
             key=folder.name,
             name=" ".join([*labels, variant]).strip(),
-            tags=tags | {"variant": variant, "source": row["source"]},
+            tags=tags | {"variant": variant},
             params=manifest["config"],
-            metrics=read_json(folder / "summary.json", dict[str, Any]),
+            metrics={key: value for key, value in summary.items() if key not in _TAGS},
             artifacts=[folder / "manifest.json", folder / "summary.json"],
         )
 

@@ -41,7 +41,7 @@ CLAIMS = (
     Claim("slo_rule", "V-A", "Table III's TTFT targets over each class's isolated p90 (×)",
           about(10, neutral=1), m.slo_multiples, _NO_LOAD),
 
-    Claim("highest_goodput", "V-B", "The share of models and traces on which FCFS, EDF or SJF beats Cascade",
+    Claim("highest_goodput", "V-B", "Share of models and traces where FCFS, EDF or SJF beats Cascade by 1%",
           at_most(0, neutral=0.5), m.cells_lost, "matched"),
     Claim("goodput_405b", "V-B", "Cascade's goodput over FCFS's on Llama-3-405B (×)",
           about(2.7, neutral=1), lambda e: e.mixed("goodput_ratio", "cascade", model=LLAMA_405B)),
@@ -118,7 +118,7 @@ CLAIMS = (
           at_least(0, neutral=0), m.sjf_straddles_target),
     Claim("load_cascade_ttft", "V-D", "Cascade's p95 TTFT at 48 QPS, under the loosest SLO (s)",
           about(3.5, neutral=4.23), lambda e: e.loaded("ttft_p95_s", "cascade", 48)),
-    Claim("best_in_every_class", "V-D", "The share of classes and models in which FCFS, EDF or SJF beats Cascade",
+    Claim("best_in_every_class", "V-D", "Share of classes and models where FCFS, EDF or SJF beats Cascade by 1%",
           at_most(0, neutral=0.5), m.classes_lost),
 )
 # fmt: on

@@ -31,7 +31,7 @@ class Evidence:
 
     def alternatives(self) -> Iterator[tuple[str, "Evidence"]]:
         """The same evidence under each other value of an assumption, with the assumption's key."""
-        rows = self.run.select("sensitivity", point="paper", trace="mixed")
+        rows = where(self.run.metrics, experiment=("sensitivity", "seeds"), point="paper", trace="mixed")
         rows = rows[~rows.variant.isin(_NOT_ASSUMED) & ~rows.folder.isin(self.paper_runs.folder)]
         for (key, value), changed in rows.groupby(["variant", "value"]):
             # A change to the policy leaves the baselines as they were.

@@ -73,8 +73,7 @@ def slo_multiples(e: Evidence) -> Values:
 
 def cells_lost(e: Evidence) -> list[float]:
     best = e.matched("goodput_tok_s", BASELINES).groupby(["model", "trace"]).max()
-    lead = (e.matched("goodput_tok_s", "cascade") - best).dropna()
-    return [(lead < 0).mean()]
+    return [_share_behind(e.matched("goodput_tok_s", "cascade") / best)]
 
 
 def cause_share(e: Evidence, causes: list[str], models: tuple[str, ...]) -> float:
@@ -103,8 +102,13 @@ def bin_violations(e: Evidence, policy: Policies, only: str | None = None) -> li
 
 def classes_lost(e: Evidence) -> list[float]:
     best = e.grouped("attainment_by_class", BASELINES).groupby("model").max()
-    lead = pd.Series((e.grouped("attainment_by_class", "cascade") - best).to_numpy(float).ravel()).dropna()
-    return [(lead < 0).mean()]
+    ratios = e.grouped("attainment_by_class", "cascade") / best
+    return [_share_behind(pd.Series(ratios.to_numpy(float).ravel()))]
+
+
+def _share_behind(ratios: Values) -> float:
+    """Less than 1% behind is a tie."""
+    return float((ratios.dropna() < 0.99).mean())
 
 
 def gpus_saved(e: Evidence) -> list[float]:

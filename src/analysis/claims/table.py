@@ -78,7 +78,7 @@ def write_claims(run_folder: Path, out: Path) -> None:
             "ours": _as_json(each.ours),
             "verdict": each.verdict,
             "operating_point": each.claim.point,
-            "source": f"Paper: {each.claim.section}. Ours: {run.source} {each.note.capitalize()}".strip(),
+            "source": f"Paper: {each.claim.section}. Ours: {run.source} {each.note}".strip(),
         }
         for each in scores
     ]

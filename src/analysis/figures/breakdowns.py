@@ -39,7 +39,7 @@ def ttft_by_class(run: RunFolder) -> Chart:
         slo_s = run.focus(model=run.model)[f"slo.{panel['class'].iloc[0]}.ttft_s"].max()
         plots.reference_line(ax, slo_s, vertical=True)
         plots.log_axis(ax, "x")
-    chart.label_axes("TTFT (s)", "Requests in an eighth of a decade")
+    chart.label_axes("TTFT (s)", "Requests (8 bins a decade)")
     chart.legend(plots.policy_patches(run.policies) | {"Class SLO": plots.dashed()})
     paper = where(pd.DataFrame(tails), point="paper")
     caption = f"The p99 TTFT of all classes at the paper's point: {listing(paper, 'policy', 'p99_s', ',.1f', ' s')}."

@@ -72,7 +72,7 @@ class Chart:
         for legend in self.figure.legends:
             legend.set_bbox_to_anchor((0.5, bottom))
             bottom = legend.get_window_extent().y1 / self.figure.bbox.height
-        ConstrainedLayoutEngine(rect=(0, bottom, 1, 1 - bottom)).execute(self.figure)
+        ConstrainedLayoutEngine(rect=(0.006, bottom + 0.006, 0.988, 0.994 - bottom)).execute(self.figure)
         return self
 
     def save(self, stem: Path) -> None:

@@ -53,6 +53,11 @@ def goodput(run: RunFolder) -> Chart:
         f"{span(matched.goodput_ratio, '.2f')}×, with {span(matched.violation_rate, '.1%')} of SLOs missed. "
         + _BY_CONSTRUCTION
     )
+    if len(prefetch := where(rows, point="paper", policy="fcfs_prefetch")):
+        caption += (
+            " At the paper's point, merely moving FCFS's restores to the background, with no budget, gives: "
+            f"{listing(prefetch, 'model', 'goodput_ratio', '.2f', '×')}."
+        )
     return chart.finish(rows[[*_COLUMNS, "violation_rate"]], f"{source_of(rows)} {_BY_CONSTRUCTION}", caption)
 
 
@@ -69,7 +74,7 @@ def public_traces(run: RunFolder) -> Chart:
 
 def fairness(run: RunFolder) -> Chart:
     rows = _workloads(run)
-    indexes = {"jain_length": "over input lengths", "jain_class": "over classes"}
+    indexes = {"jain_length": "Over input lengths", "jain_class": "Over classes"}
     chart = Chart("Jain's fairness index", len(run.models), 2, (6.2, 2.0), sharex=True, sharey=True)
     long = rows.melt([*_KEYS, "policy"], list(indexes), "over", "jain")
     for ax, panel in chart.panels(long.assign(over=long.over.map(indexes)), "model", "over"):
@@ -115,6 +120,9 @@ def _goodput_chart(title: str, rows: pd.DataFrame, policies: list[str]) -> Chart
         plots.reference_line(above, 1)
         above.set(title=style.label(model), xlabel="", ylabel="Goodput\n(× FCFS)", xticks=[])
         below.set(xlabel="", ylabel="SLO violations\n(%)", ylim=(0, 100))
+        worst_pct = where(panel, point="paper").violation_pct.max()
+        if worst_pct < 1:  # or the panel would look as if it had no data
+            below.text(0, 8, f"all ≤ {worst_pct:.2g}%", ha="center", size=8)
         for ax in (above, below):
             ax.set_xlim(-0.5, panel.group.nunique() - 0.5)
             if (panel.point == "paper").any():

@@ -30,13 +30,13 @@ def restore_by_tier(run: RunFolder) -> Chart:
     chart = Chart(title, 1, hits.cached_share.nunique(), (3.3, 2.8), sharey=True)
     for ax, (share, panel) in zip(chart.axes[0], hits.groupby("cached_share"), strict=True):
         panel = pd.concat([rows.iloc[:1].assign(origin="No reuse"), panel])
-        for column, colour in (("ttft_s", style.COLOURS[1]), ("compute_s", style.COLOURS[0])):
+        for column, colour in (("ttft_s", style.OTHER_COLOURS[1]), ("compute_s", style.OTHER_COLOURS[0])):
             sns.barplot(panel, x="origin", y=column, color=colour, saturation=1, ax=ax)
         plots.reference_line(ax, slo_s)
         ax.set_title(f"{share:.0%} of the prompt cached")
         plots.tilt(ax)
     chart.label_axes("Where the prefix is", "TTFT (s)")
-    parts = plots.patches({"Prefill": style.COLOURS[0], "Restore": style.COLOURS[1]})
+    parts = plots.patches({"Prefill": style.OTHER_COLOURS[0], "Restore": style.OTHER_COLOURS[1]})
     chart.legend(parts | {"Loosest class SLO": plots.dashed()})
     most = where(hits, cached_share=hits.cached_share.max())
     caption = (
@@ -73,7 +73,7 @@ def blocking_and_budget(run: RunFolder) -> Chart:
     }
     title = f"Head-of-line delay and intrinsic budget, {style.label(run.trace)} trace"
     chart = Chart(title, 1, len(titles), (3.4, 2.6), sharex=True, sharey=True)
-    colours = dict(zip(run.models, style.COLOURS, strict=False))
+    colours = style.model_palette(run.models)
     for ax, (quantity, panel_title) in zip(chart.axes[0], titles.items(), strict=True):
         panel = where(rows, quantity=quantity)
         x, y = panel.time_s.clip(lower=1e-3).to_numpy(), 100 * panel["quantile"].to_numpy()

@@ -100,7 +100,7 @@ def capacity(run: RunFolder) -> Chart:
         f"On the paper's instance counts, {style.label(run.policy)}'s capacity over FCFS's is: "
         f"{listing(where(studied, shedding=False), 'model', 'ratio', '.2f', '×')}. With shedding, where late "
         f"requests may wait without bound: {listing(where(studied, shedding=True), 'model', 'ratio', '.2f', '×')}. "
-        "A missing bar is a policy that meets the rule at no rate."
+        "A missing bar is a policy that meets the rule at no rate tried, or at all of them."
     )
     return chart.finish(rows, source_of(run.select("main", trace=list(rows.trace.unique()))), caption)
 
@@ -113,9 +113,9 @@ def _goodput_and_violations(title: str, rows: pd.DataFrame, x: str, x_label: str
         above, below = chart.axes[0][column], chart.axes[1][column]
         plots.policy_lines(above, panel, x, "goodput_ratio")
         plots.policy_lines(below, panel, x, "violation_pct")
-        above.set(title=f"{style.label(model)}, {style.label(point)}", ylim=(0, None))
+        above.set(title=f"{style.label(model)}, {style.label(point)}", ylim=(0, 1.1 * above.get_ylim()[1]))
         below.set_ylim(-3, 103)
     chart.label_axes(x_label, style.VIOLATIONS)
-    chart.axes[0][0].set_ylabel(f"Goodput ({unit})")
+    chart.axes[0][0].set_ylabel(f"Goodput\n({unit})")
     chart.legend(plots.policy_markers(list(rows.policy.unique())))
     return chart

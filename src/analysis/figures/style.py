@@ -1,12 +1,15 @@
 """One look for every figure, and the words that stand for our keys."""
 
 from collections.abc import Iterable
+from itertools import cycle
 
 import seaborn as sns
 
 # Okabe and Ito's colour-blind-safe palette.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#555555", "#F0E442")
 _BLUE, _ORANGE, _GREEN, _RED, _SKY, _PINK, _GREY, _YELLOW = COLOURS
+# From Paul Tol's muted palette, so that nothing else wears a policy's colour.
+OTHER_COLOURS = ("#332288", "#999933", "#882255", "#44AA99")
 _POLICY_STYLES = {
     "fcfs": (_GREY, "o"),
     "edf": (_ORANGE, "s"),
@@ -63,10 +66,14 @@ def palette(policies: Iterable[str]) -> dict[str, str]:
     return {policy: colour(policy) for policy in policies}
 
 
+def model_palette(models: Iterable[str]) -> dict[str, str]:
+    return dict(zip(models, cycle(OTHER_COLOURS)))
+
+
 def apply() -> None:
     sns.set_theme(
         context="paper",
         style="whitegrid",
-        palette=list(COLOURS),
+        palette=list(OTHER_COLOURS),
         rc={"font.family": "DejaVu Sans", "pdf.fonttype": 42, "grid.linewidth": 0.5, "patch.linewidth": 0},
     )

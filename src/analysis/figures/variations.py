@@ -58,7 +58,7 @@ def ablation(run: RunFolder) -> Chart:
         f"{style.label(model)}, {variant.replace('_', ' ')} ({points:+.1f} points)"
         for model, variant, points in zip(largest.model, largest.variant, largest.points, strict=True)
     )
-    columns = [*_KEYS, "policy", "variant", "violation_rate", "goodput_tok_s", "ttft_p99_s", "tier2_share"]
+    columns = [*_KEYS, "policy", "variant", "violation_rate", "goodput_tok_s", "cached_share", "ttft_p99_s"]
     return chart.finish(rows[columns], run.source, f"{caption}.")
 
 
@@ -71,19 +71,19 @@ def tier2_waits(run: RunFolder) -> Chart:
     }
     title = f"What Tier-2 requests wait under {style.label(run.policy)}, {style.label(run.trace)} trace"
     chart = Chart(title, 2, len(measures), sharex=True)
-    colours = dict(zip(run.models, style.COLOURS, strict=False))
+    colours = style.model_palette(run.models)
     drawn = rows.assign(violation_pct=100 * rows.violation_rate, share_pct=100 * rows.reserved_share)
     for axes, (point, panel) in zip(chart.axes, drawn.groupby("point", sort=False), strict=False):
         for ax, (column, name) in zip(axes, measures.items(), strict=True):
             sns.lineplot(
                 panel, x="share_pct", y=column, hue="model", palette=colours, marker="o", legend=False, ax=ax
             )
-            ax.set(
-                title=style.label(point).capitalize(),
-                xlabel="Reserved share (%)",
-                ylabel=name,
-                ylim=(0, None),
-            )
+            ax.set(title=style.label(point).capitalize(), xlabel="Reserved share (%)", ylabel=name)
+            if column == "violation_pct":
+                ax.set_ylim(0, 1.1 * ax.get_ylim()[1])
+            elif panel[column].notna().any():
+                plots.log_axis(ax, "y")
+                ax.set_ylim(panel[column].min() / 3.2, panel[column].max() * 3.2)
     chart.legend(plots.patches(colours))
     default = run.focus(policy=run.policy, point="matched")
     caption = (
@@ -107,7 +107,7 @@ def sensitivity(run: RunFolder) -> Chart:
     rows = rows.assign(value=rows.value.fillna(rows.guardband), violation_pct=100 * rows.violation_rate)
     keys = list(rows.variant.unique())
     title = f"Sensitivity to our assumptions, {style.label(run.trace)} trace"
-    chart = Chart(title, max(len(keys), 1), len(run.models), (3.6, 1.55), sharey=True)
+    chart = Chart(title, max(len(keys), 1), len(run.models), (3.6, 1.55), sharey="row")
     for axes, key in zip(chart.axes, keys, strict=False):
         for ax, model in zip(axes, run.models, strict=True):
             for line_style, point in zip(_LINE_STYLES, rows.point.unique(), strict=False):
@@ -117,7 +117,9 @@ def sensitivity(run: RunFolder) -> Chart:
                 )
                 for line in ax.lines[drawn:]:
                     line.set_linestyle(line_style)  # type: ignore[arg-type]
-            ax.set(xlabel=_AXES.get(key, key), ylabel="Violations (%)", ylim=(-5, 105))
+            ax.set(xlabel=_AXES.get(key, key), ylabel="Violations (%)")
+        worst_pct = max(where(rows, variant=key).violation_pct.max(), 1)
+        axes[0].set_ylim(-0.06 * worst_pct, 1.1 * worst_pct)
     for ax, model in zip(chart.axes[0], run.models, strict=True):
         ax.set_title(style.label(model))
     points = {"Paper's point": Line2D([], [], color="black"), "Matched point": plots.dashed()}

@@ -62,9 +62,8 @@ def _simulations(run: RunFolder) -> Iterator[Entry]:
     for row in run.metrics.drop_duplicates("folder").to_dict("records"):
         folder = Path(row["folder"])
         manifest = read_json(folder / "manifest.json", dict[str, Any])
-        tags = {
-            key: str(row[key]) for key in ("experiment", "point", "model", "trace", "policy", "synthetic")
-        }
+        summary = read_json(folder / "summary.json", dict[str, Any])
+        tags = {key: str(row[key]) for key in _TAGS}
         variant = row["variant"] + ("" if pd.isna(row["value"]) else f"={row['value']:g}")
         labels = [tags[key] for key in ("policy", "model", "trace", "point")]
         yield Entry(

@@ -1,5 +1,6 @@
 """What the paper leaves out: ablations, Tier-2 waits, sensitivity and seeds."""
 
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.lines import Line2D
@@ -83,7 +84,8 @@ def tier2_waits(run: RunFolder) -> Chart:
                 ax.set_ylim(0, 1.1 * ax.get_ylim()[1])
             elif panel[column].notna().any():
                 plots.log_axis(ax, "y")
-                ax.set_ylim(panel[column].min() / 3.2, panel[column].max() * 3.2)
+                decades = np.log10(panel[column])
+                ax.set_ylim(10 ** np.floor(decades.min()), 10 ** np.floor(decades.max() + 1))
     chart.legend(plots.patches(colours))
     default = run.focus(policy=run.policy, point="matched")
     caption = (

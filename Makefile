@@ -25,6 +25,7 @@ setup: .venv/installed
 	.venv/bin/pip install --quiet --constraint requirements.lock uv
 	$(INSTALL) --python .venv --requirement requirements.lock
 	$(INSTALL) --python .venv --no-deps --editable .
+	.venv/bin/python -m compileall -q src
 	touch $@
 
 lint: setup

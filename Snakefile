@@ -45,7 +45,7 @@ rule all:
         rules.tables.output,
         rules.claims.output,
         rules.html_report.output,
-        rules.track.output,
+        rules.track_overview.output,
 
 
 rule extended:

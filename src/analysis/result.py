@@ -53,7 +53,7 @@ class Result:
             if name in labels:
                 arrays[labels[name][0]] = _labelled(values, labels[name][1])
             else:
-                arrays[name] = pa.array(values)
+                arrays[name] = _array(values)
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "synthetic": str(self.summary["synthetic"]).lower(),
@@ -61,5 +61,17 @@ class Result:
         return pa.table(arrays, metadata=metadata)
 
 
+# pa.array would do for these two, but it imports pandas, which takes longer than a small simulation.
+
+
+def _array(values: NDArray[Any]) -> pa.Array:
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
 def _labelled(ids: NDArray[Any], labels: tuple[str | None, ...]) -> pa.Array:
-    return pa.array(labels, pa.string()).take(ids.astype(np.int64))
+    encoded = [(label or "").encode() for label in labels]
+    valid = np.packbits([label is not None for label in labels], bitorder="little")
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [pa.py_buffer(each) for each in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(labels), buffers).take(_array(ids.astype(np.int64)))

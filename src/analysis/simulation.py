@@ -2,6 +2,8 @@
 
 import platform
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -16,8 +18,9 @@ from analysis.result import Result
 from analysis.slo import class_slos
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, source_digest
+from cascade.sim.build import build
 from cascade.sim.records import Table
-from cascade.sim.run import run
+from cascade.sim.run import compiled_advance, run_to_end
 from cascade.sim.state import Request
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
@@ -29,9 +32,13 @@ _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarro
 def simulate(config: Config, system: System, trace: Trace) -> Result:
     slos = class_slos(config, system, trace)
     ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
-    started_s = time.process_time()
-    sim = run(config, system, trace, ttft_slo_s)
-    engine_s = time.process_time() - started_s
+    timings: dict[str, float] = {}
+    with _timed(timings, "engine_cpu_s"):
+        sim = build(config, system, trace, ttft_slo_s)
+    with _timed(timings, "compile_or_load_cpu_s"):
+        compiled_advance(sim)
+    with _timed(timings, "engine_cpu_s"):
+        run_to_end(sim, config.policy.name)
     columns = _columns(config, system, trace, sim.requests, ttft_slo_s, tpot_slo_s)
     summary = {
         "format_version": FORMAT_VERSION,
@@ -54,7 +61,7 @@ def simulate(config: Config, system: System, trace: Trace) -> Result:
         "system": msgspec.to_builtins(system._asdict() | {"estimator": system.estimator._asdict()}),
         "trace": {"synthetic": trace.synthetic, "checksums": trace.checksums, "notes": trace.notes},
         "versions": _versions(),
-        "timings": {"engine_cpu_s": engine_s, "metrics_cpu_s": time.process_time() - started_s - engine_s},
+        "timings": timings,
     }
     return Result(summary, manifest, columns, trace.classes)
 
@@ -62,6 +69,13 @@ def simulate(config: Config, system: System, trace: Trace) -> Result:
 def source_label(trace: Trace, system: System) -> str:
     data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
     return f"Simulated on {data}; step times {system.step_time.source}"
+
+
+@contextmanager
+def _timed(timings: dict[str, float], name: str) -> Iterator[None]:
+    started_s = time.process_time()
+    yield
+    timings[name] = timings.get(name, 0.0) + time.process_time() - started_s
 
 
 def _columns(

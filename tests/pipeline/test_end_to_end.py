@@ -66,6 +66,6 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
     assert abs(logged.data.metrics["violation_rate"] - rows.violation_rate["sjf", "paper", "mixed"]) < 1e-8
 
     assert "Nothing to be done" in snakemake("all")
-    Path("results/smoke/tracked.json").unlink()
+    Path("results/smoke/tracked_simulations.json").unlink()
     snakemake("all")
     assert {run.info.run_id for run in tracked_runs()} == {run.info.run_id for run in runs}

@@ -14,8 +14,23 @@ rule fit_step_time:
         RUN_JOB
 
 
+rule compile_engine:
+    """Once, before anything simulates."""
+    output:
+        stored("engines"),
+    log:
+        job_log("engines"),
+    params:
+        job=job_file,
+    priority: 1
+    resources:
+        mem_mb=1000,
+    shell:
+        RUN_JOB
+
+
 rule fit_estimator:
-    """The TTFT estimator and the guardband. The first of these also compiles the engine, before any sweep."""
+    """The TTFT estimator and the guardband."""
     input:
         job_inputs(stored("estimators")),
     output:

@@ -5,10 +5,10 @@ from pathlib import Path
 import msgspec
 
 from analysis.pipeline.collect import Characterize, Collect
-from analysis.pipeline.jobs import FitEstimator, FitStepTime, MakeTrace, SampleKernels
+from analysis.pipeline.jobs import CompileEngine, FitEstimator, FitStepTime, MakeTrace, SampleKernels
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Sweep
 
-_PREPARING = MakeTrace | SampleKernels | FitStepTime | FitEstimator
+_PREPARING = MakeTrace | SampleKernels | FitStepTime | CompileEngine | FitEstimator
 _AnyJob = _PREPARING | MatchLoad | Sweep | FindCapacity | Characterize | Collect
 
 

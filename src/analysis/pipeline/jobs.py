@@ -7,6 +7,8 @@ import msgspec
 
 from cascade.config import Config, TraceConfig
 from cascade.files import read_json, write_json
+from cascade.sim.build import build
+from cascade.sim.run import compiled_advance
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
 from cascade.traces.store import load_trace, save_trace
@@ -69,12 +71,27 @@ class FitStepTime(Job, frozen=True):
         write_json(Path(self.output), step_time)
 
 
+class CompileEngine(Job, frozen=True):
+    """It needs no other job, so it runs beside the first ones. Its output only says that it is done."""
+
+    config: Config
+
+    def run(self) -> None:
+        from cascade.traces.standin import calibration_trace
+
+        trace = calibration_trace(self.config.fit.seed)
+        system = systems.assemble(self.config, StepTime(source="", knots_tokens=(0, 1), base_ms=(1, 1)))
+        compiled_advance(build(self.config, system, trace, trace.arrival_s))
+        write_json(Path(self.output), {})
+
+
 class FitEstimator(Job, frozen=True):
     config: Config
     step_time: str
+    engine: str
 
     def inputs(self) -> list[str]:
-        return [self.step_time]
+        return [self.step_time, self.engine]
 
     def run(self) -> None:
         step_time = read_json(Path(self.step_time), StepTime)

@@ -7,10 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from analysis.pipeline.jobs import FitEstimator, FitStepTime, Job, MakeTrace, SampleKernels, Setting
+from analysis.pipeline.jobs import (
+    CompileEngine,
+    FitEstimator,
+    FitStepTime,
+    Job,
+    MakeTrace,
+    SampleKernels,
+    Setting,
+)
 from analysis.pipeline.sweeps import Run, Sweep
 from cascade.config import Config, TraceConfig
 from cascade.files import digest, source_digest
+from cascade.sim.jit import engine_digest
 from cascade.traces.cache import checksum
 from cascade.traces.workloads import source_files
 from profiling import footprint
@@ -45,8 +54,9 @@ class Store:
         if config.hardware.system:
             profile = self.add(SampleKernels(config, output=self.path("profiles", model, key)))
         step_time = self.add(FitStepTime(config, profile, output=self.path("step_times", model, key)))
+        engine = self.add(CompileEngine(config, output=self.path("engines", "engine", engine_digest())))
         estimator = FitEstimator(
-            config, step_time, output=self.path("estimators", model, estimator_key(config))
+            config, step_time, engine, output=self.path("estimators", model, estimator_key(config))
         )
         key = _trace_key(config.trace, config.seed)
         trace = MakeTrace(

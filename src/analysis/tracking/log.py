@@ -28,14 +28,21 @@ class Entry(NamedTuple):
     artifacts: list[Path]
 
 
-def log_run(run_folder: Path, figures: Path) -> None:
-    run, results = RunFolder(run_folder), run_folder.parent
-    entries = [*_simulations(run), _overview(run, figures)]
+def log_simulations(run_folder: Path) -> None:
+    _log_once(run_folder, "simulations", list(_simulations(RunFolder(run_folder))))
+
+
+def log_overview(run_folder: Path, figures: Path) -> None:
+    _log_once(run_folder, "overview", [_overview(RunFolder(run_folder), figures)])
+
+
+def _log_once(run_folder: Path, kind: str, entries: list[Entry]) -> None:
+    results, owner = run_folder.parent, {"run": run_folder.name, "kind": kind}
     with FileLock(f"{database(results)}.lock"):  # against a pipeline of another run name
         client = MlflowClient(tracking_uri(results))
         experiment_id = _experiment_id(client, results)
         wanted, logged = {entry.key for entry in entries}, {}
-        for earlier in list(_runs(client, experiment_id, run_folder.name)):
+        for earlier in list(_runs(client, experiment_id, owner)):
             key, run_id = earlier.data.tags["key"], earlier.info.run_id
             if earlier.info.status != "FINISHED":  # cut off half-way
                 client.delete_run(run_id)
@@ -46,9 +53,9 @@ def log_run(run_folder: Path, figures: Path) -> None:
                 client.set_tag(run_id, "current", current)
         for entry in entries:
             if entry.key not in logged:
-                logged[entry.key] = _log(client, experiment_id, run_folder.name, entry)
+                logged[entry.key] = _log(client, experiment_id, owner, entry)
     run_ids = {entry.name: logged[entry.key] for entry in entries}
-    write_json(run_folder / "tracked.json", {"format_version": FORMAT_VERSION, "run_ids": run_ids})
+    write_json(run_folder / f"tracked_{kind}.json", {"format_version": FORMAT_VERSION, "run_ids": run_ids})
 
 
 def _experiment_id(client: MlflowClient, results: Path) -> str:
@@ -86,17 +93,17 @@ def _overview(run: RunFolder, figures: Path) -> Entry:
     )
 
 
-def _runs(client: MlflowClient, experiment_id: str, run_name: str) -> Iterator[Run]:
-    token = None
+def _runs(client: MlflowClient, experiment_id: str, owner: dict[str, str]) -> Iterator[Run]:
+    query, token = " and ".join(f"tags.{key} = '{value}'" for key, value in owner.items()), None
     while True:
-        page = client.search_runs([experiment_id], f"tags.run = '{run_name}'", page_token=token)
+        page = client.search_runs([experiment_id], query, page_token=token)
         yield from page
         if not (token := page.token):
             return
 
 
-def _log(client: MlflowClient, experiment_id: str, run_name: str, entry: Entry) -> str:
-    tags = entry.tags | {"run": run_name, "key": entry.key, "current": "true"}
+def _log(client: MlflowClient, experiment_id: str, owner: dict[str, str], entry: Entry) -> str:
+    tags = entry.tags | owner | {"key": entry.key, "current": "true"}
     run_id: str = client.create_run(experiment_id, tags=tags, run_name=entry.name).info.run_id
     now_ms = int(1e3 * time.time())
     numbers = {key: value for key, value in _flat(entry.metrics).items() if isinstance(value, int | float)}

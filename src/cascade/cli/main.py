@@ -1,5 +1,7 @@
 """`cascade COMMAND KEY=VALUE ...`"""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -29,6 +31,9 @@ def guarded(work: Callable[[], None]) -> int:
     """Run a command, and turn what the user can mend into a message and an exit status."""
     # We do next to no linear algebra, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects that live to the end. Collecting them, then and at exit, is wasted time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("cascade")
     log.addHandler(handler := logging.StreamHandler())
     log.setLevel(logging.INFO)

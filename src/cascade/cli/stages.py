@@ -14,7 +14,8 @@ STAGES = {
     "tables": "analysis.tables:write_tables",
     "claims": "analysis.claims.table:write_claims",
     "report": "analysis.report:write_report",
-    "track": "analysis.tracking.log:log_run",
+    "track": "analysis.tracking.log:log_simulations",
+    "track_overview": "analysis.tracking.log:log_overview",
 }
 
 

@@ -28,10 +28,14 @@ def inline(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def engine_digest() -> str:
+    return source_digest("cascade/sim", "cascade/policy", "cascade/traces/tree")
+
+
 def compile_entry(function: F, *example: object) -> F:
     """Compile `function` for arguments like `example`, or load it from the disk cache."""
     # Numba's own cache misses edits to callees in other files, so the folder is named after all of them.
-    folder = cache_dir() / "engine" / source_digest("cascade/sim", "cascade/policy", "cascade/traces/tree")
+    folder = cache_dir() / "engine" / engine_digest()
     folder.mkdir(parents=True, exist_ok=True)
     signature = tuple(numba.typeof(argument) for argument in example)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)

@@ -28,12 +28,16 @@ def compiled_advance(sim: Sim) -> Callable[[Sim, int, int], None]:
 def run(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64]) -> Sim:
     """Return the engine's state once every request has ended."""
     sim = build(config, system, trace, ttft_slo_s)
-    advance = compiled_advance(sim)
-    with tqdm(total=len(trace), desc=config.policy.name, unit=" requests", delay=1, disable=None) as progress:
-        for start in range(0, len(trace), _SLICE_REQUESTS):
-            stop = min(start + _SLICE_REQUESTS, len(trace))
+    run_to_end(sim, config.policy.name)
+    return sim
+
+
+def run_to_end(sim: Sim, label: str) -> None:
+    advance, count = compiled_advance(sim), len(sim.requests)
+    with tqdm(total=count, desc=label, unit=" requests", delay=1, disable=None) as progress:
+        for start in range(0, count, _SLICE_REQUESTS):
+            stop = min(start + _SLICE_REQUESTS, count)
             advance(sim, start, stop)
             progress.update(stop - start)
     if stuck := sim.instances["num_requests"].sum():
         raise RuntimeError(f"the engine stopped with {stuck} requests unfinished, which is a bug")
-    return sim

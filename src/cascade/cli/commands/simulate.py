@@ -1,9 +1,11 @@
 """Simulate one policy. For example: cascade simulate trace=coder model=llama3_70b policy=fcfs"""
 
 from analysis.simulation import simulate
+from analysis.slo import class_slos
 from cascade.cli.compose import compose, output_folder, to_config
 from cascade.cli.printing import print_notes, print_summaries
 from cascade.traces.workloads import load_workload
+from profiling.deployment import write_scheduler_settings
 from profiling.systems import load_system
 
 CONFIG = "config"
@@ -15,7 +17,10 @@ def main(overrides: list[str]) -> None:
     trace = load_workload(config.trace, config.seed)
     print_notes(trace)
     out = output_folder(values)
-    result = simulate(config, load_system(config), trace)
+    system = load_system(config)
+    result = simulate(config, system, trace)
+    slos = dict(zip(trace.classes, class_slos(config, system, trace), strict=True))
+    write_scheduler_settings(out, config, system, slos)
     result.write(out)
     print_summaries([result.summary])
     print(f"Wrote {out}")

@@ -1,0 +1,1 @@
+"""Cascade inside a real vLLM server."""

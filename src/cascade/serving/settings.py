@@ -1,0 +1,47 @@
+"""scheduler.json: all that the plug-in knows of the policy, the classes and the hardware."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from cascade.config import Count, NonNegative, PolicyConfig, Positive, Section
+from cascade.files import FORMAT_VERSION
+
+FILE_NAME = "scheduler.json"
+
+Size = Annotated[int, Meta(ge=0, le=10**15)]
+
+
+class ClassSlo(Section, frozen=True):
+    ttft_s: Positive
+    tpot_s: Positive
+
+
+class EstimatorSettings(Section, frozen=True):
+    """The fields of `policy.budget.Estimator`."""
+
+    coefficients: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative, NonNegative]
+    token_budget: Count
+    max_decodes: Size
+    max_context_tokens: Size
+    guardband: Positive
+
+
+class Link(Section, frozen=True):
+    latency_ms: NonNegative
+    gb_s: Positive
+
+
+class Settings(Section, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    policy: PolicyConfig
+    classes: dict[str, ClassSlo]
+    default_class: str
+    estimator: EstimatorSettings
+    kv_bytes_per_token: Count
+    dram: Link  # to HBM
+    nvme: Link  # to DRAM
+
+    def __post_init__(self) -> None:
+        if self.default_class not in self.classes:
+            raise ValueError(f"default_class {self.default_class!r} is not among the classes")

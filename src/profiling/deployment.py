@@ -1,0 +1,33 @@
+"""The vLLM plug-in's settings for a system that the simulator runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cascade.config import Config
+from cascade.files import write_json
+from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, Link, Settings
+from cascade.sim.system import System
+
+
+def scheduler_settings(config: Config, system: System, slos: Mapping[str, tuple[float, float]]) -> Settings:
+    """`slos` holds each class's TTFT and TPOT targets. A class with no requests has NaN, and is left out."""
+    classes = {name: ClassSlo(ttft_s=ttft, tpot_s=tpot) for name, (ttft, tpot) in slos.items() if ttft > 0}
+    memory = config.memory
+    return Settings(
+        policy=config.policy,
+        classes=classes,
+        # The loosest, so that leaving out the class is no way to jump the queue.
+        default_class=max(classes, key=lambda name: classes[name].ttft_s),
+        estimator=EstimatorSettings(**system.estimator._asdict()),
+        kv_bytes_per_token=system.kv_bytes_per_token,
+        dram=Link(latency_ms=memory.dram_latency_ms, gb_s=memory.dram_gb_s),
+        nvme=Link(latency_ms=memory.nvme_latency_ms, gb_s=memory.nvme_gb_s),
+    )
+
+
+def write_scheduler_settings(
+    folder: Path, config: Config, system: System, slos: Mapping[str, tuple[float, float]]
+) -> Path:
+    path = folder / FILE_NAME
+    write_json(path, scheduler_settings(config, system, slos))
+    return path

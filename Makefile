@@ -1,10 +1,11 @@
 # Needs only Python 3.11+ and make.
 PYTHON ?= python3
 CORES ?= 32
+DEVICE ?= $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),gpu,cpu)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --compile-bytecode
 
-.PHONY: all quick extended ui setup lint test bench lock clean
+.PHONY: all quick extended ui setup vllm-env serve lint test bench lock clean
 
 all: setup
 	.venv/bin/snakemake --cores $(CORES) all
@@ -27,6 +28,16 @@ setup: .venv/installed
 	$(INSTALL) --python .venv --no-deps --editable .
 	touch $@
 
+vllm-env: .venv-vllm/installed
+
+.venv-vllm/installed: envs/vllm.txt envs/vllm-$(DEVICE).lock | setup
+	test -x .venv-vllm/bin/python || $(PYTHON) -m venv --clear --without-pip .venv-vllm
+	$(INSTALL) --python .venv-vllm --no-deps $(addprefix --requirement ,$^) --editable .
+	touch $@
+
+serve: vllm-env
+	.venv-vllm/bin/python -m cascade.serving.launch $(ARGS)
+
 lint: setup
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
@@ -47,6 +58,10 @@ bench: setup .venv-dynamo/installed
 lock: setup
 	.venv/bin/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file requirements.lock
+	for device in cpu gpu; do \
+		.venv/bin/uv pip compile --quiet --python-platform x86_64-manylinux_2_34 --python-version 3.11 --no-header \
+			--no-annotate envs/vllm-$$device.in --output-file envs/vllm-$$device.lock || exit; \
+	done
 
 clean:
 	rm -rf results .snakemake

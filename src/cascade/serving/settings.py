@@ -1,11 +1,16 @@
 """scheduler.json: all that the plug-in knows of the policy, the classes and the hardware."""
 
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from cascade.config import Count, NonNegative, PolicyConfig, Positive, Section
-from cascade.files import FORMAT_VERSION
+from cascade.errors import InputError
+from cascade.files import FORMAT_VERSION, read_json
+from cascade.policy.budget import Estimator
+from cascade.policy.switches import ORDERS, Policy
 
 FILE_NAME = "scheduler.json"
 
@@ -45,3 +50,23 @@ class Settings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.default_class not in self.classes:
             raise ValueError(f"default_class {self.default_class!r} is not among the classes")
+
+    def switches(self) -> Policy:
+        values = asdict(self.policy) | {"order": ORDERS.index(self.policy.order)}
+        return Policy(*(values[name] for name in Policy._fields))
+
+    def guarded_estimator(self) -> Estimator:
+        """With the policy's guardband, if it gives one, in place of the fitted one."""
+        fitted = Estimator(**asdict(self.estimator))
+        return fitted._replace(guardband=self.policy.guardband or fitted.guardband)
+
+
+def load_settings(additional_config: object) -> Settings:
+    """Read the file that vLLM's --additional-config names."""
+    path = additional_config.get("cascade") if isinstance(additional_config, dict) else None
+    if not isinstance(path, str):
+        raise InputError(
+            f"""Cascade needs --additional-config '{{"cascade": "FOLDER/{FILE_NAME}"}}'. """
+            "`cascade simulate out=FOLDER` writes that file"
+        )
+    return read_json(Path(path), Settings)

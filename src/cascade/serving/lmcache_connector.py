@@ -1,0 +1,58 @@
+"""Budget-bounded restores from an LMCache server.
+
+LMCache's lookup brings all that it finds from disk into DRAM before it answers. That time has left the
+budget by then, so the bound is on the last hop alone.
+"""
+
+from typing import Any
+
+from lmcache.integration.vllm.lmcache_mp_connector import LMCacheMPConnector
+from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorRole
+from vllm.v1.request import Request
+
+from cascade.serving.compatibility import require
+from cascade.serving.connector import BudgetConnector, Found
+
+_NAMES = ("_get_request_tracker", "scheduler_adapter.lmcache_tokens_per_chunk")
+
+
+class BudgetLMCacheConnector(BudgetConnector, LMCacheMPConnector):
+    def __init__(self, vllm_config: Any, role: Any, kv_cache_config: Any = None) -> None:
+        super().__init__(vllm_config, role, kv_cache_config)
+        if role == KVConnectorRole.SCHEDULER:
+            require(self, _NAMES, "lmcache")
+        # By request, the part of its hit that the latest answer left out. LMCache has that part locked.
+        self._declined: dict[str, tuple[int, int]] = {}
+
+    def find(self, request: Request, hit_tokens: int) -> Found | None:
+        tokens, _ = super().get_num_new_matched_tokens(request, hit_tokens)
+        return None if tokens is None else Found(tokens, 0)
+
+    def get_num_new_matched_tokens(
+        self, request: Request, num_computed_tokens: int
+    ) -> tuple[int | None, bool]:
+        self._declined.pop(request.request_id, None)
+        if (found := self.find(request, num_computed_tokens)) is None:
+            return None, False
+        tokens = found.dram_tokens
+        if self.restores:
+            chunk_tokens = self.scheduler_adapter.lmcache_tokens_per_chunk
+            tokens = min(
+                tokens, self.restores.affordable_tokens(request, num_computed_tokens, found, chunk_tokens)
+            )
+        if 0 < tokens < found.dram_tokens:
+            hit_end = self._get_request_tracker(request.request_id).num_lmcache_hit_tokens
+            self._declined[request.request_id] = (num_computed_tokens + tokens, hit_end)
+        return tokens, tokens > 0
+
+    def update_state_after_alloc(self, request: Request, blocks: Any, num_external_tokens: int) -> None:
+        """Shorten the hit only now: a request is asked about many times, and a lock is released once."""
+        if (declined := self._declined.pop(request.request_id, None)) and num_external_tokens:
+            tracker = self._get_request_tracker(request.request_id)
+            tracker.pending_free_ranges.append(declined)
+            tracker.num_lmcache_hit_tokens = declined[0]
+        super().update_state_after_alloc(request, blocks, num_external_tokens)
+
+    def request_finished(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        self._declined.pop(request.request_id, None)
+        return super().request_finished(request, *args, **kwargs)

@@ -1,0 +1,50 @@
+"""Prometheus metrics. The engine has its own process, so /metrics shows them only in multiprocess mode."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from cascade.serving.targets import CLASS_KEY, SLO_KEY
+
+_BUDGET_BUCKETS_S = (0, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 300)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.budget = Histogram(
+            "cascade:budget_seconds", "Latency budget on arrival.", ["slo_class"], buckets=_BUDGET_BUCKETS_S
+        )
+        self.demotions = Counter("cascade:demotions", "Moves to Tier 2.", ["slo_class"])
+        self.promotions = Counter("cascade:promotions", "Moves back to Tier 1.", ["slo_class"])
+        self.tier2_waiting = Gauge(
+            "cascade:tier2_waiting", "Requests that wait in Tier 2.", multiprocess_mode="livesum"
+        )
+        self.overtakes = Counter("cascade:overtakes", "Dispatches ahead of a started prefill of Tier 1.")
+        self.invalid_requests = Counter(
+            "cascade:invalid_requests", "Requests given the default class, by the key at fault.", ["key"]
+        )
+        self.restore_decisions = Counter(
+            "cascade:restore_decisions", "Hits below HBM, by how much was restored.", ["decision"]
+        )
+        self.restore_tokens = Counter(
+            "cascade:restore_tokens", "Tokens found below HBM, by what became of them.", ["outcome"]
+        )
+
+    def declare(self, classes: Iterable[str]) -> None:
+        """Start every series at zero, or a rate over it would miss its first event."""
+        for metric, values in (
+            (self.demotions, classes),
+            (self.promotions, classes),
+            (self.invalid_requests, (CLASS_KEY, SLO_KEY)),
+            (self.restore_decisions, ("all", "part", "none")),
+            (self.restore_tokens, ("restored", "recomputed")),
+        ):
+            for value in values:
+                metric.labels(value)
+
+
+@cache
+def shared_metrics() -> Metrics:
+    """Prometheus lets a process register each name once."""
+    return Metrics()

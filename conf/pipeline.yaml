@@ -2,4 +2,5 @@
 defaults:
   - config
   - experiment: paper
+  - validate@validate
   - _self_

@@ -7,3 +7,4 @@ gpu_memory_gb: ???           # of one GPU, in 10^9 bytes
 gpu_memory_utilization: 0.9  # the share that the engine may use
 step_overhead_ms: 0.0        # engine time added to every step: kernel times leave it out
 request_overhead_ms: 0.0     # time added to every request outside its steps, such as tokenizing
+profile: null                # from `cascade profile`: its model, engine, step times and links replace the defaults

@@ -16,6 +16,8 @@ from cascade.files import FORMAT_VERSION, atomic, write_json
 if TYPE_CHECKING:
     import pandas as pd
 
+FAILED = 2  # in the `rejected` column of a live run
+
 
 @dataclass(frozen=True)
 class Result:
@@ -45,7 +47,7 @@ class Result:
     def _table(self) -> pa.Table:
         labels = {
             "class_id": ("class", self._classes),
-            "rejected": ("status", ("completed", "rejected")),
+            "rejected": ("status", ("completed", "rejected", "failed")),
             "cause_id": ("cause", (*CAUSES, None)),
         }
         arrays = {}

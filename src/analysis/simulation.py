@@ -53,7 +53,7 @@ def simulate(config: Config, system: System, trace: Trace) -> Result:
         "config": msgspec.to_builtins(config),
         "system": msgspec.to_builtins(system._asdict() | {"estimator": system.estimator._asdict()}),
         "trace": {"synthetic": trace.synthetic, "checksums": trace.checksums, "notes": trace.notes},
-        "versions": _versions(),
+        "versions": versions(),
         "timings": {"engine_cpu_s": engine_s, "metrics_cpu_s": time.process_time() - started_s - engine_s},
     }
     return Result(summary, manifest, columns, trace.classes)
@@ -104,7 +104,7 @@ def _columns(
 
 
 @cache
-def _versions() -> dict[str, Any]:
+def versions() -> dict[str, Any]:
     return {
         "source": source_digest("cascade", "profiling", "analysis"),
         "python": platform.python_version(),

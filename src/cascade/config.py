@@ -46,7 +46,7 @@ class ModelConfig(Section, frozen=True):
 class HardwareConfig(Section, frozen=True):
     name: str
     weight_dtype: Literal["nvfp4", "fp8", "bfloat16"]
-    kv_cache_dtype: Literal["fp8", "bfloat16"]
+    kv_cache_dtype: Literal["fp8", "bfloat16", "float32"]
     gpu_memory_gb: Positive
     gpu_memory_utilization: Fraction
     step_overhead_ms: NonNegative
@@ -57,6 +57,8 @@ class HardwareConfig(Section, frozen=True):
     # ...or, without a system, from a line.
     base_ms: NonNegative = 0.0
     per_token_ms: NonNegative = 0.0
+    # A profile's file replaces both.
+    profile: str | None = None
 
 
 class TraceConfig(Section, frozen=True):
@@ -65,6 +67,9 @@ class TraceConfig(Section, frozen=True):
     block_tokens: Count | None
     heavy_recipe: Literal["table", "text"]
     fraction: Fraction
+    requests: Count | None = None
+    input_scale: Fraction = 1.0
+    output_scale: Fraction = 1.0
 
 
 class PolicyConfig(Section, frozen=True):

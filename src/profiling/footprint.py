@@ -4,9 +4,10 @@ import math
 
 from cascade.config import HardwareConfig, ModelConfig
 from cascade.errors import InputError
+from profiling.profile import read_profile
 
 # NVFP4 adds one 8-bit scale to every 16 four-bit values.
-BYTES_PER_VALUE = {"nvfp4": 9 / 16, "fp8": 1, "bfloat16": 2}
+BYTES_PER_VALUE = {"nvfp4": 9 / 16, "fp8": 1, "bfloat16": 2, "float32": 4}
 # Each GPU's runtime, activations and NCCL buffers: the allowance in NVIDIA's system descriptions.
 RESERVED_BYTES = 4.2e9
 
@@ -32,6 +33,8 @@ def weight_bytes(model: ModelConfig, hardware: HardwareConfig) -> int:
 
 def hbm_tokens(model: ModelConfig, hardware: HardwareConfig) -> int:
     """Tokens of KV cache that fit beside the weights."""
+    if hardware.profile and (measured := read_profile(hardware.profile).measured):
+        return measured.hbm_tokens
     gpu_bytes = hardware.gpu_memory_gb * 1e9 * hardware.gpu_memory_utilization - RESERVED_BYTES
     usable_bytes = max(model.tensor_parallel * gpu_bytes, 0)
     weights = weight_bytes(model, hardware)

@@ -1,9 +1,14 @@
 """Timed engine steps, in the form that every profiler writes and the fit reads."""
 
+import re
+from pathlib import Path
+
 import msgspec
 
-from cascade.config import ModelConfig, Positive
-from cascade.files import FORMAT_VERSION
+from cascade.config import Count, EngineConfig, ModelConfig, NonNegative, Positive
+from cascade.files import FORMAT_VERSION, read_json
+from cascade.serving.recording import Transfers
+from cascade.serving.settings import Link
 
 
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,11 +22,25 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
 
 
+class Measured(msgspec.Struct, frozen=True, kw_only=True):
+    """What a live engine shows besides its steps."""
+
+    date: str
+    cpu_cores: Count
+    engine: EngineConfig
+    hbm_tokens: Count
+    request_overhead_ms: NonNegative
+    dram: Link  # fitted to `transfers`
+    nvme: Link
+    transfers: Transfers
+
+
 class Profile(msgspec.Struct, frozen=True, kw_only=True):
     """A row is one step: at most one prefill chunk, beside any number of decodes."""
 
     format_version: int = FORMAT_VERSION
     provenance: Provenance
+    measured: Measured | None = None
     chunk_tokens: list[int]
     prefix_tokens: list[int]  # of the chunk's prompt, already in the KV cache
     decodes: list[int]
@@ -34,3 +53,30 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("the profile's columns differ in length")
         if any(min(column, default=0) < 0 for column in counts):
             raise ValueError("the profile holds a negative count")
+
+    def settings(self) -> dict[str, object]:
+        """The keys whose values follow from the profile."""
+        origin, measured = self.provenance, self.measured
+        model = msgspec.structs.asdict(origin.model) | {"name": _plain(origin.model.name)}
+        settings = {f"model.{key}": value for key, value in model.items() if key not in ("config", "paper")}
+        settings |= {"hardware.name": _plain(origin.system), "hardware.kv_cache_dtype": origin.kv_cache_dtype}
+        if measured is None:
+            return settings
+        return settings | {
+            "hardware.request_overhead_ms": measured.request_overhead_ms,
+            "engine.token_budget": measured.engine.token_budget,
+            "engine.max_seqs": measured.engine.max_seqs,
+            "memory.dram_gb_s": measured.dram.gb_s,
+            "memory.dram_latency_ms": measured.dram.latency_ms,
+            "memory.nvme_gb_s": measured.nvme.gb_s,
+            "memory.nvme_latency_ms": measured.nvme.latency_ms,
+        }
+
+
+def read_profile(path: str) -> Profile:
+    return read_json(Path(path).expanduser(), Profile)
+
+
+def _plain(name: str) -> str:
+    """Fit for an override."""
+    return re.sub(r"[^A-Za-z0-9.-]+", "_", name)

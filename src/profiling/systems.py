@@ -3,17 +3,19 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from cascade.config import Config, HardwareConfig
 from cascade.errors import InputError
-from cascade.files import cache_dir, digest, read_json, source_digest, write_json
+from cascade.files import cache_dir, digest, read_json, sha256, source_digest, write_json
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
 from profiling import footprint
 from profiling.estimator_fit import EstimatorFit, fit_estimator, unfitted
+from profiling.profile import read_profile
 
 T = TypeVar("T")
 log = logging.getLogger("cascade")
@@ -22,6 +24,8 @@ log = logging.getLogger("cascade")
 def step_time_key(config: Config) -> str:
     """A name for all that decides the profile, and the step time fitted to it."""
     hardware = replace(config.hardware, step_overhead_ms=0.0, request_overhead_ms=0.0)
+    if hardware.profile:
+        hardware = replace(hardware, profile=sha256(Path(hardware.profile).expanduser()))
     code = source_digest(*(f"profiling/{name}" for name in ("kernels", "profile", "step_fit", "systems")))
     return digest(replace(config.model, paper=None), hardware, config.fit.seed, code)
 
@@ -70,12 +74,14 @@ def load_system(config: Config) -> System:
 
 
 def _step_time(config: Config) -> StepTime:
-    if config.hardware.system is None:
+    if config.hardware.system is None and config.hardware.profile is None:
         return linear_step_time(config.hardware)
     # Imported here, since they are slow to import and a warm cache needs neither.
     from profiling.kernels import sample_kernels
     from profiling.step_fit import fit_step_time
 
+    if config.hardware.profile:
+        return fit_step_time(read_profile(config.hardware.profile))
     return fit_step_time(sample_kernels(config.model, config.hardware, config.fit.seed))
 
 

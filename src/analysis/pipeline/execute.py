@@ -7,9 +7,11 @@ import msgspec
 from analysis.pipeline.collect import Characterize, Collect
 from analysis.pipeline.jobs import FitEstimator, FitStepTime, MakeTrace, SampleKernels
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Sweep
+from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
 
 _PREPARING = MakeTrace | SampleKernels | FitStepTime | FitEstimator
-_AnyJob = _PREPARING | MatchLoad | Sweep | FindCapacity | Characterize | Collect
+_VALIDATING = ProfileEngine | PlanTrials | RunTrial
+_AnyJob = _PREPARING | _VALIDATING | MatchLoad | Sweep | FindCapacity | Characterize | Collect
 
 
 def execute(job_file: Path) -> None:

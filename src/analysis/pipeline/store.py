@@ -42,7 +42,9 @@ class Store:
         model, profile = config.model.name, None
         footprint.hbm_tokens(config.model, config.hardware)  # fails now if the weights do not fit
         key = step_time_key(config)
-        if config.hardware.system:
+        if config.hardware.profile:
+            profile = str(Path(config.hardware.profile).expanduser())
+        elif config.hardware.system:
             profile = self.add(SampleKernels(config, output=self.path("profiles", model, key)))
         step_time = self.add(FitStepTime(config, profile, output=self.path("step_times", model, key)))
         estimator = FitEstimator(

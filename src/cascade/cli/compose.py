@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from cascade.config import Config, PolicyConfig, flatten
 from cascade.errors import InputError
 from profiling.model_config import resolve_model
+from profiling.profile import read_profile
 
 T = TypeVar("T")
 
@@ -24,7 +25,7 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries conf/ inside the package, and a checkout keeps it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
 # Taken as typed, since paths hold characters that mean something to Hydra.
-_PATH_KEYS = ("trace.path", "model.config", "out", "mirror", "export")
+_PATH_KEYS = ("trace.path", "model.config", "hardware.profile", "out", "mirror", "export", "server.python")
 
 
 def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
@@ -32,7 +33,11 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         _check_choice(override)
     try:
-        return _compose(primary, [_quote_path(override) for override in overrides])
+        quoted = [_quote_path(override) for override in overrides]
+        values = _compose(primary, quoted)
+        if profile := values.get("hardware", {}).get("profile"):
+            return _compose(primary, [*_implied_by(profile, overrides), *quoted])
+        return values
     except (HydraException, OmegaConfBaseException) as error:
         known = list(_keys(_compose(primary, [])))
         for key in map(key_of, overrides):
@@ -88,6 +93,14 @@ def _compose(primary: str, overrides: list[str]) -> dict[str, Any]:
             )
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def _implied_by(profile: str, overrides: Sequence[str]) -> list[str]:
+    if {"model", "model.config"} & set(map(key_of, overrides)):
+        raise InputError(
+            "hardware.profile names the model that it measured, so leave out model and model.config"
+        )
+    return [to_override(key, value) for key, value in read_profile(profile).settings().items()]
 
 
 def _check_choice(override: str) -> None:

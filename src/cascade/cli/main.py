@@ -13,6 +13,8 @@ COMMANDS = {
     "simulate": "run one policy on a trace, and write requests.parquet, summary.json and manifest.json",
     "compare": "run several policies on one trace, print them side by side and draw them",
     "trace": "print a trace's row of Table II and its ideal hit ratio",
+    "profile": "time a real vLLM engine's steps and transfers, for use as hardware.profile",
+    "replay": "send a trace to a live OpenAI-compatible server, and write the files of `simulate`",
     "fetch": "download the public traces",
 }
 

@@ -14,6 +14,7 @@ from analysis.pipeline.jobs import Job
 from analysis.pipeline.plan import plan
 from analysis.pipeline.store import RESULTS, STORE, Store
 from cascade.cli.compose import checked, compose, key_of, policy_named, suggestion, to_config
+from cascade.cli.validation import Validation
 from cascade.errors import InputError
 from cascade.files import digest, write_json, write_text
 from cascade.traces.workloads import PUBLIC, WORKLOADS, is_available
@@ -45,7 +46,9 @@ class Pipeline:
         )
         store.add(plan(store, study, self.folder))
         store.add(plan(store, extended, self.folder / "extended"))
-        self.jobs: dict[str, Job] = store.jobs
+        rule = study.experiment.capacity
+        self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
+        self.jobs: dict[str, Job] = store.jobs | self.validation.jobs
         self.has_public_traces = any(trace.name in PUBLIC for trace in study.traces)
 
     def inputs(self, output: str) -> list[str]:
@@ -73,7 +76,7 @@ class Pipeline:
             narrowed = own_file in keys or (group in keys and f"experiment.{group}s" not in keys)
             return [] if narrowed else list(dict.fromkeys(names))
 
-        models = listed("model", "model.config", experiment.models)
+        models = [] if config.hardware.profile else listed("model", "model.config", experiment.models)
         configs = [to_config(compose("pipeline", [*self.overrides, f"model={name}"])) for name in models]
         configs = configs or [config]
         names = listed("trace", "trace.path", experiment.traces)

@@ -21,7 +21,7 @@ def load_workload(config: TraceConfig, seed: int) -> Trace:
     """The trace that `config` names, from the cache if it was made before."""
     files = _files_by_class(config)
     key = ("workload", config, seed, _contents(files))
-    return cached(key, lambda: _make(config, files, seed).first_part(config.fraction))
+    return cached(key, lambda: _cut(_make(config, files, seed), config, seed))
 
 
 def source_files(config: TraceConfig) -> list[Path]:
@@ -79,6 +79,12 @@ def _make(config: TraceConfig, files: dict[str, Path], seed: int) -> Trace:
     classes = [file.class_name for file in _public_files(config.name)]
     parts = {class_name: _whole_class(class_name, files.get(class_name), seed) for class_name in classes}
     return mix(config.name, parts, config.heavy_recipe, seed)
+
+
+def _cut(trace: Trace, config: TraceConfig, seed: int) -> Trace:
+    from cascade.traces.scaling import scale_down
+
+    return scale_down(trace.first_part(config.fraction), config, seed)
 
 
 def _whole_class(class_name: str, path: Path | None, seed: int) -> Trace:

@@ -1,0 +1,117 @@
+"""Simulate each recorded run, and score the simulator against it."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.run_folder import where
+from analysis.simulation import simulate
+from analysis.validation.design import BASELINE
+from analysis.validation.plan import read_plan
+from cascade.errors import InputError
+from cascade.files import FORMAT_VERSION, read_json
+
+LATENCIES = {"ttft_p50_error": "ttft_p50_s", "ttft_p90_error": "ttft_p90_s", "tpot_error": "tpot_mean_s"}
+LIMITS = {
+    "ttft_p50_error": 0.10,
+    "ttft_p90_error": 0.10,
+    "tpot_error": 0.05,
+    "violation_rate_error": 0.05,
+    "misranked_pairs": 0,
+    "cascade_violations_over_fcfs": 0.5,
+    "failed_requests": 0,
+    "differing_texts": 0,
+}
+_KEYS = ["experiment", "policy", "side"]
+
+
+def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A row a request of every run, whose `side` is live, repeat or simulated; and what the runs rest on."""
+    plan, trace = read_plan(folder)
+    frames, counters = [], {}
+    for trial in plan.design.trials():
+        run = folder / "runs" / trial.name
+        counters[trial.name] = read_json(run / "summary.json", dict[str, Any])["counters"]
+        sides = {"repeat" if trial.repeat else "live": pd.read_parquet(run / "requests.parquet")}
+        config, system = plan.setting(trial)
+        if not np.array_equal(next(iter(sides.values())).arrival_s, trace.arrival_s / config.load.speedup):
+            raise InputError(f"{run} was recorded under another plan; run `snakemake validate` to the end")
+        if not trial.repeat:
+            sides["simulated"] = simulate(config, system, trace).requests
+        labels = {"experiment": trial.experiment, "policy": trial.policy}
+        frames += [frame.assign(**labels, side=side) for side, frame in sides.items()]
+    data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
+    return pd.concat(frames).rename_axis("request").reset_index(), {
+        "source": f"{plan.config.model.name}, {plan.step_time.source}; {len(trace)} shortened requests of {data}.",
+        "synthetic": trace.synthetic,
+        "low_load": plan.design.low_load,
+        "high_load": plan.design.high_load,
+        "capacity_qps": len(trace) * plan.capacity_speedup / float(np.ptp(trace.arrival_s)),
+        "step_time_heldout_error": plan.step_time.heldout_error,
+        "server_counters": counters,
+    }
+
+
+def tabulate(requests: pd.DataFrame) -> pd.DataFrame:
+    """A row a run."""
+    runs = requests.groupby(_KEYS, sort=False)
+    return pd.DataFrame(
+        {
+            "ttft_p50_s": runs.ttft_s.quantile(0.5),
+            "ttft_p90_s": runs.ttft_s.quantile(0.9),
+            "tpot_mean_s": runs.tpot_s.mean(),
+            "violation_rate": 1 - runs.met_slo.mean(),
+            "cached_share": runs.cached_tokens.sum() / runs.input_tokens.sum(),
+        }
+    )
+
+
+def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
+    """Each error is the worst over policies. That of a latency is relative to the live figure."""
+    table = tabulate(requests)
+
+    def by_policy(experiment: str, side: str, column: str = "violation_rate") -> "pd.Series[float]":
+        rows = table.reset_index().set_index("policy")
+        return rows[column][(rows.experiment == experiment) & (rows.side == side)]
+
+    def errors(side: str) -> dict[str, float]:
+        gaps = {k: by_policy("low", side, c) / by_policy("low", "live", c) - 1 for k, c in LATENCIES.items()}
+        gaps["violation_rate_error"] = by_policy("high", side) - by_policy("high", "live")
+        return {key: float(gap.abs().max()) for key, gap in gaps.items()}
+
+    live, simulated, noise = by_policy("high", "live"), by_policy("high", "simulated"), errors("repeat")
+    misranked = [
+        [first, second]
+        for first, second in combinations(live.index, 2)
+        if abs(live[first] - live[second]) > noise["violation_rate_error"] + 1e-9
+        and (live[first] - live[second]) * (simulated[first] - simulated[second]) <= 0
+    ]
+    measured = requests[requests.side != "simulated"]
+    stock = where(measured, experiment="low", policy=BASELINE, side="live")
+    others = measured.drop(index=stock.index)
+    stock_texts = others.request.map(stock.set_index("request").text_digest)
+    scores = {
+        **errors("simulated"),
+        "misranked_pairs": len(misranked),
+        "cascade_violations_over_fcfs": (
+            float(live["cascade"] / live[BASELINE]) if "cascade" in live and live[BASELINE] else None
+        ),
+        "failed_requests": int((measured.status != "completed").sum()),
+        "differing_texts": int((others.text_digest != stock_texts).sum()),
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        **scores,
+        "limits": LIMITS,
+        "missed": [key for key, value in scores.items() if value is None or not value <= LIMITS[key]],
+        "noise": noise,
+        "live_violation_rate": live.to_dict(),
+        "simulated_violation_rate": simulated.to_dict(),
+        "misranked": misranked,
+        "compared_texts": len(others),
+        **about,
+        "runs": table.reset_index().to_dict("records"),
+    }

@@ -1,0 +1,50 @@
+"""The schema of conf/validate.yaml, and the runs that it asks for."""
+
+from typing import Literal, NamedTuple
+
+from cascade.config import Count, Fraction, Positive, Section
+from cascade.serving.server import LiveEngine
+
+Experiment = Literal["low", "high", "throttled"]
+BASELINE = "fcfs"
+
+
+class Slice(Section, frozen=True):
+    name: str
+    requests: Count
+    input_scale: Fraction
+    output_scale: Fraction
+
+
+class Throttled(Section, frozen=True):
+    policies: list[str]
+    hbm_tokens: Count
+    dram_gb: Positive
+    nvme_gb_s: Positive
+
+
+class Trial(NamedTuple):
+    experiment: Experiment
+    policy: str
+    repeat: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.experiment}-{self.policy}{'-repeat' if self.repeat else ''}"
+
+
+class Design(Section, frozen=True):
+    profile: LiveEngine
+    trace: Slice
+    policies: list[str]
+    low_load: Positive
+    high_load: Positive
+    throttled: Throttled
+
+    def trials(self) -> list[Trial]:
+        """The baseline runs first and last at each load, so that the noise includes the machine's drift."""
+        trials = []
+        for load in ("low", "high"):
+            trials += [Trial(load, policy) for policy in dict.fromkeys([BASELINE, *self.policies])]
+            trials.append(Trial(load, BASELINE, repeat=True))
+        return trials + [Trial("throttled", policy) for policy in dict.fromkeys(self.throttled.policies)]

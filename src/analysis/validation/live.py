@@ -1,0 +1,85 @@
+"""One run of the plan, on a server of its own."""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from analysis.replay import replay
+from analysis.slo import class_slos
+from analysis.validation.design import BASELINE, Trial
+from analysis.validation.plan import read_plan
+from cascade.config import Config
+from cascade.serving import server
+from cascade.serving.launch import uses_gpu
+from cascade.serving.replay.client import Endpoint
+from cascade.serving.replay.open_loop import Arrival, send_all
+from cascade.traces.tree import BLOCK_TOKENS
+from profiling.deployment import write_scheduler_settings
+
+_COUNTER = re.compile(r"^(cascade:\w+|vllm:num_preemptions)_total(\{.*\})? (\S+)$", re.MULTILINE)
+_KEPT_LABEL = re.compile(r'(?:decision|outcome)="(\w+)"')
+
+
+def run_trial(folder: Path, trial: Trial) -> None:
+    plan, trace = read_plan(folder)
+    config, system = plan.setting(trial)
+    slos = class_slos(config, system, trace)
+    out = folder / "runs" / trial.name
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        settings = write_scheduler_settings(
+            Path(scratch), config, system, dict(zip(trace.classes, slos, strict=True))
+        )
+        # The baseline is stock vLLM, with none of this project's scheduling in it.
+        stock = trial.policy == BASELINE and trial.experiment != "throttled"
+        flags = [] if stock else _plugin_flags(settings)
+        if trial.experiment == "throttled":
+            flags += _tier_flags(config, Path(scratch))
+        with server.running(plan.design.profile.server, config.engine, flags, out / "server.log") as port:
+            endpoint = Endpoint(url=server.url(port))
+            _warm_up(endpoint, config.engine.token_budget)
+            result = replay(endpoint, trace, slos, config.load.speedup, config.seed)
+            result.summary["counters"] = read_counters(server.get(port, "/metrics"))
+    result.write(out)
+
+
+def read_counters(exposition: str) -> dict[str, float]:
+    """Summed over classes and engines."""
+    totals: Counter[str] = Counter()
+    for name, labels, value in _COUNTER.findall(exposition):
+        totals[".".join([name, *_KEPT_LABEL.findall(labels)])] += round(float(value))
+    return dict(sorted(totals.items()))
+
+
+def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
+    """A server's first steps are slow. No prompt of the trace starts with these tokens."""
+    send_all(endpoint, [Arrival(0.0, [token] * token_budget, 4, {}) for token in (100, 101, 102)])
+
+
+def _plugin_flags(settings: Path) -> list[str]:
+    return [
+        f"--scheduler-cls=cascade.serving.{'AsyncScheduler' if uses_gpu() else 'Scheduler'}",
+        f"--additional-config={json.dumps({'cascade': str(settings)})}",
+    ]
+
+
+def _tier_flags(config: Config, scratch: Path) -> list[str]:
+    disk = {
+        "type": "ThrottledTier",
+        "module_path": "cascade.serving.throttle",
+        "root_dir": str(scratch / "blocks"),
+        "gb_s": config.memory.nvme_gb_s,
+    }
+    connector = {
+        "kv_connector": "BudgetOffloadingConnector",
+        "kv_connector_module_path": "cascade.serving",
+        "kv_role": "kv_both",
+        "kv_connector_extra_config": {
+            "spec_name": "TieringOffloadingSpec",
+            "cpu_bytes_to_use": int(config.memory.dram_gb * 1e9),
+            "secondary_tiers": [disk],
+        },
+    }
+    blocks = (config.memory.hbm_tokens or 0) // BLOCK_TOKENS + 1  # vLLM keeps one for itself
+    return [f"--num-gpu-blocks-override={blocks}", f"--kv-transfer-config={json.dumps(connector)}"]

@@ -1,0 +1,37 @@
+"""Send a trace to a live server. For example: cascade replay trace.requests=200 slo.ttft_s=2 slo.tpot_s=0.1
+
+It takes the trace, load and SLO keys of `cascade simulate`, and writes the same files. SLOs that are not
+given come from `model` and `hardware`, so name the server's own profile with hardware.profile=FILE.
+"""
+
+from analysis.replay import replay
+from analysis.slo import class_slos
+from cascade.cli.compose import checked, compose, output_folder, to_config
+from cascade.cli.printing import print_notes, print_table
+from cascade.errors import InputError
+from cascade.serving.replay.client import Endpoint
+from cascade.traces.workloads import load_workload
+from profiling.systems import load_system
+
+CONFIG = "replay"
+
+_SHOWN = (
+    *("requests", "failed", "violation_rate", "goodput_tok_s", "cached_share"),
+    *("ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "send_lag_max_s"),
+)
+
+
+def main(overrides: list[str]) -> None:
+    values = compose(CONFIG, overrides)
+    config, endpoint = to_config(values), checked(values["server"], Endpoint, "server")
+    trace = load_workload(config.trace, config.seed)
+    print_notes(trace)
+    out = output_folder(values)
+    slos = class_slos(config, load_system(config), trace)
+    result = replay(endpoint, trace, slos, config.load.speedup, config.seed)
+    result.write(out)
+    print(f"{result.summary['source']}.\n")
+    print_table({"live": {key: result.summary[key] for key in _SHOWN}})
+    print(f"Wrote {out}")
+    if not result.summary["completed"]:
+        raise InputError(f"every request failed, the first with: {result.requests.error[0]}")

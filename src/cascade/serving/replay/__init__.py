@@ -1,0 +1,1 @@
+"""Send a trace to an OpenAI-compatible server, and time its answers."""

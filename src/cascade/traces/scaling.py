@@ -1,0 +1,35 @@
+"""A smaller trace of the same shape, for a slow engine."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cascade.config import TraceConfig
+from cascade.traces.mixes import sample_conversations
+from cascade.traces.trace import Trace
+from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree
+
+
+def scale_down(trace: Trace, config: TraceConfig, seed: int) -> Trace:
+    if config.requests is not None:
+        trace = sample_conversations(trace, config.requests, np.random.default_rng(seed))
+    if config.input_scale < 1:
+        trace = _shorten_prompts(trace, config.input_scale)
+    outputs = np.maximum(np.round(trace.output_tokens * config.output_scale), 1).astype(np.int64)
+    return replace(trace, output_tokens=outputs)
+
+
+def _shorten_prompts(trace: Trace, scale: float) -> Trace:
+    """Each point where prompts part moves to its scaled depth, so they keep the share that they share."""
+    tree = trace.tree
+    depth = [0] * (len(tree.parent) + 1)  # in blocks; the spare last entry is NO_NODE's
+    for node, (parent, blocks) in enumerate(zip(tree.parent.tolist(), tree.blocks.tolist(), strict=True)):
+        depth[node] = depth[parent] + blocks
+    scaled = (np.array(depth) * scale).astype(np.int64)
+    whole_tokens = scaled[tree.leaf] * BLOCK_TOKENS
+    tokens = np.clip(np.round(trace.input_tokens * scale), whole_tokens, whole_tokens + BLOCK_TOKENS - 1)
+    return replace(
+        trace,
+        input_tokens=np.maximum(tokens, 1).astype(np.int64),
+        tree=compact_tree(tree.parent, scaled[:NO_NODE] - scaled[tree.parent], tree.leaf),
+    )

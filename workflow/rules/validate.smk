@@ -1,0 +1,75 @@
+"""The simulator against a live engine. Its rules exist only when asked for, so nothing else needs vLLM."""
+
+VALIDATION = pipeline.validation
+LIVE = VALIDATION.live or "validate" in workflow.dag_settings.targets
+MEASURED = VALIDATION.folder if LIVE or VALIDATION.is_complete() else VALIDATION.committed
+
+if LIVE:
+
+    rule live_profile:
+        """Step times and transfers, measured. Like each live run, it takes every core to be left alone."""
+        output:
+            f"{MEASURED}/profile.json",
+        log:
+            f"{RUN}/logs/live_profile.log",
+        params:
+            job=job_file,
+        localrule: True
+        threads: workflow.cores
+        shell:
+            RUN_JOB
+
+    rule live_plan:
+        """The fits and the loads, fixed before any run."""
+        input:
+            rules.live_profile.output,
+        output:
+            f"{MEASURED}/plan.json",
+        log:
+            f"{RUN}/logs/live_plan.log",
+        params:
+            job=job_file,
+        localrule: True
+        shell:
+            RUN_JOB
+
+    for trial, summary in enumerate(VALIDATION.summaries):
+
+        rule:
+            name:
+                f"live_run_{Path(summary).parent.name.replace('-', '_')}"
+            input:
+                rules.live_plan.output,
+            output:
+                summary,
+            log:
+                f"{RUN}/logs/live_run/{Path(summary).parent.name}.log",
+            params:
+                job=job_file,
+            priority: len(VALIDATION.summaries) - trial  # the order is part of the design
+            localrule: True
+            threads: workflow.cores
+            shell:
+                RUN_JOB
+
+
+rule validation_figure:
+    input:
+        VALIDATION.summaries if LIVE else sorted(MEASURED.glob("runs/*/summary.json")),
+        f"{MEASURED}/plan.json",
+    output:
+        reported(f"{OUT}/validation.png", "Validation"),
+        expand(f"{OUT}/validation.{{kind}}", kind=["pdf", "csv", "json"]),
+    log:
+        f"{RUN}/logs/validation.log",
+    params:
+        code=source_digest("analysis", "profiling", "cascade/sim", "cascade/policy"),
+    resources:
+        mem_mb=900,
+    shell:
+        f"{STAGE} validation {MEASURED} {OUT}" + LOGGED
+
+
+rule validate:
+    input:
+        rules.validation_figure.output,

@@ -21,6 +21,7 @@ _SCHEDULER_NAMES = (
     "_request_remaining_blocks",
     "deferred_waiting",
     "hash_block_size",
+    "kv_cache_manager.block_pool.free_block_queue.iter_blocks_after",
     "kv_cache_manager.block_pool.get_num_free_blocks",
     "kv_cache_manager.get_computed_blocks",
     "kv_cache_manager.prefix_cache_lookup_enabled",
@@ -32,6 +33,7 @@ _SCHEDULER_NAMES = (
     "num_spec_tokens",
     "num_waiting_for_streaming_input",
     "pause_state",
+    "requires_kv_delivery",
 )
 # Each of these orders requests or sizes chunks, and so would fight the policy.
 _CONFLICTING_OPTIONS = (

@@ -21,6 +21,7 @@ class Metrics:
             "cascade:tier2_waiting", "Requests that wait in Tier 2.", multiprocess_mode="livesum"
         )
         self.overtakes = Counter("cascade:overtakes", "Dispatches ahead of a started prefill of Tier 1.")
+        self.preemptions = Counter("cascade:preemptions", "The policy's victims, by their state.", ["state"])
         self.invalid_requests = Counter(
             "cascade:invalid_requests", "Requests given the default class, by the key at fault.", ["key"]
         )
@@ -36,6 +37,7 @@ class Metrics:
         for metric, values in (
             (self.demotions, classes),
             (self.promotions, classes),
+            (self.preemptions, ("dispatched", "prefill", "decode")),
             (self.invalid_requests, (CLASS_KEY, SLO_KEY)),
             (self.restore_decisions, ("all", "part", "none")),
             (self.restore_tokens, ("restored", "recomputed")),

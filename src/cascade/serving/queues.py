@@ -1,10 +1,16 @@
 """The two waiting queues, the started prefills, and the budgets that move requests between tiers."""
 
+from itertools import count
+from typing import TYPE_CHECKING
+
 from cascade.policy import budget, order, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.serving.metrics import Metrics
 from cascade.serving.settings import Settings
 from cascade.serving.ticket import Heap, Ticket
+
+if TYPE_CHECKING:
+    from vllm.v1.request import Request
 
 
 class Queues:
@@ -20,6 +26,11 @@ class Queues:
         self._hopeful: dict[Ticket, None] = {}  # waiting in Tier 2, and promoted if the load falls
         self._estimator = settings.guarded_estimator()
         self._metrics = metrics
+        self._dispatches = count()
+
+    def set_load(self, decodes: list["Request"]) -> None:
+        self.decodes = len(decodes)
+        self.context_tokens = sum([request.num_computed_tokens for request in decodes])
 
     def budget_s(self, ticket: Ticket) -> float:
         return budget.remaining_budget_s(ticket.latest_start_s, self.now_s)
@@ -62,6 +73,7 @@ class Queues:
     def start(self, ticket: Ticket) -> None:
         self.dequeue(ticket)
         self.started.append(ticket)
+        ticket.dispatch_number = next(self._dispatches)
         if ticket.tier == TIER_2:
             self.tier2_residents.add(ticket)
 

@@ -1,9 +1,10 @@
 """The scheduler's side of the KV connectors: lookups on arrival, and the bound of Eq. 7."""
 
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from vllm.v1.request import Request
+from vllm.v1.request import Request, RequestStatus
 
 from cascade.policy import restore
 from cascade.serving.connector import BudgetConnector, Found
@@ -17,17 +18,25 @@ log = logging.getLogger("vllm.cascade")
 
 
 class _BusyLink:
-    """A link, and when by Eq. 6 the transfers that were started on it will have ended."""
+    """A link and its transfers. Each ends when Eq. 6 says, unless it is seen to end sooner."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, in_transit: Callable[[Ticket], bool]) -> None:
         self._idle = restore.Path(link.latency_ms / 1e3, 1e-9 / link.gb_s)
-        self._free_s = 0.0
+        self._in_transit = in_transit
+        self._ends_s: dict[Ticket, float] = {}
 
     def path(self, now_s: float) -> restore.Path:
-        return restore.in_series(restore.Path(max(self._free_s - now_s, 0.0), 0.0), self._idle)
+        self._ends_s = {
+            ticket: end_s
+            for ticket, end_s in self._ends_s.items()
+            if end_s > now_s and self._in_transit(ticket)
+        }
+        wait_s = max(self._ends_s.values(), default=now_s) - now_s
+        return restore.in_series(restore.Path(wait_s, 0.0), self._idle)
 
-    def occupy(self, size_bytes: float, now_s: float) -> None:
-        self._free_s = now_s + restore.transfer_s(self.path(now_s), size_bytes)
+    def occupy(self, ticket: Ticket, size_bytes: float, now_s: float) -> None:
+        end_s = now_s + restore.transfer_s(self.path(now_s), size_bytes)
+        self._ends_s[ticket] = end_s
 
 
 class Restores:
@@ -36,7 +45,8 @@ class Restores:
         self._queues = scheduler.queues
         self._connector = scheduler.connector
         self._token_bytes = scheduler.settings.kv_bytes_per_token
-        self._dram, self._nvme = _BusyLink(scheduler.settings.dram), _BusyLink(scheduler.settings.nvme)
+        self._dram = _BusyLink(scheduler.settings.dram, _is_loading)
+        self._nvme = _BusyLink(scheduler.settings.nvme, lambda ticket: ticket.staged_tokens > 0)
         self._arriving: dict[Ticket, None] = {}
         policy = self._queues.policy
         self._looks_up_on_arrival = False
@@ -69,6 +79,7 @@ class Restores:
 
     def forget(self, ticket: Ticket) -> None:
         self._arriving.pop(ticket, None)
+        ticket.staged_tokens = 0
 
     def match(self, request: Request, hit_tokens: int) -> tuple[int | None, bool]:
         """The tokens that any connector will restore, or None for "not yet", and if in the background."""
@@ -94,7 +105,7 @@ class Restores:
         tokens = (dram_chunks + nvme_chunks) * chunk_tokens - hit_tokens % chunk_tokens
         if nvme_chunks and hit_tokens + tokens > ticket.staged_tokens:
             ticket.staged_tokens = hit_tokens + tokens
-            self._nvme.occupy(nvme_chunks * chunk_tokens * self._token_bytes, queues.now_s)
+            self._nvme.occupy(ticket, nvme_chunks * chunk_tokens * self._token_bytes, queues.now_s)
         # Eq. 7 charged both hops when staging began, so the last hop is not put to it again.
         return max(tokens, min(ticket.staged_tokens - hit_tokens, found.dram_tokens), 0)
 
@@ -102,7 +113,7 @@ class Restores:
         """vLLM has admitted the request, and the last hop starts."""
         ticket, metrics = self._scheduler.tickets[request], self._scheduler.metrics
         if restored_tokens:
-            self._dram.occupy(restored_tokens * self._token_bytes, self._queues.now_s)
+            self._dram.occupy(ticket, restored_tokens * self._token_bytes, self._queues.now_s)
         if ticket.found_tokens:
             recomputed_tokens = max(ticket.found_tokens - restored_tokens, 0)
             decision = "none" if not restored_tokens else "part" if recomputed_tokens else "all"
@@ -110,6 +121,10 @@ class Restores:
             metrics.restore_tokens.labels("restored").inc(restored_tokens)
             metrics.restore_tokens.labels("recomputed").inc(recomputed_tokens)
         ticket.found_tokens = ticket.staged_tokens = 0
+
+
+def _is_loading(ticket: Ticket) -> bool:
+    return bool(ticket.request.status == RequestStatus.WAITING_FOR_REMOTE_KVS)
 
 
 def _reusable_tokens(request: Request, hit_tokens: int, found: Found) -> int:

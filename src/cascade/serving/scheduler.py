@@ -67,10 +67,7 @@ class Scheduler(StockScheduler):
 
         plan = self._plan()
         self._hand_over(plan)
-        if self.queues.started and self.queues.policy.preempt_by_budget and plan.room.may_run_out():
-            output = self._schedule_victims_last(*args, **kwargs)
-        else:
-            output = super().schedule(*args, **kwargs)
+        output = super().schedule(*args, **kwargs)
         self._settle(plan, output)
         return output
 
@@ -95,15 +92,18 @@ class Scheduler(StockScheduler):
 
     def can_preempt(self, request: Request) -> bool:
         if request.status == RequestStatus.RUNNING:
-            return bool(self._request_blocks_can_be_freed(request))
+            freeing = self.connector is not None and self.connector.has_pending_block_frees()
+            return not freeing and self._request_blocks_can_be_freed(request)
         return request in self._withheld
 
     def preempt(self, ticket: Ticket) -> None:
         if ticket.request.status == RequestStatus.RUNNING:
+            self.metrics.preemptions.labels("decode" if ticket.resumed else "prefill").inc()
             self.running.remove(ticket.request)
             self._preempt_request(ticket.request, time.monotonic(), self.requires_kv_delivery)
             self._take_waiting()
         else:  # dispatched but given no chunk yet, so it loses only its place
+            self.metrics.preemptions.labels("dispatched").inc()
             ticket.preemptions += 1
             self._requeue(ticket)
 
@@ -147,33 +147,20 @@ class Scheduler(StockScheduler):
             else:
                 self.is_ready(ticket.request)  # notices that its restore has landed
         queues.now_s = self.clock()
-        queues.decodes = len(decodes)
-        queues.context_tokens = sum([request.num_computed_tokens for request in decodes])
+        queues.set_load(decodes)
         self.restores.finish_arrivals()
         queues.review_budgets()
-
-        tokens = self.max_num_scheduled_tokens - len(decodes)
-        if self.num_spec_tokens:
-            tokens -= sum(len(request.spec_token_ids) for request in decodes)
         plan = StepPlan(self, decodes)
-        plan.build(tokens, started_first=self._declined or not queues.policy.overtake)
+        plan.build(started_first=self._declined or not queues.policy.overtake)
         return plan
 
     def _hand_over(self, plan: StepPlan) -> None:
         self._shares = {ticket.request: plan.chunks.get(ticket, 0) for ticket in self.queues.started}
         for ticket in (*plan.loads, *plan.chunks):
+            # A load that was evicted later in the plan has no share.
             if ticket.request in self._withheld and ticket.request in self._shares:
                 self._withheld.remove(ticket.request)
                 self.waiting.add_request(ticket.request)
-
-    def _schedule_victims_last(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
-        """vLLM preempts from the end of `running`. Afterwards that is put back in order of admission."""
-        places = {request: place for place, request in enumerate(self.running)}
-        ranks = {ticket.request: self.queues.victim_rank(ticket) for ticket in self.queues.started}
-        self.running.sort(key=lambda request: ranks.get(request, (0, 0.0)))
-        output = super().schedule(*args, **kwargs)
-        self.running.sort(key=lambda request: places.get(request, len(places)))
-        return output
 
     def _settle(self, plan: StepPlan, output: SchedulerOutput) -> None:
         self._take_waiting()

@@ -21,7 +21,8 @@ class StepPlan:
     def __init__(self, scheduler: "Scheduler", decodes: list[Request]) -> None:
         self.chunks: dict[Ticket, int] = {}  # in the order of service
         self.loads: list[Ticket] = []  # whose background restore begins in this step
-        self.room = Room(scheduler, decodes, self.chunks)
+        self._room = Room(scheduler, decodes, self.chunks)
+        self._decodes = decodes
         self._scheduler = scheduler
         self._queues = scheduler.queues
         self._policy = scheduler.queues.policy
@@ -29,12 +30,13 @@ class StepPlan:
         self._tier1_blocked = False
         self._not_ready: list[Ticket] = []
 
-    def build(self, tokens: int, started_first: bool) -> None:
-        """Share out `tokens`, which is what the decodes leave."""
+    def build(self, started_first: bool) -> None:
+        self._room.fit_decodes()
+        tokens = self._scheduler.max_num_scheduled_tokens - len(self._decodes)
+        if self._scheduler.num_spec_tokens:
+            tokens -= sum(len(request.spec_token_ids) for request in self._decodes)
         if started_first:
-            for ticket in self._queues.started:
-                if self._tokens < tokens and self._runnable(ticket):
-                    self._add_chunk(ticket, tokens)
+            self._continue_started(tokens)
         if self._tier2_has_work():
             reserved = tiers.reserved(self._policy, self._scheduler.max_num_scheduled_tokens)
             self._fill(TIER_1, tokens - reserved)
@@ -47,6 +49,12 @@ class StepPlan:
         for ticket in self._not_ready:
             self._queues.enqueue(ticket)
 
+    def _continue_started(self, limit_tokens: int) -> None:
+        for ticket in self._queues.started.copy():
+            due = self._tokens < limit_tokens and ticket in self._queues.started and self._runnable(ticket)
+            if due and not self._add_chunk(ticket, limit_tokens):
+                return
+
     def _fill(self, tier: int, limit_tokens: int) -> None:
         """Serve one tier in its order, until the step holds `limit_tokens` or the tier is stuck."""
         queues, waiting = self._queues, self._queues.waiting[tier]
@@ -55,13 +63,12 @@ class StepPlan:
         while self._tokens < limit_tokens:
             queues.demote_expired()
             started = self._first_started(tier)
-            head = None if blocked or self.room.preempted else waiting.top()
+            # A step that preempts admits no one else, or its victim could come straight back.
+            head = None if blocked or self._room.preempted else waiting.top()
             if head and (started is None or (overtakes and waiting.top_key() < queues.order_key(started))):
                 blocked = not (self._has_slot(tier) and self._dispatch(head, started))
                 self._tier1_blocked |= blocked and tier == TIER_1
-            elif started:
-                self._add_chunk(started, limit_tokens)
-            else:
+            elif started is None or not self._add_chunk(started, limit_tokens):
                 return
 
     def _has_slot(self, tier: int) -> bool:
@@ -78,14 +85,12 @@ class StepPlan:
         scheduler, request = self._scheduler, ticket.request
         if not scheduler.is_ready(request):
             return self._pass_over(ticket)
-        hit_tokens, needed_blocks = self.room.look_up(request)
-        if not self.room.make_room(ticket, needed_blocks):
+        if (hit_tokens := self._room.fit_prompt(ticket)) is None:
             return False
         restored_tokens, in_background = scheduler.restores.match(request, hit_tokens)
         if restored_tokens is None:
             return self._pass_over(ticket)
 
-        self.room.promise(ticket, hit_tokens, needed_blocks)
         self._queues.start(ticket)
         self._queues.estimate(ticket, hit_tokens + restored_tokens)
         if overtaken:
@@ -100,10 +105,13 @@ class StepPlan:
         self._not_ready.append(ticket)
         return True
 
-    def _add_chunk(self, ticket: Ticket, limit_tokens: int) -> None:
+    def _add_chunk(self, ticket: Ticket, limit_tokens: int) -> bool:
         chunk = min(self._tokens_left(ticket), limit_tokens - self._tokens)
+        if not self._room.fit_chunk(ticket, chunk):
+            return False
         self.chunks[ticket] = self.chunks.get(ticket, 0) + chunk
         self._tokens += chunk
+        return True
 
     def _first_started(self, tier: int) -> Ticket | None:
         runnable = [

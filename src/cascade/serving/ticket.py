@@ -21,6 +21,7 @@ class Ticket:
     latest_start_s: float = 0.0
     reusable_tokens: int = 0  # cached or already computed, and so left out of the estimate
     preemptions: int = 0
+    dispatch_number: int = 0  # the newest resident has the greatest
     # From dispatch until vLLM takes the request:
     hbm_hit_tokens: int = 0
     owed_blocks: int = 0

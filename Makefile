@@ -5,7 +5,7 @@ DEVICE ?= $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),gpu,cpu)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --compile-bytecode
 
-.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env serve lint test bench lock clean
+.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env serve lint test test-live oracles bench lock clean
 
 all: setup
 	.venv/bin/snakemake --cores $(CORES) all
@@ -61,8 +61,18 @@ lint: setup
 test: lint
 	.venv/bin/pytest --numprocesses 2 --dist worksteal
 
-bench: setup .venv-dynamo/installed
+test-live: vllm-env vllm-newest-env
+	for env in .venv-vllm .venv-vllm-newest; do \
+		$$env/bin/python -m pytest --confcutdir tests/live/in_vllm tests/live/in_vllm || exit; \
+	done
+	.venv/bin/pytest tests/live
+
+oracles: vllm-env vllm-newest-env
+	.venv/bin/snakemake --cores $(CORES) oracles
+
+bench: setup .venv-dynamo/installed vllm-env
 	.venv/bin/python benchmarks/speed.py
+	.venv-vllm/bin/python benchmarks/plugin.py
 
 .venv-dynamo/installed: benchmarks/dynamo.lock | setup
 	$(PYTHON) -m venv --clear .venv-dynamo

@@ -36,6 +36,7 @@ include: "workflow/rules/fit.smk"
 include: "workflow/rules/simulate.smk"
 include: "workflow/rules/figures.smk"
 include: "workflow/rules/validate.smk"
+include: "workflow/rules/oracles.smk"
 include: "workflow/rules/track.smk"
 
 

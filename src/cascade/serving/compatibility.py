@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from cascade.errors import InputError
@@ -51,8 +51,12 @@ def require(owner: object, names: Iterable[str], package: str) -> None:
 
 
 def unsupported(package: str, reason: str) -> InputError:
+    try:
+        release = version(package)
+    except PackageNotFoundError:
+        release = "(not installed)"
     return InputError(
-        f"Cascade cannot run on {package} {version(package)}: {reason}. "
+        f"Cascade cannot run on {package} {release}: {reason}. "
         f"It is tested on vLLM {' and '.join(TESTED_VERSIONS)}, and LMCache 0.5.7"
     )
 

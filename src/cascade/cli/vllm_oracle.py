@@ -1,0 +1,35 @@
+"""Compare the simulator with vLLM's real scheduler. It writes a verdict as JSON, and exits with 1 on a miss."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from analysis.oracles.vllm_cases import POLICIES
+from analysis.oracles.vllm_scheduler import check
+from cascade.cli.compose import compose, to_config
+from cascade.errors import InputError
+from cascade.files import write_json
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m cascade.cli.vllm_oracle", description=__doc__)
+    parser.add_argument("out", type=Path, help="the JSON file to write")
+    parser.add_argument("pythons", type=Path, nargs="+", help="the Python of each vLLM environment")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    configs = {name: to_config(compose("config", [f"policy={name}"])) for name in POLICIES}
+    try:
+        verdict = check(configs, arguments.pythons, arguments.seed)
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    write_json(arguments.out, verdict)
+    for release, parts in verdict["vllm"].items():
+        for part, rows in parts.items():
+            for name, row in rows.items():
+                figures = ", ".join(f"{key} {value}" for key, value in row.items() if key != "passed")
+                print("ok  " if row["passed"] else "MISS", f"vLLM {release}, {part}, {name}: {figures}")
+    sys.exit(0 if verdict["passed"] else 1)
+
+
+if __name__ == "__main__":
+    main()

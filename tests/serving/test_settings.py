@@ -1,0 +1,77 @@
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+
+from cascade.errors import InputError
+from cascade.serving.settings import load_settings
+from cascade.serving.targets import Target, read_target
+from cascade.sim.build import switches
+from profiling.deployment import scheduler_settings, write_scheduler_settings
+from support.cases import POLICIES, make_config, make_system
+
+SLOS = {"chat": (2.0, 0.1), "batch": (60.0, 0.1), "empty": (math.nan, math.nan)}
+
+
+def settings_for(config):
+    return scheduler_settings(config, make_system(config), SLOS)
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
+    config = make_config(name, policy={"guardband": 1.5})
+    system = make_system(config)
+    settings = load_settings({"cascade": str(write_scheduler_settings(tmp_path, config, system, SLOS))})
+    assert settings.switches() == switches(config.policy)
+    assert settings.guarded_estimator() == system.estimator._replace(guardband=1.5)
+    assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99}, "newer than this release"),
+        ({"default_class": "gold"}, "'gold' is not among the classes"),
+        ({"classes": {"batch": {"ttft_s": -1, "tpot_s": 1}}}, "ttft_s"),
+        ({"dram": {"latency_ms": 0, "gb_s": 0}}, "gb_s"),
+        ({"polcy": {}}, "unknown field `polcy`"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(tmp_path, change, message):
+    config = make_config("cascade")
+    path = write_scheduler_settings(tmp_path, config, make_system(config), SLOS)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match=f"scheduler.json.*{message}"):
+        load_settings({"cascade": str(path)})
+
+
+@pytest.mark.parametrize("additional_config", [{}, {"cascade": 3}, None])
+def test_without_a_file_it_says_how_to_name_one(additional_config):
+    with pytest.raises(InputError, match="--additional-config"):
+        load_settings(additional_config)
+
+
+@pytest.mark.parametrize(
+    ("xargs", "target"),
+    [
+        (None, Target("batch", 60)),
+        ({"slo_class": "chat", "other": 1}, Target("chat", 2)),
+        ({"ttft_slo_s": 5}, Target("batch", 5)),
+        ({"slo_class": "chat", "ttft_slo_s": 0.5}, Target("chat", 0.5)),
+        *(({"slo_class": bad}, Target("batch", 60, "slo_class")) for bad in ("gold", 1, None, ["chat"], {})),
+        *(
+            ({"slo_class": "chat", "ttft_slo_s": bad}, Target("batch", 60, "ttft_slo_s"))
+            for bad in ("1", True, None, [1], math.nan, math.inf, -1, 0, 86_401, 10**400)
+        ),
+    ],
+)
+def test_a_request_names_its_class_or_its_slo_or_gets_the_default(xargs, target):
+    assert read_target(settings_for(make_config("cascade")), xargs) == target
+
+
+def test_without_vllm_the_scheduler_says_what_is_missing():
+    code = "import sys; sys.modules['vllm'] = None; from cascade.serving import Scheduler"
+    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "Cascade cannot run on vllm" in error.splitlines()[-1]

@@ -1,0 +1,44 @@
+"""That the oracle's comparisons can fail. `snakemake oracles` runs them against vLLM."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from analysis.oracles.vllm_cases import TIGHT, comparisons
+from analysis.oracles.vllm_scheduler import compare_steps, compare_totals, run_vllm, simulated_batches
+from cascade.errors import InputError
+from cascade.serving.virtual_case import Run
+from cascade.sim.run import run
+from support.cases import make_config
+
+
+def own_run(requests):
+    """A case, and the simulator's own result in the form that vLLM's comes in."""
+    case = next(comparisons({"fcfs": make_config()}, TIGHT._replace(requests=requests), seed=0))
+    sim = run(case.config, case.system, case.trace, case.slos_s()[0])
+    times_s = [sim.requests[name].tolist() for name in ("first_token_s", "finish_s")]
+    return case, Run([], *times_s, preemptions=int(sim.instances[0].preemptions))
+
+
+def test_one_token_or_one_microsecond_is_a_miss():
+    case, same = own_run(5)
+    batches = same.batches = simulated_batches(case)
+    assert compare_steps(case, batches, same)["passed"]
+    assert not compare_steps(case, batches, replace(same, batches=batches[:-1]))["passed"]
+    assert not compare_steps(case, batches, replace(same, finish_s=np.add(same.finish_s, 1e-6)))["passed"]
+    changed = replace(same, batches=[batches[0] | {0: batches[0][0] + 1}, *batches[1:]])
+    assert compare_steps(case, batches, changed)["first_difference"]["step"] == 0
+
+
+def test_other_totals_are_a_miss():
+    case, same = own_run(300)
+    assert compare_totals(case, same)["passed"]
+    assert not compare_totals(case, replace(same, preemptions=int(same.preemptions * 1.1) + 1))["passed"]
+    assert not compare_totals(case, replace(same, first_token_s=np.add(same.first_token_s, 1)))["passed"]
+
+
+def test_a_missing_environment_names_the_command_that_builds_it():
+    with pytest.raises(InputError, match="make vllm-env"):
+        run_vllm(Path("absent/python"), [])

@@ -1,0 +1,26 @@
+"""The simulator against schedulers that others wrote. Each needs its own environment, so `all` leaves them out."""
+
+ORACLE_CODE = source_digest("analysis/oracles", "cascade/sim", "cascade/policy", "cascade/serving")
+
+
+rule vllm_oracle:
+    """vLLM's real scheduler on a virtual clock, stock and with the plug-in. A miss fails it."""
+    input:
+        # `make vllm-env vllm-newest-env` builds these.
+        lambda wildcards: Path(workflow.basedir, f".venv-{wildcards.release}/installed"),
+    output:
+        f"{RUN}/oracles/{{release,vllm|vllm-newest}}.json",
+    log:
+        f"{RUN}/logs/oracles/{{release}}.log",
+    params:
+        code=ORACLE_CODE,
+        python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
+    resources:
+        mem_mb=2000,
+    shell:
+        PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q}" + LOGGED
+
+
+rule oracles:
+    input:
+        expand(f"{RUN}/oracles/{{release}}.json", release=["vllm", "vllm-newest"]),

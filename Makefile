@@ -67,7 +67,7 @@ test-live: vllm-env vllm-newest-env
 	done
 	.venv/bin/pytest tests/live
 
-oracles: vllm-env vllm-newest-env
+oracles: vllm-env vllm-newest-env vidur-env
 	.venv/bin/snakemake --cores $(CORES) oracles
 
 bench: setup .venv-dynamo/installed vllm-env

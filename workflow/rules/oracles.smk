@@ -21,6 +21,25 @@ rule vllm_oracle:
         PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q}" + LOGGED
 
 
+rule vidur_oracle:
+    """Vidur's FCFS, with our step time. A miss fails it."""
+    input:
+        # `make vidur-env` builds it.
+        Path(workflow.basedir, ".venv-vidur/installed"),
+    output:
+        f"{RUN}/oracles/vidur.json",
+    log:
+        f"{RUN}/logs/oracles/vidur.log",
+    params:
+        code=ORACLE_CODE,
+        python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
+    resources:
+        mem_mb=1500,
+    shell:
+        STAGE + " vidur {output} {params.python:q}" + LOGGED
+
+
 rule oracles:
     input:
+        rules.vidur_oracle.output,
         expand(f"{RUN}/oracles/{{release}}.json", release=["vllm", "vllm-newest"]),

@@ -15,6 +15,7 @@ STAGES = {
     "tables": "analysis.tables:write_tables",
     "claims": "analysis.claims.table:write_claims",
     "report": "analysis.report:write_report",
+    "vidur": "cascade.cli.vidur_oracle:write_verdict",
     "track": "analysis.tracking.log:log_run",
 }
 

@@ -9,4 +9,4 @@ engine:
   token_budget: 64
   max_seqs: 32
 
-duration_s: 90
+duration_s: 120

@@ -1,7 +1,6 @@
 """Profile a real vLLM engine, on whatever device it finds."""
 
 import asyncio
-import json
 import os
 import statistics
 import subprocess
@@ -17,8 +16,7 @@ from scipy.optimize import nnls
 from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.serving import server
-from cascade.serving.launch import uses_gpu
-from cascade.serving.recording import CONFIG_KEY, ENGINE_FILE, STEPS_FILE, Engine, Step, Transfers
+from cascade.serving.recording import ENGINE_FILE, Engine, Step, Transfers, read_steps, recorder_flags
 from cascade.serving.replay.client import Endpoint, Reply, connect
 from cascade.serving.replay.prompts import TOKEN_IDS
 from cascade.serving.settings import Link
@@ -28,16 +26,12 @@ from profiling.profile import Measured, Profile, Provenance
 def profile_engine(live: server.LiveEngine, seed: int, folder: Path) -> Profile:
     """The disk that is measured is the one that holds `folder`."""
     with tempfile.TemporaryDirectory() as scratch:
-        flags = [
-            f"--scheduler-cls=cascade.serving.recorder.{'AsyncRecorder' if uses_gpu() else 'Recorder'}",
-            f"--additional-config={json.dumps({CONFIG_KEY: scratch})}",
-        ]
+        flags = recorder_flags(Path(scratch))
         with server.running(live.server, live.engine, flags, folder / "server.log") as port:
             alone = asyncio.run(_sweep(Endpoint(url=server.url(port)), live, seed))
         found = read_json(Path(scratch, ENGINE_FILE), Engine)
-        recorded = msgspec.json.Decoder(Step).decode_lines(Path(scratch, STEPS_FILE).read_bytes())
+        worked = read_steps(Path(scratch), after_s=alone[0].sent_s)
     transfers = _time_transfers(live.server.python, folder)
-    worked = [step for step in recorded if (step.chunks or step.contexts) and step.end_s > alone[0].sent_s]
     steps = [step for step in worked if len(step.chunks) <= 1]
     kernels = "" if transfers.on_gpu else " with substituted CPU kernels"
     return Profile(

@@ -28,12 +28,18 @@ def fit_step_time(profile: Profile) -> StepTime:
     if len(step_ms) < MIN_STEPS:
         raise InputError(f"the profile has {len(step_ms)} steps, and a fit needs at least {MIN_STEPS}")
     held_out = np.arange(len(step_ms)) % HOLD_OUT_EVERY == 0
-    fitted = _fit(steps[:, ~held_out], step_ms[~held_out], profile.provenance.source)
+    fitted = _fit(steps[:, ~held_out], step_ms[~held_out], step_ms[~held_out], profile.provenance.source)
+    if profile.measured:
+        # Errors relative to noisy times favour the fast ones. Relative to a first fit, they do not.
+        typical_ms = 1e3 * fitted.step_s(*steps[:, ~held_out])
+        fitted = _fit(steps[:, ~held_out], step_ms[~held_out], typical_ms, fitted.source)
     errors = np.abs(1e3 * fitted.step_s(*steps[:, held_out]) / step_ms[held_out] - 1)
     return msgspec.structs.replace(fitted, heldout_error=float(errors.mean()))
 
 
-def _fit(steps: NDArray[np.float64], step_ms: NDArray[np.float64], source: str) -> StepTime:
+def _fit(
+    steps: NDArray[np.float64], step_ms: NDArray[np.float64], unit_ms: NDArray[np.float64], source: str
+) -> StepTime:
     chunk, prefix, decodes, context = steps
     tokens = chunk + decodes
     knots = _knots(tokens)
@@ -42,7 +48,7 @@ def _fit(steps: NDArray[np.float64], step_ms: NDArray[np.float64], source: str) 
     mixed = (chunk > 0) & (decodes > 0)
     terms = np.column_stack([mixed, chunk * (prefix + chunk / 2), context, np.ones_like(tokens), rises])
     scale = np.maximum(terms.max(axis=0), 1)  # the terms span nine orders of magnitude
-    weights, _ = nnls(terms / scale / step_ms[:, None], 1 - MIN_BASE_MS / step_ms)
+    weights, _ = nnls(terms / scale / unit_ms[:, None], step_ms / unit_ms - MIN_BASE_MS / unit_ms)
     mixed_ms, pair_ms, kv_token_ms, *rises_ms = (weights / scale).tolist()
     return StepTime(
         source=source,

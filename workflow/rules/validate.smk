@@ -1,8 +1,9 @@
 """The simulator against a live engine. Its rules exist only when asked for, so nothing else needs vLLM."""
 
 VALIDATION = pipeline.validation
-LIVE = VALIDATION.live or "validate" in workflow.dag_settings.targets
-MEASURED = VALIDATION.folder if LIVE or VALIDATION.is_complete() else VALIDATION.committed
+LIVE = VALIDATION.live or "validate" in sys.argv  # Snakemake has not read its targets yet
+FRESH = LIVE or VALIDATION.is_complete()
+MEASURED = VALIDATION.folder if FRESH else Path(workflow.basedir, VALIDATION.committed)
 
 if LIVE:
 
@@ -55,7 +56,7 @@ if LIVE:
 
 rule validation_figure:
     input:
-        VALIDATION.summaries if LIVE else sorted(MEASURED.glob("runs/*/summary.json")),
+        VALIDATION.summaries if FRESH else sorted(MEASURED.glob("runs/*/summary.json")),
         f"{MEASURED}/plan.json",
     output:
         reported(f"{OUT}/validation.png", "Validation"),
@@ -67,7 +68,7 @@ rule validation_figure:
     resources:
         mem_mb=900,
     shell:
-        f"{STAGE} validation {MEASURED} {OUT}" + LOGGED
+        f"{STAGE} validation {shlex.quote(str(MEASURED))} {OUT}" + LOGGED
 
 
 rule validate:

@@ -31,10 +31,10 @@ _KEYS = ["experiment", "policy", "side"]
 def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A row a request of every run, whose `side` is live, repeat or simulated; and what the runs rest on."""
     plan, trace = read_plan(folder)
-    frames, counters = [], {}
+    frames, summaries = [], {}
     for trial in plan.design.trials():
         run = folder / "runs" / trial.name
-        counters[trial.name] = read_json(run / "summary.json", dict[str, Any])["counters"]
+        summaries[trial.name] = read_json(run / "summary.json", dict[str, Any])
         sides = {"repeat" if trial.repeat else "live": pd.read_parquet(run / "requests.parquet")}
         config, system = plan.setting(trial)
         if not np.array_equal(next(iter(sides.values())).arrival_s, trace.arrival_s / config.load.speedup):
@@ -51,7 +51,8 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
         "high_load": plan.design.high_load,
         "capacity_qps": len(trace) * plan.capacity_speedup / float(np.ptp(trace.arrival_s)),
         "step_time_heldout_error": plan.step_time.heldout_error,
-        "server_counters": counters,
+        "step_time_ratio": {name: summary["step_time_ratio"] for name, summary in summaries.items()},
+        "server_counters": {name: summary["counters"] for name, summary in summaries.items()},
     }
 
 

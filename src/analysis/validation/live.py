@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from analysis.validation.design import BASELINE, Trial
 from analysis.validation.plan import read_plan
 from cascade.config import Config
 from cascade.serving import server
-from cascade.serving.launch import uses_gpu
+from cascade.serving.recording import Step, read_steps, recorder_flags
 from cascade.serving.replay.client import Endpoint
 from cascade.serving.replay.open_loop import Arrival, send_all
+from cascade.sim.step_time import StepTime
 from cascade.traces.tree import BLOCK_TOKENS
 from profiling.deployment import write_scheduler_settings
 
@@ -33,18 +35,22 @@ def run_trial(folder: Path, trial: Trial) -> None:
         )
         # The baseline is stock vLLM, with none of this project's scheduling in it.
         stock = trial.policy == BASELINE and trial.experiment != "throttled"
-        flags = [] if stock else _plugin_flags(settings)
+        flags = recorder_flags(Path(scratch), None if stock else settings)
         if trial.experiment == "throttled":
             flags += _tier_flags(config, Path(scratch))
         with server.running(plan.design.profile.server, config.engine, flags, out / "server.log") as port:
             endpoint = Endpoint(url=server.url(port))
             _warm_up(endpoint, config.engine.token_budget)
+            started_s = time.monotonic()
             result = replay(endpoint, trace, slos, config.load.speedup, config.seed)
-            result.summary["counters"] = read_counters(server.get(port, "/metrics"))
+            result.summary["counters"] = _read_counters(server.get(port, "/metrics"))
+        result.summary["step_time_ratio"] = _step_time_ratio(
+            read_steps(Path(scratch), started_s), plan.step_time
+        )
     result.write(out)
 
 
-def read_counters(exposition: str) -> dict[str, float]:
+def _read_counters(exposition: str) -> dict[str, float]:
     """Summed over classes and engines."""
     totals: Counter[str] = Counter()
     for name, labels, value in _COUNTER.findall(exposition):
@@ -57,11 +63,15 @@ def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
     send_all(endpoint, [Arrival(0.0, [token] * token_budget, 4, {}) for token in (100, 101, 102)])
 
 
-def _plugin_flags(settings: Path) -> list[str]:
-    return [
-        f"--scheduler-cls=cascade.serving.{'AsyncScheduler' if uses_gpu() else 'Scheduler'}",
-        f"--additional-config={json.dumps({'cascade': str(settings)})}",
-    ]
+def _step_time_ratio(steps: list[Step], step_time: StepTime) -> float:
+    """Measured over predicted time, for the batches that the run made. It explains errors, and fits nothing."""
+    predicted_s = 0.0
+    for step in steps:
+        tokens = sum(chunk for chunk, _ in step.chunks)
+        pairs = sum(chunk * (prefix + chunk / 2) for chunk, prefix in step.chunks)
+        prefix_tokens = pairs / max(tokens, 1) - tokens / 2  # of one chunk with as many attention pairs
+        predicted_s += float(step_time.step_s(tokens, prefix_tokens, len(step.contexts), sum(step.contexts)))
+    return sum(step.end_s - step.start_s for step in steps) / predicted_s
 
 
 def _tier_flags(config: Config, scratch: Path) -> list[str]:

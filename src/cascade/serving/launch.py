@@ -37,6 +37,8 @@ _CPU_ENVIRONMENT = {
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "TORCH_COMPILE_DISABLE": "1",
+    # Huge pages for the weights, and no page faults for each step's activations.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.top_pad=67108864",
 }
 
 
@@ -60,7 +62,7 @@ def main(arguments: list[str]) -> None:
     vllm = Path(sys.executable).with_name("vllm")
     if not vllm.exists():
         sys.exit(f"error: there is no vLLM beside {sys.executable}; run `make vllm-env` and use its Python")
-    os.execve(vllm, [vllm, "serve", model, *defaults, *flags], environment | dict(os.environ))
+    os.execve(vllm, [str(vllm), "serve", model, *defaults, *flags], environment | dict(os.environ))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""vLLM's stock schedulers, which also write down what each step held and how long it took."""
+"""Stock vLLM's schedulers and the plug-in's, which also write down each step's batch and times."""
 
 import time
 from collections import deque
@@ -12,6 +12,7 @@ from vllm.v1.core.sched.scheduler import Scheduler
 
 from cascade.config import ModelConfig
 from cascade.files import write_json
+from cascade.serving import scheduler as plugin
 from cascade.serving.recording import CONFIG_KEY, ENGINE_FILE, STEPS_FILE, Engine, Step
 
 
@@ -32,7 +33,7 @@ class Recorder(Scheduler):
             request = self.requests[request_id]
             before = request.num_computed_tokens - tokens
             if tokens == 1 and before >= request.num_prompt_tokens:
-                step.contexts.append(before + 1)
+                step.contexts.append(before)
             else:
                 step.chunks.append((tokens, before))
         self._in_flight.append(step)
@@ -75,4 +76,12 @@ class Recorder(Scheduler):
 
 
 class AsyncRecorder(Recorder, AsyncScheduler):
+    pass
+
+
+class PluginRecorder(Recorder, plugin.Scheduler):
+    pass
+
+
+class AsyncPluginRecorder(Recorder, plugin.AsyncScheduler):
     pass

@@ -2,7 +2,7 @@
 
 import time
 
-from support.served import BLOCK_S
+from support.served import BLOCK_S, prompt
 
 
 def slo_for(blocks):
@@ -29,12 +29,14 @@ def assert_restores(client, request, stock_reply, blocks, tokens, decision):
 
 
 def abort_restores(client, request, and_dram):
-    """Abort at ever later moments, from the lookup through the transfers to the prefill."""
-    for delay_s in (0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.2):
+    """Abort at ever later moments. A decode beside it makes each stage last a whole step."""
+    for delay_s in (0.005 * 1.4**power for power in range(14)):
         client.empty_hbm(and_dram)
-        connection = client.begin(*request, slo_for(18))
+        decode = client.begin(prompt("decode", 4), 300)
+        client.await_metric("vllm:num_requests_running", 1)
+        restore = client.begin(*request, slo_for(18))
         time.sleep(delay_s)
-        connection.close()
-        time.sleep(0.1)
+        restore.close()
+        decode.close()
         client.await_idle()
     client.empty_hbm(and_dram)

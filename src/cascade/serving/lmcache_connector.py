@@ -13,7 +13,11 @@ from vllm.v1.request import Request
 from cascade.serving.compatibility import require
 from cascade.serving.connector import BudgetConnector, Found
 
-_NAMES = ("_get_request_tracker", "scheduler_adapter.lmcache_tokens_per_chunk")
+_NAMES = (
+    "_get_or_create_request_tracker",
+    "_get_request_tracker",
+    "scheduler_adapter.lmcache_tokens_per_chunk",
+)
 
 
 class BudgetLMCacheConnector(BudgetConnector, LMCacheMPConnector):
@@ -23,6 +27,8 @@ class BudgetLMCacheConnector(BudgetConnector, LMCacheMPConnector):
             require(self, _NAMES, "lmcache")
         # By request, the part of its hit that the latest answer left out. LMCache has that part locked.
         self._declined: dict[str, tuple[int, int]] = {}
+        self._loading: set[str] = set()
+        self._reported_twice: set[str] = set()
 
     def find(self, request: Request, hit_tokens: int) -> Found | None:
         tokens, _ = super().get_num_new_matched_tokens(request, hit_tokens)
@@ -51,8 +57,26 @@ class BudgetLMCacheConnector(BudgetConnector, LMCacheMPConnector):
             tracker = self._get_request_tracker(request.request_id)
             tracker.pending_free_ranges.append(declined)
             tracker.num_lmcache_hit_tokens = declined[0]
+        if num_external_tokens:
+            self._loading.add(request.request_id)
         super().update_state_after_alloc(request, blocks, num_external_tokens)
 
-    def request_finished(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+    def request_finished(self, request: Request, *args: Any, **kwargs: Any) -> tuple[bool, Any]:
         self._declined.pop(request.request_id, None)
-        return super().request_finished(request, *args, **kwargs)
+        self._get_or_create_request_tracker(request)  # LMCache may read it, even of one aborted in the queue
+        frees_later, params = super().request_finished(request, *args, **kwargs)
+        if frees_later and request.request_id in self._loading:
+            self._reported_twice.add(request.request_id)
+        return frees_later, params
+
+    def update_connector_output(self, connector_output: Any) -> None:
+        """LMCache reports a request that was aborted during its restore as both received and sent.
+
+        vLLM frees it on each report, and dies on the second. So only the later one is let through.
+        """
+        super().update_connector_output(connector_output)
+        self._loading.difference_update(connector_output.finished_recving or ())
+        for reported in (connector_output.finished_recving, connector_output.finished_sending):
+            for request_id in self._reported_twice.intersection(reported or ()):
+                self._reported_twice.remove(request_id)
+                reported.remove(request_id)

@@ -156,6 +156,8 @@ class Scheduler(StockScheduler):
 
     def _hand_over(self, plan: StepPlan) -> None:
         self._shares = {ticket.request: plan.chunks.get(ticket, 0) for ticket in self.queues.started}
+        # Should vLLM drop a restore that the connector offered, this token starts the request without it.
+        self._shares |= {ticket.request: 1 for ticket in plan.loads if ticket in self.queues.started}
         for ticket in (*plan.loads, *plan.chunks):
             # A load that was evicted later in the plan has no share.
             if ticket.request in self._withheld and ticket.request in self._shares:

@@ -104,7 +104,7 @@ def _conversations(scenario: Scenario, rng: np.random.Generator) -> Trace:
     prompts: list[NDArray[np.int64]] = []
     for _ in range(scenario.requests):
         earlier = prompts[-rng.integers(1, min(len(prompts), 12) + 1)] if prompts else np.empty(0, np.int64)
-        kept = rng.choice([0, 0, rng.integers(len(earlier) + 1), len(earlier)])
+        kept = rng.choice([0, 0, int(rng.integers(len(earlier) + 1)), len(earlier)])
         added = int(rng.lognormal(2.8, 1.0)) if rng.random() < 0.9 else 0
         prompts.append(
             np.concatenate([earlier[:kept], rng.integers(2**62, size=added)])[: scenario.max_input_blocks]

@@ -1,5 +1,6 @@
 """Compares the simulator with vLLM's real scheduler, which runs on a virtual clock in its own Python."""
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -55,7 +56,7 @@ def run_vllm(python: Path, cases: list[Case]) -> Runs:
         asked, answered = Path(folder, "cases.json"), Path(folder, "runs.json")
         asked.write_bytes(msgspec.json.encode(cases))
         command = [str(python), "-m", "cascade.serving.virtual_clock", str(asked), str(answered)]
-        subprocess.run(command, env=offline_environment(), check=True)
+        subprocess.run(command, env=os.environ | offline_environment(), check=True)
         return msgspec.json.decode(answered.read_bytes(), type=Runs)
 
 

@@ -52,8 +52,8 @@ class Settings(Section, frozen=True, kw_only=True):
             raise ValueError(f"default_class {self.default_class!r} is not among the classes")
 
     def switches(self) -> Policy:
-        values = asdict(self.policy) | {"order": ORDERS.index(self.policy.order)}
-        return Policy(*(values[name] for name in Policy._fields))
+        policy = Policy(*(getattr(self.policy, name) for name in Policy._fields))
+        return policy._replace(order=ORDERS.index(self.policy.order))
 
     def guarded_estimator(self) -> Estimator:
         """With the policy's guardband, if it gives one, in place of the fitted one."""

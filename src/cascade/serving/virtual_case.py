@@ -1,7 +1,5 @@
 """What passes between the simulator's Python and vLLM's, whose pins keep them apart."""
 
-import os
-
 from msgspec import Struct
 
 from cascade.serving.settings import Settings
@@ -48,8 +46,8 @@ class Runs(Struct, frozen=True):
 
 def offline_environment() -> dict[str, str]:
     """For a process that imports vLLM only for its scheduler."""
-    return {key: value for key, value in os.environ.items() if key != "PROMETHEUS_MULTIPROC_DIR"} | {
-        "VLLM_TARGET_DEVICE": "cpu",
+    return {
+        "VLLM_TARGET_DEVICE": "empty",  # from 0.34 the CPU platform insists on kernels, which this never runs
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_HOST_IP": "127.0.0.1",
         "DO_NOT_TRACK": "1",

@@ -148,7 +148,7 @@ def _scheduler(server: Server, kv_transfer: Any, options: dict[str, Any]) -> Any
             kv_transfer_config=kv_transfer,
             additional_config={"cascade": str(folder / FILE_NAME)},
         )
-        # Set afterwards, since the CPU platform would turn it off.
+        # Set afterwards, since a platform with no GPU may turn it off.
         config.scheduler_config.async_scheduling = server.async_scheduling
         config.cache_config.num_gpu_blocks = blocks
         return config.scheduler_config.get_scheduler_cls()(
@@ -173,7 +173,7 @@ def _attention_group(config: Any) -> Any:
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)  # vLLM has much to say about a CPU, none of which bears on scheduling
+    logging.disable(logging.WARNING)  # vLLM has much to say about this machine, none of which bears on scheduling
     cases = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=list[Case])
     Path(sys.argv[2]).write_bytes(
         msgspec.json.encode(Runs(version("vllm"), [replay(case) for case in cases]))

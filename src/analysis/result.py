@@ -67,6 +67,8 @@ class Result:
 
 
 def _array(values: NDArray[Any]) -> pa.Array:
+    if hasattr(values, "mask") or values.dtype.kind not in "bif":  # only a live run has these
+        return pa.array(values)
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 

@@ -1,11 +1,15 @@
 """The simulator against a live engine. Its rules exist only when asked for, so nothing else needs vLLM."""
 
+import os
+
 VALIDATION = pipeline.validation
 LIVE = VALIDATION.live or "validate" in sys.argv  # Snakemake has not read its targets yet
 FRESH = LIVE or VALIDATION.is_complete()
 MEASURED = VALIDATION.folder if FRESH else Path(workflow.basedir, VALIDATION.committed)
 
 if LIVE:
+    # Snakemake would give a CPU engine a thread for each of --cores, even past the machine's own.
+    RUN_LIVE = f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
 
     rule live_profile:
         """Step times and transfers, measured. Like each live run, it takes every core to be left alone."""
@@ -18,7 +22,7 @@ if LIVE:
         localrule: True
         threads: workflow.cores
         shell:
-            RUN_JOB
+            RUN_LIVE
 
     rule live_plan:
         """The fits and the loads, fixed before any run."""
@@ -51,7 +55,7 @@ if LIVE:
             localrule: True
             threads: workflow.cores
             shell:
-                RUN_JOB
+                RUN_LIVE
 
 
 rule validation_figure:

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -23,11 +24,14 @@ from cascade.serving.settings import Link
 from profiling.profile import Measured, Profile, Provenance
 
 
-def profile_engine(live: server.LiveEngine, seed: int, folder: Path) -> Profile:
-    """The disk that is measured is the one that holds `folder`."""
+def profile_engine(
+    live: server.LiveEngine, seed: int, folder: Path, first: Callable[[str], None] = lambda url: None
+) -> Profile:
+    """`first` may use the server before the sweep. The disk measured is the one that holds `folder`."""
     with tempfile.TemporaryDirectory() as scratch:
         flags = recorder_flags(Path(scratch))
         with server.running(live.server, live.engine, flags, folder / "server.log") as port:
+            first(server.url(port))
             alone = asyncio.run(_sweep(Endpoint(url=server.url(port)), live, seed))
         found = read_json(Path(scratch, ENGINE_FILE), Engine)
         worked = read_steps(Path(scratch), after_s=alone[0].sent_s)

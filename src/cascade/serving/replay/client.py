@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
@@ -32,8 +32,10 @@ class Reply:
     first_token_s: float = math.nan
     last_token_s: float = math.nan
     output_tokens: int = 0
-    cached_tokens: int | None = None  # not every server says
+    input_tokens: int | None = None  # not every server says
+    cached_tokens: int | None = None
     text: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
     error: str | None = None
 
 
@@ -48,6 +50,7 @@ class _Details(msgspec.Struct):
 
 class _Usage(msgspec.Struct):
     completion_tokens: int
+    prompt_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
 
 
@@ -65,20 +68,22 @@ class Client:
     vllm_fields: bool
 
     async def complete(self, prompt: list[int], output_tokens: int, xargs: Mapping[str, object]) -> Reply:
+        fields = {"ignore_eos": True, "vllm_xargs": dict(xargs)} if self.vllm_fields else {}
+        return await self.send({"prompt": prompt, "max_tokens": output_tokens, **fields}, {})
+
+    async def send(self, fields: Mapping[str, object], headers: Mapping[str, str]) -> Reply:
         """Greedy. Whatever goes wrong is put in the reply's `error`."""
-        body: dict[str, object] = {
+        body = {
             "model": self.model,
-            "prompt": prompt,
-            "max_tokens": output_tokens,
             "temperature": 0,
             "stream": True,
             "stream_options": {"include_usage": True},
+            **fields,
         }
-        if self.vllm_fields:
-            body |= {"ignore_eos": True, "vllm_xargs": dict(xargs)}
         reply = Reply(time.monotonic())
         try:
-            async with self.session.post(f"{self.api}/completions", json=body) as response:
+            async with self.session.post(f"{self.api}/completions", json=body, headers=headers) as response:
+                reply.headers = response.headers
                 if not response.ok:
                     raise ValueError(f"HTTP {response.status}: {await response.text()}")
                 await _read_stream(response, reply)
@@ -113,8 +118,8 @@ async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
     finished = False
     async for line in response.content:
         now_s = time.monotonic()
-        field, _, data = line.partition(b":")
-        if field != b"data" or data.strip() == b"[DONE]":
+        name, _, data = line.partition(b":")
+        if name != b"data" or data.strip() == b"[DONE]":
             continue
         event = msgspec.json.decode(data, type=_Event)
         if event.error is not None:
@@ -129,7 +134,7 @@ async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
                 raise ValueError(f"the server ended the request with {choice.finish_reason!r}")
             finished |= choice.finish_reason is not None
         if event.usage:
-            reply.output_tokens = event.usage.completion_tokens
+            reply.input_tokens, reply.output_tokens = event.usage.prompt_tokens, event.usage.completion_tokens
             reply.cached_tokens = (event.usage.prompt_tokens_details or _Details()).cached_tokens
     if not finished:
         raise ValueError("the stream ended before the completion did")

@@ -1,0 +1,1 @@
+"""How often, and how fast, real models answer right: the workload, its measurement and LAAR's fits."""

@@ -173,7 +173,9 @@ def _attention_group(config: Any) -> Any:
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)  # vLLM has much to say about this machine, none of which bears on scheduling
+    logging.disable(
+        logging.WARNING
+    )  # vLLM has much to say about this machine, none of which bears on scheduling
     cases = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=list[Case])
     Path(sys.argv[2]).write_bytes(
         msgspec.json.encode(Runs(version("vllm"), [replay(case) for case in cases]))

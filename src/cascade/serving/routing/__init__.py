@@ -1,0 +1,1 @@
+"""LAAR and its baselines as an Envoy Endpoint Picker."""

@@ -1,0 +1,30 @@
+"""What LAAR knows of a prompt. The work does not grow with its length."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+Language = Literal["en", "ja", "zh"]
+LANGUAGES: tuple[Language, ...] = get_args(Language)
+
+# From each end, since that is where the instruction and the question stand around a long context.
+SAMPLE_CHARS = 128
+
+_KANA = re.compile("[\u3041-\u3096\u30a1-\u30fa\uff66-\uff9d]")
+_HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff]")
+
+
+def language_of(text: str) -> Language:
+    """Kana mean Japanese, Han characters without them Chinese, and anything else counts as English."""
+    sample = text[:SAMPLE_CHARS] + text[-SAMPLE_CHARS:]
+    if _KANA.search(sample):
+        return "ja"
+    return "zh" if _HAN.search(sample) else "en"
+
+
+def bucket_of(chars: int, bucket_chars: Sequence[int]) -> int:
+    """The bucket whose typical length is nearest by ratio. The lengths ascend."""
+    for bucket in range(len(bucket_chars) - 1):
+        if chars * chars <= bucket_chars[bucket] * bucket_chars[bucket + 1]:
+            return bucket
+    return len(bucket_chars) - 1

@@ -33,8 +33,14 @@ def profile_engine(
         with server.running(live.server, live.engine, flags, folder / "server.log") as port:
             first(server.url(port))
             alone = asyncio.run(_sweep(Endpoint(url=server.url(port)), live, seed))
-        found = read_json(Path(scratch, ENGINE_FILE), Engine)
-        worked = read_steps(Path(scratch), after_s=alone[0].sent_s)
+        return _read_recording(Path(scratch), alone, live, seed, folder)
+
+
+def _read_recording(
+    recording: Path, alone: list[Reply], live: server.LiveEngine, seed: int, folder: Path
+) -> Profile:
+    found = read_json(recording / ENGINE_FILE, Engine)
+    worked = read_steps(recording, after_s=alone[0].sent_s)
     transfers = _time_transfers(live.server.python, folder)
     steps = [step for step in worked if len(step.chunks) <= 1]
     kernels = "" if transfers.on_gpu else " with substituted CPU kernels"

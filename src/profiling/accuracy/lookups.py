@@ -14,9 +14,9 @@ from msgspec import Meta
 
 from cascade.config import Count, Section, Seed
 from cascade.errors import InputError
+from cascade.serving.routing.features import Language
 
 Split = Literal["fit", "evaluation"]
-Language = Literal["en", "ja", "zh"]
 
 # Each question ends by opening the answer's quotes, so a right answer takes at most a token a character.
 _WORDING: dict[Language, tuple[str, str]] = {
@@ -33,24 +33,30 @@ class Workload(Section, frozen=True):
     languages: Annotated[list[Language], Meta(min_length=1)]
     lengths_tokens: Annotated[list[Count], Meta(min_length=1)]
     queries: Count
+    timed_queries: Count
     max_output_tokens: Annotated[int, Meta(ge=36, le=10**6)]
     seed: Seed
 
 
 class Query(msgspec.Struct, frozen=True):
-    """Its text follows from these fields alone, so it can be made again without a tokenizer."""
+    """Its text follows from these fields alone, so it can be made again without a tokenizer.
+
+    As in the paper, a short object is the start of the long one with the same number, and only the question
+    differs. A timed query has an object of its own, so that no part of it is ever cached.
+    """
 
     seed: Seed
     split: Split
     language: Language
     length_tokens: Count
     number: int
+    timed: bool
     pairs: Count
 
     def prompt(self) -> str:
         instruction, question = _WORDING[self.language]
         pairs = {self._uuid("key", pair): self._uuid("value", pair) for pair in range(self.pairs)}
-        # The tag keeps one query from hitting another's cached prefix.
+        # The tag keeps different objects from sharing even the instruction's blocks.
         tag, key = self._random("tag") % 10**6, self._uuid("key", self._asked())
         return f"#{tag} {instruction}\n{json.dumps(pairs)}\n{question.format(key=key)}"
 
@@ -62,14 +68,15 @@ class Query(msgspec.Struct, frozen=True):
         return self._uuid("value", self._asked()) in answer
 
     def _asked(self) -> int:
-        return self._random("asked") * self.pairs >> 128
+        return self._random(f"asked{self.length_tokens}") * self.pairs >> 128
 
     def _uuid(self, role: str, pair: int) -> str:
         return str(uuid.UUID(int=self._random(f"{role}{pair}"), version=4))
 
     def _random(self, purpose: str) -> int:
         """128 bits. A hash, unlike a library's generator, gives the same in every version."""
-        name = f"{self.seed}/{self.split}/{self.language}/{self.length_tokens}/{self.number}/{purpose}"
+        own = self.length_tokens if self.timed else "any"
+        name = f"{self.seed}/{self.split}/{self.language}/{own}/{self.number}/{purpose}"
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
 
 
@@ -78,7 +85,10 @@ def make_queries(workload: Workload, count_tokens: Callable[[str], int]) -> Iter
     languages, lengths = dict.fromkeys(workload.languages), dict.fromkeys(workload.lengths_tokens)
     for number in range(workload.queries):
         for split, language, length in itertools.product(get_args(Split), languages, lengths):
-            yield _filled(Query(workload.seed, split, language, length, number, _MIN_PAIRS), count_tokens)
+            timed = number < workload.timed_queries
+            yield _filled(
+                Query(workload.seed, split, language, length, number, timed, _MIN_PAIRS), count_tokens
+            )
 
 
 def token_counter(tokenizer: str) -> Callable[[str], int]:

@@ -1,57 +1,77 @@
-"""Ask one model every query, one at a time. An interrupted measurement goes on where it stopped."""
+"""Ask one model every query. An interrupted measurement goes on where it stopped."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
 from cascade.errors import InputError
-from cascade.files import digest, write_json
+from cascade.files import write_json
 from cascade.serving.replay.client import Client, Endpoint, connect
 from cascade.serving.server import LiveEngine
 from profiling.accuracy.lookups import Query, Workload, make_queries, token_counter
-from profiling.accuracy.outcomes import PROFILE_FILE, Manifest, Outcome, write_measurement
+from profiling.accuracy.outcomes import (
+    MANIFEST_FILE,
+    PROFILE_FILE,
+    Manifest,
+    Measurement,
+    Outcome,
+    read_measurement,
+    write_measurement,
+)
 from profiling.live import profile_engine
 
 
-def measure(server: Endpoint | LiveEngine, workload: Workload, folder: Path) -> None:
+def measure(server: Endpoint | LiveEngine, workload: Workload, in_flight: int, folder: Path) -> None:
     """A LiveEngine is started here, and also profiled."""
-    queries = list(make_queries(workload, token_counter(workload.tokenizer)))
     model = str(server.model) if isinstance(server, Endpoint) else server.server.model
-    folder.mkdir(parents=True, exist_ok=True)
-    # Other settings give other answers and times, so they get a journal of their own.
-    journal = folder / f"journal-{digest(server, workload.max_output_tokens)}.log"
+    manifest = Manifest(model=model, date=str(datetime.now(UTC).date()), workload=workload)
+    so_far = Measurement(folder, manifest, _earlier_outcomes(folder, manifest))
+    queries = make_queries(workload, token_counter(workload.tokenizer))
+    missing = [query for query in queries if query not in so_far.outcomes]
+    print(f"{model}: {len(so_far.outcomes)} queries are done, and {len(missing)} left", flush=True)
 
     def ask_at(endpoint: Endpoint) -> None:
-        done = _read_journal(journal)
-        missing = [query for query in queries if query not in done]
-        print(f"{model}: {len(missing)} of {len(queries)} queries are left", flush=True)
-        if missing:
-            asyncio.run(_ask_all(endpoint, missing, workload.max_output_tokens, journal))
+        asyncio.run(_ask_all(endpoint, missing, in_flight, so_far))
 
     if isinstance(server, Endpoint):
-        ask_at(server)
-        source = "measured on an OpenAI-compatible endpoint"
-        (folder / PROFILE_FILE).unlink(missing_ok=True)
-    else:
+        if missing:
+            ask_at(server)
+    elif missing or not (folder / PROFILE_FILE).exists():
         profile = profile_engine(server, workload.seed, folder, lambda url: ask_at(Endpoint(url, model)))
         write_json(folder / PROFILE_FILE, profile)
-        source = profile.provenance.source
-    manifest = Manifest(model=model, source=source, date=str(datetime.now(UTC).date()), workload=workload)
-    outcomes = _read_journal(journal)
-    write_measurement(folder, manifest, [outcomes[query] for query in queries])
 
 
-async def _ask_all(endpoint: Endpoint, queries: list[Query], max_output_tokens: int, journal: Path) -> None:
+def _earlier_outcomes(folder: Path, wanted: Manifest) -> dict[Query, Outcome]:
+    """More queries, languages or lengths add to a measurement. Any other change makes it another one."""
+    if not (folder / MANIFEST_FILE).exists():
+        return {}
+    _, found, outcomes = read_measurement(folder)
+    pairs = {"model": (found.model, wanted.model)} | {
+        key: (getattr(found.workload, key), getattr(wanted.workload, key))
+        for key in ("tokenizer", "timed_queries", "max_output_tokens", "seed")
+    }
+    for key, (old, new) in pairs.items():
+        if old != new:
+            raise InputError(
+                f"{folder} was measured with {key} {old}, not {new}: move it, or name another run"
+            )
+    return outcomes
+
+
+async def _ask_all(endpoint: Endpoint, queries: list[Query], in_flight: int, so_far: Measurement) -> None:
+    async def keep_asking(client: Client, remaining: Iterator[Query]) -> None:
+        for query in remaining:
+            so_far.outcomes[query] = await _ask(client, query, so_far.manifest.workload.max_output_tokens)
+            write_measurement(so_far)
+
     async with connect(endpoint) as client:
         await client.send({"prompt": "A server's first request is slow.", "max_tokens": 2}, {})
-        for query in queries:
-            outcome = await _ask(client, query, max_output_tokens)
-            with journal.open("ab") as file:
-                # The line break goes first, to close a line that an interruption cut short.
-                file.write(b"\n" + msgspec.json.encode(outcome))
+        await keep_asking(client, (query for query in queries if query.timed))
+        untimed = (query for query in queries if not query.timed)
+        await asyncio.gather(*(keep_asking(client, untimed) for _ in range(in_flight)))
 
 
 async def _ask(client: Client, query: Query, max_output_tokens: int) -> Outcome:
@@ -67,11 +87,3 @@ async def _ask(client: Client, query: Query, max_output_tokens: int) -> Outcome:
         correct=query.is_correct(reply.text),
         answer=reply.text,
     )
-
-
-def _read_journal(journal: Path) -> dict[Query, Outcome]:
-    outcomes = []
-    for line in journal.read_bytes().splitlines() if journal.exists() else ():
-        with suppress(ValueError):
-            outcomes.append(msgspec.json.decode(line, type=Outcome))
-    return {outcome.query(): outcome for outcome in outcomes}

@@ -10,13 +10,14 @@ import msgspec
 from cascade.config import Count, Positive
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json, write_json, write_text
-from profiling.accuracy.lookups import Query, Workload
+from profiling.accuracy.lookups import Query, Split, Workload
+from profiling.profile import read_profile
 
 MANIFEST_FILE, OUTCOMES_FILE, PROFILE_FILE = "manifest.json", "outcomes.csv", "profile.json"
 
 
 class Outcome(Query, frozen=True):
-    """A query, and how one model answered it with nothing else to do."""
+    """A query, and how one model answered it. Only a timed one had the server to itself."""
 
     input_tokens: Count
     output_tokens: Count
@@ -32,8 +33,7 @@ class Outcome(Query, frozen=True):
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     model: str
-    source: str  # what answered, short enough for a figure's caption
-    date: str
+    date: str  # of the last outcome
     workload: Workload
 
 
@@ -42,13 +42,24 @@ class Measurement(NamedTuple):
     manifest: Manifest
     outcomes: dict[Query, Outcome]
 
+    def of(self, split: Split) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes.values() if outcome.split == split]
 
-def write_measurement(folder: Path, manifest: Manifest, outcomes: list[Outcome]) -> None:
+    def source(self) -> str:
+        profile = self.folder / PROFILE_FILE
+        if profile.exists():
+            return read_profile(str(profile)).provenance.source
+        return "measured on an OpenAI-compatible endpoint"
+
+
+def write_measurement(measurement: Measurement) -> None:
     rows = io.StringIO()
     writer = csv.writer(rows, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([Outcome.__struct_fields__, *map(msgspec.structs.astuple, outcomes)])
-    write_text(folder / OUTCOMES_FILE, rows.getvalue())
-    write_json(folder / MANIFEST_FILE, manifest)
+    writer.writerows(
+        [Outcome.__struct_fields__, *map(msgspec.structs.astuple, measurement.outcomes.values())]
+    )
+    write_text(measurement.folder / OUTCOMES_FILE, rows.getvalue())
+    write_json(measurement.folder / MANIFEST_FILE, measurement.manifest)
 
 
 def read_measurement(folder: Path) -> Measurement:
@@ -59,3 +70,16 @@ def read_measurement(folder: Path) -> Measurement:
     except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
     return Measurement(folder, manifest, {outcome.query(): outcome for outcome in outcomes})
+
+
+def read_measurements(folder: Path) -> dict[str, Measurement]:
+    """By model, from a folder each. Only the queries that every model has answered are kept."""
+    found = [read_measurement(path.parent) for path in sorted(folder.glob(f"*/{OUTCOMES_FILE}"))]
+    if not found:
+        raise InputError(f"{folder} has no MODEL/{OUTCOMES_FILE}; `snakemake measure` writes them")
+    shared = [query for query in found[0].outcomes if all(query in each.outcomes for each in found)]
+    shared.sort(key=lambda query: (query.length_tokens, *msgspec.structs.astuple(query)))
+    return {
+        each.manifest.model: each._replace(outcomes={query: each.outcomes[query] for query in shared})
+        for each in found
+    }

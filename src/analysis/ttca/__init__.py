@@ -1,0 +1,1 @@
+"""Time to correct answer: its analysis, and the experiments that replay measured outcomes."""

@@ -1,0 +1,82 @@
+"""Time to correct answer. `all` replays recorded answers; only `measure` and `live_retries` need servers."""
+
+import os
+
+from analysis.pipeline.outputs import LAAR_FIGURES
+
+LOOKUPS = pipeline.lookups
+
+
+rule measure_model:
+    """Resumes from the outcomes that it finds. It takes every core, so that its latencies are its own."""
+    output:
+        f"{LOOKUPS.folder}/{{model,[^/]+}}/done.log",
+    log:
+        f"{RUN}/logs/measure/{{model}}.log",
+    params:
+        job=job_file,
+    localrule: True
+    threads: workflow.cores
+    shell:
+        f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
+
+
+rule measure:
+    """The coefficients that `cascade route` takes as `fitted`."""
+    input:
+        LOOKUPS.measured,
+    output:
+        LOOKUPS.fitted,
+    log:
+        f"{RUN}/logs/measure.log",
+    params:
+        job=job_file,
+    shell:
+        RUN_JOB
+
+
+rule live_retries:
+    output:
+        LOOKUPS.recorded,
+    log:
+        f"{RUN}/logs/live_retries.log",
+    params:
+        job=job_file,
+    localrule: True
+    threads: workflow.cores
+    shell:
+        RUN_JOB
+
+
+rule replay_retries:
+    input:
+        sorted(file for pattern in ("*/*.csv", "*/*.json") for file in LOOKUPS.measurements.glob(pattern)),
+    output:
+        LOOKUPS.replayed,
+    log:
+        f"{RUN}/logs/replay_retries.log",
+    params:
+        job=job_file,
+        code=source_digest("analysis/ttca", "profiling", "cascade/sim", "cascade/policy", "cascade/serving/routing"),
+    resources:
+        mem_mb=900,
+    shell:
+        RUN_JOB
+
+
+rule laar_figures:
+    input:
+        LOOKUPS.replayed,
+    output:
+        [reported(f"{OUT}/{name}.png", "LAAR") for name in LAAR_FIGURES],
+        expand(f"{OUT}/{{name}}.{{kind}}", name=LAAR_FIGURES, kind=["pdf", "csv"]),
+        f"{OUT}/laar_summary.json",
+        f"{RUN}/ttca/captions.json",
+    log:
+        f"{RUN}/logs/laar_figures.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=600,
+    shell:
+        f"{STAGE} laar_figures {RUN}/ttca {OUT}" + LOGGED

@@ -35,6 +35,7 @@ include: "workflow/rules/profile.smk"
 include: "workflow/rules/fit.smk"
 include: "workflow/rules/simulate.smk"
 include: "workflow/rules/figures.smk"
+include: "workflow/rules/ttca.smk"
 include: "workflow/rules/validate.smk"
 include: "workflow/rules/oracles.smk"
 include: "workflow/rules/track.smk"
@@ -44,6 +45,7 @@ rule all:
     default_target: True
     input:
         rules.figures.output,
+        rules.laar_figures.output,
         rules.validation_figure.output,
         rules.tables.output,
         rules.claims.output,

@@ -13,3 +13,7 @@ experiment:
     memory: {dram_gb_s: [50], dram_gb: [125], nvme_gb: [0]}
     engine: {token_budget: [1024]}
     hardware: {step_overhead_ms: [5]}
+
+retries:
+  passes: 2
+  open_loop: {loads: [0.5, 0.9], passes: 1}

@@ -12,3 +12,9 @@ experiment:
   sensitivity:
     engine: {token_budget: []}
     hardware: {step_overhead_ms: []}
+
+retries:
+  passes: 1
+  max_attempts: 4
+  resamples: 100
+  open_loop: {loads: [0.9], policies: [cascade]}

@@ -21,6 +21,7 @@ def write_report(run_folder: Path, figures: Path) -> None:
     )
     environment.filters["cell"] = cell_text
     captions = read_json(run_folder / "captions.json", dict[str, dict[str, str]])
+    captions |= read_json(run_folder / "ttca" / "captions.json", dict[str, dict[str, str]])
     # A job's simulations share their inputs, but each trace has its own.
     folders = run.select("main").drop_duplicates("trace").folder
     manifests = [read_json(Path(folder, "manifest.json"), dict[str, Any]) for folder in folders]

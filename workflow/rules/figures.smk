@@ -46,6 +46,7 @@ rule tables:
 rule claims:
     input:
         METRICS,
+        pipeline.lookups.replayed,
     output:
         reported(f"{OUT}/claims.md", "Claims"),
         f"{OUT}/claims.json",
@@ -65,6 +66,7 @@ rule html_report:
         rules.figures.output,
         rules.tables.output,
         rules.claims.output,
+        f"{RUN}/ttca/captions.json",
     output:
         reported(f"{RUN}/report.html", "Claims"),
     log:

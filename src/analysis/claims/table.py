@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from analysis.claims import laar
 from analysis.claims.catalogue import CLAIMS
 from analysis.claims.evidence import Evidence
 from analysis.claims.scoring import TOLERANCE, Claim, Span, measure, verdict
@@ -70,6 +71,8 @@ def write_claims(run_folder: Path, out: Path) -> None:
     evidence = Evidence.of(run)
     alternatives = list(evidence.alternatives())
     scores = [score(claim, evidence, alternatives) for claim in CLAIMS]
+    scores += [score(claim, evidence, [])._replace(note=laar.source(evidence)) for claim in laar.CLAIMS]
+    sources = {laar.POINT: "Routing is simulated."}
     entries = [
         {
             "id": each.claim.id,
@@ -78,7 +81,7 @@ def write_claims(run_folder: Path, out: Path) -> None:
             "ours": _as_json(each.ours),
             "verdict": each.verdict,
             "operating_point": each.claim.point,
-            "source": f"Paper: {each.claim.section}. Ours: {run.source} {each.note}".strip(),
+            "source": f"Paper: {each.claim.section}. Ours: {sources.get(each.claim.point, run.source)} {each.note}".strip(),
         }
         for each in scores
     ]
@@ -88,7 +91,7 @@ def write_claims(run_folder: Path, out: Path) -> None:
     table = markdown_table(rows)
     write_csv(run_folder / "claims.csv", rows)
     write_json(out / "claims.json", entries)
-    write_text(out / "claims.md", f"# The Cascade paper's claims\n\n{run.source}\n\n{key}\n\n{table}\n")
+    write_text(out / "claims.md", f"# The papers' claims\n\n{run.source}\n\n{key}\n\n{table}\n")
 
 
 def _as_json(span: Span | None) -> object:

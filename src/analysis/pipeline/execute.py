@@ -7,11 +7,13 @@ import msgspec
 from analysis.pipeline.collect import Characterize, Collect
 from analysis.pipeline.jobs import CompileEngine, FitEstimator, FitStepTime, MakeTrace, SampleKernels
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Sweep
+from analysis.ttca.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
 from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
 
 _PREPARING = MakeTrace | SampleKernels | FitStepTime | CompileEngine | FitEstimator
 _VALIDATING = ProfileEngine | PlanTrials | RunTrial
-_AnyJob = _PREPARING | _VALIDATING | MatchLoad | Sweep | FindCapacity | Characterize | Collect
+_RETRYING = MeasureModel | FitLaar | RecordRetries | ReplayRetries
+_AnyJob = _PREPARING | _VALIDATING | _RETRYING | MatchLoad | Sweep | FindCapacity | Characterize | Collect
 
 
 def execute(job_file: Path) -> None:

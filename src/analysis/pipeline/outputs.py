@@ -23,3 +23,10 @@ FIGURES = (
 PUBLIC_TRACES_FIGURE = "public_traces"  # drawn only when their files are present
 EXTENDED_FIGURES = ("capacity", "tier2_waits", "sensitivity")
 TABLES = ("table1_models", "table2_traces", "table3_slos")
+LAAR_FIGURES = (
+    "laar_fig1_accuracy",
+    "laar_fig2_latency",
+    "laar_fig3_ttca_and_success",
+    "laar_fig4_ttca_gain",
+    "laar_under_load",
+)

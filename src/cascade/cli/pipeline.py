@@ -14,6 +14,7 @@ from analysis.pipeline.jobs import Job
 from analysis.pipeline.plan import plan
 from analysis.pipeline.store import RESULTS, STORE, Store
 from cascade.cli.compose import checked, compose, key_of, policy_named, suggestion, to_config
+from cascade.cli.lookups import LookupJobs
 from cascade.cli.validation import Validation
 from cascade.errors import InputError
 from cascade.files import digest, write_json, write_text
@@ -48,7 +49,8 @@ class Pipeline:
         store.add(plan(store, extended, self.folder / "extended"))
         rule = study.experiment.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
-        self.jobs: dict[str, Job] = store.jobs | self.validation.jobs
+        self.lookups = LookupJobs(self.values, self.folder)
+        self.jobs: dict[str, Job] = store.jobs | self.validation.jobs | self.lookups.jobs
         self.has_public_traces = any(trace.name in PUBLIC for trace in study.traces)
 
     def inputs(self, output: str) -> list[str]:

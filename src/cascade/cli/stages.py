@@ -12,6 +12,7 @@ STAGES = {
     "figures": "analysis.figures.catalogue:write_figures",
     "extended_figures": "analysis.figures.catalogue:write_extended_figures",
     "validation": "analysis.figures.validation:write_validation",
+    "laar_figures": "analysis.figures.laar:write_laar_figures",
     "tables": "analysis.tables:write_tables",
     "claims": "analysis.claims.table:write_claims",
     "report": "analysis.report:write_report",

@@ -4,7 +4,7 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class RowError(InputError):
         super().__init__(f"{path}:{line}: {reason}")
 
 
-def records(path: Path) -> Iterator[tuple[int, Record]]:
+def records(path: Path, columns: Collection[str] = ()) -> Iterator[tuple[int, Record]]:
     """Each row with its line number. Blank lines, comments and repeats of the header are left out."""
     lines = _lines(path)
     head = list(islice(lines, _HEADER_LINES))
@@ -43,8 +43,10 @@ def records(path: Path) -> Iterator[tuple[int, Record]]:
     for index, (_, text) in enumerate(head):
         for delimiter in _DELIMITERS:
             keys = [column_key(cell) for cell in next(csv.reader([text[:10_000]], delimiter=delimiter))]
-            if detect(keys):
+            if set(keys) >= set(map(column_key, columns)) if columns else detect(keys):
                 return _csv_records(path, chain(head[index:], lines), delimiter)
+    if columns:
+        raise RowError(path, head[0][0], f"expected a header with {', '.join(columns)}")
     raise unknown_format(path, head[0][0])
 
 

@@ -16,7 +16,7 @@ from cascade.errors import InputError
 
 # Not OPENAI_API_KEY, which would hand one service's key to whatever server is being measured.
 API_KEY_VARIABLE = "CASCADE_API_KEY"
-_FAILURES = (aiohttp.ClientError, TimeoutError, ValueError)
+FAILURES = (aiohttp.ClientError, TimeoutError, ValueError)
 
 
 class Endpoint(Section, frozen=True):
@@ -82,22 +82,26 @@ class Client:
                 if not response.ok:
                     raise ValueError(f"HTTP {response.status}: {await response.text()}")
                 await _read_stream(response, reply)
-        except _FAILURES as error:
-            reply.error = _describe(error)
+        except FAILURES as error:
+            reply.error = describe(error)
         return reply
 
 
 @asynccontextmanager
 async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
     api = endpoint.url.rstrip("/").removesuffix("/v1") + "/v1"
-    key = os.environ.get(API_KEY_VARIABLE)
     async with aiohttp.ClientSession(
         # No cap, or the client would queue requests itself. No reuse, which can meet a closing connection.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         timeout=aiohttp.ClientTimeout(total=endpoint.timeout_s),
-        headers={"Authorization": f"Bearer {key}"} if key else {},
+        headers=authorization(),
     ) as session:
         yield Client(session, api, await _model_name(session, api, endpoint.model), endpoint.vllm_fields)
+
+
+def authorization() -> dict[str, str]:
+    key = os.environ.get(API_KEY_VARIABLE)
+    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 async def _model_name(session: aiohttp.ClientSession, api: str, wanted: str | None) -> str:
@@ -105,8 +109,8 @@ async def _model_name(session: aiohttp.ClientSession, api: str, wanted: str | No
     try:
         async with session.get(f"{api}/models", raise_for_status=wanted is None) as response:
             return wanted or str((await response.json())["data"][0]["id"])
-    except (*_FAILURES, LookupError, TypeError) as error:
-        raise InputError(f"no OpenAI-compatible server answers at {api}: {_describe(error)}") from error
+    except (*FAILURES, LookupError, TypeError) as error:
+        raise InputError(f"no OpenAI-compatible server answers at {api}: {describe(error)}") from error
 
 
 async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
@@ -135,7 +139,7 @@ async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
         raise ValueError("the stream ended before the completion did")
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         return "the URL must look like http://HOST:PORT"
     return "timed out" if isinstance(error, TimeoutError) else (str(error) or type(error).__name__)[:300]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, get_args
 
 Language = Literal["en", "ja", "zh"]
@@ -24,7 +25,4 @@ def language_of(text: str) -> Language:
 
 def bucket_of(chars: int, bucket_chars: Sequence[int]) -> int:
     """The bucket whose typical length is nearest by ratio. The lengths ascend."""
-    for bucket in range(len(bucket_chars) - 1):
-        if chars * chars <= bucket_chars[bucket] * bucket_chars[bucket + 1]:
-            return bucket
-    return len(bucket_chars) - 1
+    return sum(chars * chars > shorter * longer for shorter, longer in pairwise(bucket_chars))

@@ -1,0 +1,19 @@
+endpoints: []      # the vLLM servers, as [http://HOST:PORT,...]; each says which model it serves
+router: laar       # or load_aware, session_affinity, least_in_flight, fastest_untried
+fitted: null       # the file of LAAR's coefficients, which laar and fastest_untried need
+alpha: 0.7         # what a token in flight costs, beside one of the request's own
+max_body_mb: 8     # a larger request is refused
+poll_s: 0.05       # between readings of an endpoint's metrics, as in llm-d
+poll_timeout_s: 5  # an endpoint that takes longer is dropped, until it answers again
+
+picker:            # where Envoy calls the picker; port 0 takes a free one
+  host: 127.0.0.1
+  port: 9002
+
+envoy:             # where clients call Envoy
+  host: 127.0.0.1
+  port: 8080
+  timeout_s: 3600  # for a whole reply
+  binary: null     # Envoy's program, to start and stop it with the picker
+
+out: results/route # gets envoy.yaml

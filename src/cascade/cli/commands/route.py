@@ -1,0 +1,32 @@
+"""Route requests among vLLM servers, as Envoy's Endpoint Picker. For example:
+
+cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] fitted=laar.json envoy.binary=envoy
+"""
+
+import asyncio
+import shlex
+import signal
+
+from cascade.cli.compose import checked, compose
+from cascade.serving.routing.config import RouteConfig
+from cascade.serving.routing.serve import serving
+
+CONFIG = "route"
+
+
+def main(overrides: list[str]) -> None:
+    asyncio.run(_route(checked(compose(CONFIG, overrides), RouteConfig)))
+
+
+async def _route(config: RouteConfig) -> None:
+    stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+    async with serving(config) as router:
+        print(f"The picker ({config.router}) listens on {router.picker_address}.")
+        if not config.envoy.binary:
+            print(f"Start Envoy with: envoy -c {shlex.quote(str(router.envoy_config))}")
+        print(f"Send requests to {router.url}", flush=True)
+        tasks = [asyncio.create_task(stop.wait()), *router.tasks]
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if not stop.is_set():
+            ended.pop().result()

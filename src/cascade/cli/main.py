@@ -17,6 +17,7 @@ COMMANDS = {
     "trace": "print a trace's row of Table II and its ideal hit ratio",
     "profile": "time a real vLLM engine's steps and transfers, for use as hardware.profile",
     "replay": "send a trace to a live OpenAI-compatible server, and write the files of `simulate`",
+    "route": "route requests among vLLM servers with LAAR or a baseline, as Envoy's Endpoint Picker",
     "fetch": "download the public traces",
 }
 

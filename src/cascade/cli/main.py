@@ -18,6 +18,7 @@ COMMANDS = {
     "profile": "time a real vLLM engine's steps and transfers, for use as hardware.profile",
     "replay": "send a trace to a live OpenAI-compatible server, and write the files of `simulate`",
     "ttca": "time to correct answer, from a log of attempts",
+    "route": "route requests among vLLM servers with LAAR or a baseline, as Envoy's Endpoint Picker",
     "fetch": "download the public traces",
 }
 

@@ -72,7 +72,7 @@ def write_claims(run_folder: Path, out: Path) -> None:
     alternatives = list(evidence.alternatives())
     scores = [score(claim, evidence, alternatives) for claim in CLAIMS]
     scores += [score(claim, evidence, [])._replace(note=laar.source(evidence)) for claim in laar.CLAIMS]
-    sources = {laar.POINT: "Routing is simulated."}
+    ours = {each.claim.point: run.source for each in scores} | {laar.POINT: "Routing is simulated."}
     entries = [
         {
             "id": each.claim.id,
@@ -81,7 +81,7 @@ def write_claims(run_folder: Path, out: Path) -> None:
             "ours": _as_json(each.ours),
             "verdict": each.verdict,
             "operating_point": each.claim.point,
-            "source": f"Paper: {each.claim.section}. Ours: {sources.get(each.claim.point, run.source)} {each.note}".strip(),
+            "source": f"Paper: {each.claim.section}. Ours: {ours[each.claim.point]} {each.note}".strip(),
         }
         for each in scores
     ]

@@ -1,4 +1,4 @@
-# What `snakemake measure` asks, and whom. These three take about an hour on one core.
+# What `snakemake measure` asks, and whom. These three take about an hour and a quarter on one core.
 models:
   - HuggingFaceTB/SmolLM2-135M-Instruct
   - HuggingFaceTB/SmolLM2-360M-Instruct
@@ -10,7 +10,7 @@ workload:
   languages: [en, ja, zh]
   lengths_tokens: [256, 512, 1024]
   queries: 16             # of each language and length, in each of the two splits
-  timed_queries: 1        # of those, how many are asked alone and uncached. Only their latencies are used
+  timed_queries: 1        # of those in the fit split, how many are asked alone and uncached.
   max_output_tokens: 40   # a value has 36 characters
   seed: 0
 in_flight: 16             # of the other queries

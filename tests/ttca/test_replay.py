@@ -60,10 +60,13 @@ def test_joint_repeats_where_the_prefix_is_cached_and_cheapest():
     assert path(attempts(fleet([], []), "joint")) == [("fast", 67), ("slow", 201), ("fast", 3), ("fast", 3)]
 
 
-def test_a_retry_with_an_inherited_budget_goes_ahead_of_newer_requests():
-    # Request 0 fails on `fast`, and reaches `slow` when newer requests already wait there.
-    def ttca_s(router):
-        log = attempts(fleet([], range(8)), router, np.arange(8) / 200, 8, "cascade", slo_s=10)
-        return by_request(log).ttca_s[0]
+def test_a_retry_with_an_inherited_budget_is_more_urgent():
+    # Request 0 fails while newer ones wait, whose deadlines lie between its first and a fresh one.
+    alone = fleet([], [])
+    alone = alone._replace(models=alone.models[:1])
 
-    assert ttca_s("joint") < ttca_s("joint_fresh_budget")
+    def retry_ms(router):
+        log = attempts(alone, router, np.arange(8) / 100, 8, "cascade", slo_s=0.9, limit=2)
+        return log.set_index(["request_id", "attempt"]).ms[0, 2]
+
+    assert retry_ms("joint") < retry_ms("joint_fresh_budget")

@@ -75,7 +75,7 @@ class Query(msgspec.Struct, frozen=True):
 
     def _random(self, purpose: str) -> int:
         """128 bits. A hash, unlike a library's generator, gives the same in every version."""
-        own = self.length_tokens if self.timed else "any"
+        own = f"timed{self.length_tokens}" if self.timed else "any"
         name = f"{self.seed}/{self.split}/{self.language}/{own}/{self.number}/{purpose}"
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
 
@@ -85,7 +85,7 @@ def make_queries(workload: Workload, count_tokens: Callable[[str], int]) -> Iter
     languages, lengths = dict.fromkeys(workload.languages), dict.fromkeys(workload.lengths_tokens)
     for number in range(workload.queries):
         for split, language, length in itertools.product(get_args(Split), languages, lengths):
-            timed = number < workload.timed_queries
+            timed = split == "fit" and number < workload.timed_queries
             yield _filled(
                 Query(workload.seed, split, language, length, number, timed, _MIN_PAIRS), count_tokens
             )

@@ -126,7 +126,7 @@ def _gain(run: pd.DataFrame, baseline: pd.DataFrame, design: Retries) -> dict[st
     def saved(ours_s: NDArray[np.float64], theirs_s: NDArray[np.float64], axis: int) -> Any:
         return 1 - ours_s.mean(axis) / theirs_s.mean(axis)
 
-    gains = {}
+    gains: dict[str, float] = {}
     for name, kept in (("gain", run.index), ("solvable_gain", run.index[run.solvable])):
         ours_s, theirs_s = run.ttca_s[kept], baseline.ttca_s[kept]
         low, high = interval(ours_s, theirs_s, statistic=saved, resamples=design.resamples, seed=design.seed)

@@ -17,4 +17,4 @@ open_loop:         # both papers joined
 live:              # for `snakemake live_retries`
   url: http://127.0.0.1:8080  # a running `cascade route`...
   router: laar                # ...and its router
-  requests: 32
+  requests: 24

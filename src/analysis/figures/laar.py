@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from analysis.figures import style
 from analysis.figures.captions import span
-from analysis.figures.chart import Chart, log_axis, patches, reference_line
+from analysis.figures.chart import Chart, patches, reference_line
 from analysis.pipeline.outputs import LAAR_FIGURES
 from analysis.run_folder import where
 from analysis.ttca.results import Results, read_results
@@ -92,7 +92,7 @@ def gains(results: Results) -> Chart:
             _bars(ax, where(baselines, language=language), "router", colours, column, 100)
             reference_line(ax, 0)
     chart.label_axes(_LENGTH, "All queries (%)")
-    chart.axes[1][0].set_ylabel("Queries that some model solves (%)")
+    chart.axes[1][0].set_ylabel("Solvable queries (%)")
     chart.legend(patches({_ROUTERS[router][0]: colour for router, colour in colours.items()}))
     caption = (
         f"With 95% intervals over a cell's {span(rows.queries, 'd')} held-out queries. Fastest untried is LAAR "
@@ -106,7 +106,7 @@ def under_load(results: Results) -> Chart:
     slo = f"{rows.slo_s.iloc[0]:.3g} s"
     columns = {
         "mean_ttca_s": "Mean TTCA (s)",
-        "solvable_ttca_s": "Mean TTCA, solvable queries (s)",
+        "solvable_ttca_s": "Solvable queries' TTCA (s)",
         "success_pct": "Answered correctly (%)",
         "in_slo_pct": f"Correct within {slo} (%)",
     }
@@ -120,10 +120,7 @@ def under_load(results: Results) -> Chart:
             _lines(ax, where(shown, policy=policy), "load", column)
             ax.set(title=style.label(policy), xlabel="Load (× LAAR's capacity)", ylabel=label)
     for ax, column in zip(chart.axes[0], columns, strict=True):
-        if column.endswith("_s"):
-            log_axis(ax, "y")
-        else:
-            ax.set_ylim(0, 103)
+        ax.set_ylim(0, None if column.endswith("_s") else 103)
     chart.legend(_markers(rows.router.unique()))
     caption = (
         "Poisson arrivals of all lengths and languages. Joint routes on success probability and on Cascade's "

@@ -1,7 +1,8 @@
 """The closed loop through a running router, and the replay of the same requests beside it."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
@@ -46,19 +47,12 @@ def record(design: Retries, folder: Path) -> None:
         raise InputError(f"unknown router {design.live.router!r}; choose from {', '.join(RANKS)}")
     measurements = read_measurements(Path(design.measurements))
     fitted, first = fit_laar(measurements), next(iter(measurements.values()))
-    queries = unrelated([each.query() for each in first.of("evaluation")], design.seed)[
-        : design.live.requests
-    ]
+    held_out = [outcome.query() for outcome in first.of("evaluation")]
+    queries = Random(design.seed).sample(held_out, min(design.live.requests, len(held_out)))
     log = asyncio.run(_closed_loop(design, queries, first.manifest.workload.max_output_tokens))
     write_csv(folder / ATTEMPTS_FILE, pd.DataFrame(log))
     date = str(datetime.now(UTC).date())
     write_json(folder / RUN_FILE, LiveRun(date=date, design=design, fitted=fitted, queries=queries))
-
-
-def unrelated(queries: Sequence[Query], seed: int) -> list[Query]:
-    """Shuffled, and one length of each object, since in a replay no request hits another's prefix."""
-    shuffled = Random(seed).sample(queries, len(queries))
-    return list({(query.language, query.number): query for query in shuffled}.values())
 
 
 def check(fleet: Fleet, folder: Path) -> dict[str, Any]:
@@ -105,10 +99,12 @@ async def _closed_loop(design: Retries, queries: list[Query], max_output_tokens:
     log: list[Attempt] = []
 
     async def until_correct(client: Client, request: int, query: Query) -> None:
+        # As in a replay, only the request's own retries hit its prefix.
+        fields = query.request(max_output_tokens) | {"cache_salt": uuid.uuid4().hex}
         tried: list[str] = []
         headers: dict[str, str] = {}
         while len(tried) < design.max_attempts:
-            reply = await client.send(query.request(max_output_tokens), headers)
+            reply = await client.send(fields, headers)
             if reply.error or MODEL_HEADER not in reply.headers:
                 raise InputError(f"{design.live.url}: {reply.error or 'this is not `cascade route`'}")
             tried.append(reply.headers[MODEL_HEADER])

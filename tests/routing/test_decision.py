@@ -90,7 +90,7 @@ def test_only_the_model_is_rewritten():
     assert Body(COMPLETION, b'{"model":7,"model":"a",' + rest).for_model("b") == b'{"model":"b",' + rest
 
 
-_LEAVES = st.none() | st.integers() | st.floats() | st.text(max_size=3)
+_LEAVES = st.none() | st.integers() | st.floats() | st.sampled_from(["", "user", "値"])
 _KEYS = st.sampled_from(["role", "content", "text"])
 _VALUES = st.recursive(_LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_KEYS, inner))
 

@@ -10,7 +10,7 @@ from envoy_data_plane.envoy.service.ext_proc import v3 as ext_proc
 from envoy_data_plane.envoy.type import v3 as types
 from envoy_data_plane.google.protobuf import Struct
 
-from cascade.serving.routing.request import MODEL_HEADER, SESSION_HEADER, model_header
+from cascade.serving.routing.request import MODEL_HEADER, SESSION_HEADER, TRIED_HEADER, model_header
 
 # The Endpoint Picker protocol of the Gateway API Inference Extension.
 DESTINATION, DESTINATION_NAMESPACE = "x-gateway-destination-endpoint", "envoy.lb"
@@ -43,7 +43,9 @@ def subset_of(message: ext_proc.ProcessingRequest) -> set[str] | None:
 @lru_cache(maxsize=1024)
 def destination(address: str) -> bytes:
     metadata = Struct.from_dict({DESTINATION_NAMESPACE: {DESTINATION: address}})  # type: ignore[no-untyped-call]
-    headers = ext_proc.CommonResponse(header_mutation=_set({DESTINATION: address}), clear_route_cache=True)
+    mutation = _set({DESTINATION: address})
+    mutation.remove_headers = [TRIED_HEADER, SESSION_HEADER]  # a garbled one might upset the server
+    headers = ext_proc.CommonResponse(header_mutation=mutation, clear_route_cache=True)
     return bytes(
         ext_proc.ProcessingResponse(
             request_headers=ext_proc.HeadersResponse(response=headers), dynamic_metadata=metadata

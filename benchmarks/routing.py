@@ -26,7 +26,7 @@ from cascade.serving.routing.picker import Attempt, Endpoint, Picker
 from cascade.serving.routing.request import TRIED_HEADER, Body
 
 API = "/v1/completions"
-DECISIONS, REQUESTS, IN_FLIGHT = 20_000, 500, 8
+DECISIONS, REQUESTS, IN_FLIGHT = 10_000, 400, 8
 CHARS_PER_TOKEN = 4  # as in English prose, and more than in UUIDs
 TOKENS = {"4K": 4096, "64K": 65_536}
 TARGET_US, NOISE = 100, 1.05
@@ -45,11 +45,11 @@ FITTED = Fitted(
 
 
 def body_of(tokens: int) -> bytes:
-    """English, since only then is the whole sample searched twice."""
+    """One accent keeps it from being ASCII, so that the whole sample is searched twice: the slowest case."""
     random, chars = Random(0), tokens * CHARS_PER_TOKEN
     ids = (str(uuid.UUID(int=random.getrandbits(128))) for _ in range(chars // 36))
     pairs = msgspec.json.encode(dict(zip(ids, ids, strict=False))).decode()
-    return msgspec.json.encode({"model": "any", "prompt": pairs[:chars], "max_tokens": 40})
+    return msgspec.json.encode({"model": "any", "prompt": "é" + pairs[: chars - 1], "max_tokens": 40})
 
 
 def decisions_us() -> dict[tuple[str, str], list[float]]:

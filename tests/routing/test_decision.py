@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cascade.serving.routing.config import Address, endpoint_address
 from cascade.serving.routing.features import SAMPLE_CHARS, bucket_of, language_of
 from cascade.serving.routing.picker import Attempt, Endpoint, Picker
-from cascade.serving.routing.request import APIS, Body, Prompt, Refusal, model_header, tries_by_model
+from cascade.serving.routing.request import APIS, Body, Prompt, Refusal, model_header, tried_models
 from support.routed import fitted
 
 COMPLETION, CHAT = APIS
@@ -112,7 +112,7 @@ def test_any_model_name_survives_the_tried_list():
     header = ", ".join(map(model_header, names))
     assert header.startswith(names[0])
     assert header.isascii()
-    assert tries_by_model(header) == {names[0]: 1, names[1]: 2, names[2]: 1}
+    assert tried_models(header) == names
 
 
 def test_language_and_length_change_the_pick():

@@ -237,12 +237,16 @@ def test_a_gateway_that_routes_by_header_hints_a_subset_and_sends_replies_throug
     Path("gateway.json").write_text(json.dumps(config))
     with cluster.entered(envoy.running(str(get_envoy_path()), Path("gateway.json"), listener)):
         assert ask(f"http://{listener}", HELLO, {DESTINATION: cluster.unlisted.address}).model == "large"
+        with_trailer = b'e\r\n{"prompt":"a"}\r\n0\r\nx-checksum: 1\r\n\r\n'
+        assert ask(f"http://{listener}", with_trailer, {"transfer-encoding": "chunked"}).model == "large"
 
 
 def _as_gateway(resources, address, subset):
     (listener,) = resources["listeners"]
     listener["address"]["socket_address"]["port_value"] = address.port
-    filters = listener["filter_chains"][0]["filters"][0]["typed_config"]["http_filters"]
+    manager = listener["filter_chains"][0]["filters"][0]["typed_config"]
+    manager["http_protocol_options"] = {"enable_trailers": True}
+    filters = manager["http_filters"]
     filters[0]["typed_config"]["processing_mode"]["response_body_mode"] = "FULL_DUPLEX_STREAMED"
     del filters[0]["typed_config"]["forward_rules"]
     hint = {

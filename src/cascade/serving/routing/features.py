@@ -18,6 +18,8 @@ _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff]")
 def language_of(text: str) -> Language:
     """Kana mean Japanese, Han characters without them Chinese, and anything else counts as English."""
     sample = text[:SAMPLE_CHARS] + text[-SAMPLE_CHARS:]
+    if sample.isascii():
+        return "en"
     if _KANA.search(sample):
         return "ja"
     return "zh" if _HAN.search(sample) else "en"

@@ -1,6 +1,7 @@
 """The file of LAAR's fitted coefficients. Read it with `cascade.files.read_json`."""
 
 import math
+from collections.abc import Sized
 from itertools import pairwise
 from typing import Annotated
 
@@ -38,7 +39,7 @@ class Fitted(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if any(shorter >= longer for shorter, longer in pairwise(self.bucket_chars)):
             raise ValueError("bucket_chars must ascend")
-        lists = {
+        lists: dict[str, Sized] = {
             "bucket_tokens": self.bucket_tokens,
             **{name: fit.bucket for name, fit in self.models.items()},
         }

@@ -42,7 +42,7 @@ def subset_of(message: ext_proc.ProcessingRequest) -> set[str] | None:
 
 @lru_cache(maxsize=1024)
 def destination(address: str) -> bytes:
-    metadata = Struct.from_dict({DESTINATION_NAMESPACE: {DESTINATION: address}})  # type: ignore[no-untyped-call]
+    metadata = Struct.from_dict({DESTINATION_NAMESPACE: {DESTINATION: address}})
     mutation = _set({DESTINATION: address})
     mutation.remove_headers = [TRIED_HEADER, SESSION_HEADER]  # a garbled one might upset the server
     headers = ext_proc.CommonResponse(header_mutation=mutation, clear_route_cache=True)

@@ -11,11 +11,12 @@ from cascade.errors import InputError
 from cascade.files import digest
 from cascade.policy import laar
 from cascade.serving.routing.config import Address
-from cascade.serving.routing.features import bucket_of, language_of
+from cascade.serving.routing.features import LANGUAGES, Language, bucket_of, language_of
 from cascade.serving.routing.fitted import Fitted
-from cascade.serving.routing.request import Prompt, Refusal, tries_by_model
+from cascade.serving.routing.request import Prompt, Refusal, tried_models
 
 _NEED_NO_FIT = ("load_aware", "session_affinity", "least_in_flight")
+_UNFITTED = (1.0, 0.0)  # Q and c for those routers, which read neither
 
 
 class Endpoint:
@@ -35,6 +36,11 @@ class Attempt(NamedTuple):
     subset: Collection[str] | None = None  # the addresses that the gateway allows, if it says
 
 
+class _Estimate(NamedTuple):
+    tokens: int  # T(x)
+    by_model: dict[str, tuple[float, float]]  # Q(m, x) and c(m)
+
+
 @dataclass
 class Picker:
     endpoints: Sequence[Endpoint]
@@ -52,6 +58,7 @@ class Picker:
                 f"router={self.router} needs fitted=FILE, which docs/routing.md shows how to make; "
                 f"these need none: {', '.join(_NEED_NO_FIT)}"
             )
+        self._estimates = _estimates(self.fitted) if self.fitted else {}
 
     def choose_model(self, served: Sequence[str]) -> str:
         """Of the names that an endpoint answers to, the first that can be scored."""
@@ -74,21 +81,22 @@ class Picker:
     @contextmanager
     def route(self, attempt: Attempt) -> Iterator[tuple[Endpoint, str]]:
         """The picked endpoint and its model. The attempt is in flight there until the block ends."""
-        live, tries = self.live(attempt.subset), tries_by_model(attempt.tried_header)
-        tokens, fits = self._estimate(attempt.prompt, [model for _, model in live])
-        candidates = [
-            laar.Candidate(
+        live, tried = self.live(attempt.subset), tried_models(attempt.tried_header)
+        tokens, by_model = self._estimate(attempt.prompt)
+        candidates = []
+        for endpoint, model in live:
+            success, s_per_token = by_model.get(model, _UNFITTED)
+            candidate = laar.Candidate(
                 success=success,
                 s_per_token=s_per_token,
                 tokens=tokens,
                 tokens_in_flight=endpoint.tokens_in_flight,
                 requests_in_flight=endpoint.requests_in_flight,
                 waiting=endpoint.waiting,
-                tries=tries[model],
+                tries=tried.count(model),
                 holds_session=endpoint.session_token == attempt.session_token,
             )
-            for (endpoint, model), (success, s_per_token) in zip(live, fits, strict=True)
-        ]
+            candidates.append(candidate)
         endpoint, model = live[laar.pick(self.router, candidates, random.random(), self.alpha)]
         endpoint.requests_in_flight += 1
         endpoint.tokens_in_flight += tokens
@@ -98,15 +106,23 @@ class Picker:
             endpoint.requests_in_flight -= 1
             endpoint.tokens_in_flight -= tokens
 
-    def _estimate(self, prompt: Prompt, models: list[str]) -> tuple[int, list[tuple[float, float]]]:
-        """T(x), and each model's Q(m, x) and c(m)."""
+    def _estimate(self, prompt: Prompt) -> _Estimate:
         if self.fitted is None:
-            return 0, [(1.0, 0.0)] * len(models)  # the router reads none of them
+            return _Estimate(0, {})
         if prompt.tokens:
             bucket = bucket_of(prompt.tokens, self.fitted.bucket_tokens)
         else:
             bucket = bucket_of(prompt.chars, self.fitted.bucket_chars)
-        language, fits = language_of(prompt.text), (self.fitted.models[model] for model in models)
-        return self.fitted.bucket_tokens[bucket], [
-            (fit.success(language, bucket), fit.s_per_token) for fit in fits
-        ]
+        return self._estimates[language_of(prompt.text), bucket]
+
+
+def _estimates(fitted: Fitted) -> dict[tuple[Language, int], _Estimate]:
+    """They do not depend on load, so they are worked out once."""
+    return {
+        (language, bucket): _Estimate(
+            tokens,
+            {model: (fit.success(language, bucket), fit.s_per_token) for model, fit in fitted.models.items()},
+        )
+        for language in LANGUAGES
+        for bucket, tokens in enumerate(fitted.bucket_tokens)
+    }

@@ -1,6 +1,5 @@
 """A client's request: its prompt, the models that it has tried, and its body for the picked one."""
 
-from collections import Counter
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -84,6 +83,6 @@ def model_header(model: str) -> str:
     return quote(model, safe="/:@+")
 
 
-def tries_by_model(tried_header: str) -> Counter[str]:
+def tried_models(tried_header: str) -> list[str]:
     """A garbled entry names no model, so it penalises none."""
-    return Counter(unquote(name.strip()) for name in tried_header.split(","))
+    return [unquote(name.strip()) for name in tried_header.split(",")]

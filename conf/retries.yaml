@@ -4,14 +4,14 @@ measurements: data/measurements/lookups_cpu  # or what `snakemake measure` wrote
 max_attempts: 10
 in_flight: 8
 alpha: 0.7         # what a token in flight costs LAAR, beside one of the request's own
-passes: 10         # over each cell's held-out queries, each in a new order and uncached
+requests: 160      # of each language and length, rounded up to whole passes over its held-out queries
 resamples: 1000    # of the bootstrap
 seed: 0
 
 open_loop:         # both papers joined
   loads: [0.3, 0.5, 0.7, 0.9, 1.1]  # times what LAAR can serve under FCFS
   policies: [fcfs, cascade]
-  passes: 3        # over all held-out queries
+  requests: 600    # at each load, in whole passes too
   slo_scale: 3     # the SLO on TTCA, times the p90 latency of an attempt on an idle instance
 
 live:              # for `snakemake live_retries`

@@ -15,5 +15,5 @@ experiment:
     hardware: {step_overhead_ms: [5]}
 
 retries:
-  passes: 2
-  open_loop: {loads: [0.5, 0.9], passes: 1}
+  requests: 32
+  open_loop: {loads: [0.5, 0.9], requests: 100}

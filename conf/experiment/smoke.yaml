@@ -14,7 +14,7 @@ experiment:
     hardware: {step_overhead_ms: []}
 
 retries:
-  passes: 1
+  requests: 1
   max_attempts: 4
   resamples: 100
-  open_loop: {loads: [0.9], policies: [cascade]}
+  open_loop: {loads: [0.9], requests: 1, policies: [cascade]}

@@ -28,7 +28,7 @@ def jobs(*overrides):
 @pytest.fixture(scope="module")
 def design():
     planned = jobs(
-        "retries.in_flight=1", "retries.passes=2", "retries.max_attempts=3", "retries.resamples=100"
+        "retries.in_flight=1", "retries.requests=16", "retries.max_attempts=3", "retries.resamples=100"
     )
     return planned.jobs[planned.replayed].design
 

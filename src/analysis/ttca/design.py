@@ -29,7 +29,7 @@ class Lookups(Section, frozen=True):
 class OpenLoop(Section, frozen=True):
     loads: Annotated[list[Positive], Meta(min_length=1)]
     policies: Annotated[list[str], Meta(min_length=1)]
-    passes: Count
+    requests: Count
     slo_scale: Positive
 
 
@@ -44,7 +44,7 @@ class Retries(Section, frozen=True):
     max_attempts: Annotated[int, Meta(ge=1, le=1000)]
     in_flight: Count
     alpha: NonNegative
-    passes: Count
+    requests: Count
     resamples: Resamples
     seed: Seed
     open_loop: OpenLoop

@@ -1,5 +1,6 @@
 """The LAAR paper's experiment, and ours under load. Each gives a table of its figure."""
 
+import math
 from collections.abc import Sequence
 from itertools import groupby, product
 from typing import Any
@@ -46,7 +47,7 @@ def closed_loop(fleet: Fleet, design: Retries) -> tuple[pd.DataFrame, pd.DataFra
     curves, scores = [], []
     for cell, group in groupby(sorted(fleet.held_out(), key=_cell), _cell):
         labels: dict[str, Any] = dict(zip(CELL, cell, strict=True))
-        queries, runs = _shuffled(list(group), design.passes, rng), {}
+        queries, runs = _shuffled(list(group), design.requests, rng), {}
         for router in RANKS:
             rules = Rules(router, FCFS, design.max_attempts, design.alpha, design.seed)
             attempts = replay(fleet, rules, queries, [0.0] * design.in_flight)
@@ -61,7 +62,7 @@ def closed_loop(fleet: Fleet, design: Retries) -> tuple[pd.DataFrame, pd.DataFra
 def open_loop(fleet: Fleet, design: Retries, policies: Sequence[PolicyConfig]) -> pd.DataFrame:
     """Poisson arrivals of all cells mixed. Every run has the same, scaled. `gain` is over LAAR's run."""
     rng = np.random.default_rng(design.seed)
-    queries = _shuffled(fleet.held_out(), design.open_loop.passes, rng)
+    queries = _shuffled(fleet.held_out(), design.open_loop.requests, rng)
     unit_arrivals_s = rng.exponential(size=len(queries)).cumsum()
     timed_s = [each.latency_s for model in fleet.models for each in model.measurement.of("fit") if each.timed]
     slo_s = design.open_loop.slo_scale * float(np.percentile(timed_s, 90))
@@ -98,7 +99,9 @@ def _cell(query: Query) -> tuple[int, str]:
     return query.length_tokens, query.language
 
 
-def _shuffled(queries: list[Query], passes: int, rng: np.random.Generator) -> list[Query]:
+def _shuffled(queries: list[Query], requests: int, rng: np.random.Generator) -> list[Query]:
+    """In whole passes, so that every query weighs the same."""
+    passes = math.ceil(requests / len(queries))
     return [queries[index] for _ in range(passes) for index in rng.permutation(len(queries))]
 
 

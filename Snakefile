@@ -7,7 +7,7 @@ snakemake --cores 32 all --config run=NAME hydra="KEY=VALUE ..."
 import shlex
 import sys
 
-from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
+from analysis.pipeline.outputs import BEYOND_FIGURE, EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
 from analysis.pipeline.store import STORE
 from cascade.cli.pipeline import Pipeline
 from cascade.errors import InputError
@@ -54,3 +54,4 @@ rule all:
 rule extended:
     input:
         rules.extended_figures.output,
+        rules.extended_beyond.output,

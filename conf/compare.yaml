@@ -1,4 +1,4 @@
 defaults: [config, _self_]
 
-policies: [fcfs, edf, sjf, fcfs_prefetch, edf_demote, cascade_literal, cascade]
+policies: [fcfs, edf, sjf, fcfs_prefetch, edf_demote, cascade_literal, cascade, cascade_plus]
 out: results/compare

@@ -49,7 +49,21 @@ sensitivity_baselines:          # the claims are scored again on those of the pa
   paper: [fcfs, edf, sjf, fcfs_prefetch]
   matched: [fcfs]
 
+beyond:                         # cascade_plus against Cascade, both as conf/policy has them
+  seeds: [1, 2]                 # it was tuned on seed 0
+  token_budgets: [2048, 4096, 1024, 512]  # a tuned baseline gets its best; the likeliest first saves time
+  same_router: []               # baselines that also get the router of cascade_plus
+  ablations: {}
+  overload: 1.3                 # times Cascade's capacity
+  all_traces: false
+
 extended:                       # what `snakemake extended` changes
+  beyond:
+    seeds: [3]
+    same_router: [cascade, fcfs_prefetch, edf_demote]
+    ablations:
+      fixed_steps: {max_token_budget: 0}
+    all_traces: true
   capacity: {all_traces: true}
   sensitivity:
     policy:

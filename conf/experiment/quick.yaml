@@ -8,6 +8,7 @@ trace:
 experiment:
   seeds: 2
   capacity: {tolerance: 0.04}
+  beyond: {seeds: [1], token_budgets: [2048]}
   sensitivity:
     policy: {guardband: [1.0], estimate_noise: [1.0], reserved_share: [0.0, 0.2]}
     memory: {dram_gb_s: [50], dram_gb: [125], nvme_gb: [0]}

@@ -9,6 +9,7 @@ experiment:
   models: [qwen25_72b]
   traces: [coder, mixed, mooncake]
   load_qps: [32, 48]
+  beyond: {token_budgets: [512]}
   sensitivity:
     engine: {token_budget: []}
     hardware: {step_overhead_ms: []}

@@ -12,5 +12,10 @@ bound_restore: false       # restore only what the budget affords (Eq. 7), and r
 tier2_restores: false      # lift that bound for Tier 2, to which it gives nothing
 preempt_by_budget: false   # evict the prefill with the largest budget, not the newest resident
 spill: false               # a victim's blocks go to DRAM if its budget allows
+max_token_budget: 0        # a step may grow from engine.token_budget to this many tokens...
+tpot_share: 1.0            # ...while its decodes' mean TPOT stays within this share of the tightest target
+gather_share: 0.0          # prefills wait up to this share of the tightest TTFT target, to share one step
+route_by_load: false       # the cache-aware router weighs slots and HBM in use above hits
+path: null                 # a Python file whose rules replace this policy's: see docs/own-policy.md
 guardband: null            # γ, in place of the fitted one
 estimate_noise: 0.0        # σ of a log-normal error added to each request's estimate

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from analysis.causes import Columns, cause_ids
 from analysis.metrics import summarize
 from analysis.result import Result
-from analysis.slo import class_slos
+from analysis.slo import Slo, class_slos
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, source_digest
 from cascade.sim.build import build
+from cascade.sim.own_rules import raise_mistake
 from cascade.sim.records import Table
 from cascade.sim.run import compiled_advance, run_to_end
 from cascade.sim.state import Request
@@ -29,16 +30,18 @@ _COUNTERS = ("steps", "decode_preemptions", "spills", "demotions", "promotions")
 _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarrow", "scikit-learn")
 
 
-def simulate(config: Config, system: System, trace: Trace) -> Result:
-    slos = class_slos(config, system, trace)
+def simulate(config: Config, system: System, trace: Trace, slos: list[Slo] | None = None) -> Result:
+    """`slos`, by class id, take the place of those that `config` implies."""
+    slos = slos or class_slos(config, system, trace)
     ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
     timings: dict[str, float] = {}
     with _timed(timings, "engine_cpu_s"):
-        sim = build(config, system, trace, ttft_slo_s)
+        sim = build(config, system, trace, ttft_slo_s, tpot_slo_s.min())
     with _timed(timings, "compile_or_load_cpu_s"):
         compiled_advance(sim)
     with _timed(timings, "engine_cpu_s"):
         run_to_end(sim, config.policy.name)
+    raise_mistake()
     columns = _columns(config, system, trace, sim.requests, ttft_slo_s, tpot_slo_s)
     summary = {
         "format_version": FORMAT_VERSION,

@@ -88,6 +88,12 @@ class PolicyConfig(Section, frozen=True):
     tier2_restores: bool = False
     preempt_by_budget: bool = False
     spill: bool = False
+    max_token_budget: Annotated[int, Meta(ge=0, le=2**20)] = 0
+    tpot_share: Positive = 1.0
+    gather_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    route_by_load: bool = False
+    path: str | None = None
+    checksum: str | None = None  # of the file at `path`, so that an edit to it outdates stored results
     guardband: Positive | None = None
     estimate_noise: Annotated[float, Meta(ge=0, le=10)] = 0.0
 

@@ -3,19 +3,26 @@
 import math
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from cascade.policy import budget, order, restore, tiers
-from cascade.sim.build import switches
+from cascade.policy.own import OwnRules
+from cascade.policy.switches import switches
 from support.cases import make_config
 
 CASCADE, LITERAL, FCFS = (
-    switches(make_config(name).policy) for name in ("cascade", "cascade_literal", "fcfs")
+    switches(make_config(name).policy, OwnRules()) for name in ("cascade", "cascade_literal", "fcfs")
 )
 # Binary fractions, so that the sums below are exact.
 ESTIMATOR = budget.Estimator((1, 0.5, 0.25, 1 / 1024, 1 / 512, 2), 100, 60, 1024, guardband=1.5)
 DRAM, NVME = restore.Path(1.0, 1 / 8), restore.Path(2.0, 1 / 2)
+
+
+def request(budget_s, tier=1, generated_tokens=0):
+    """As it stands at time 0."""
+    return SimpleNamespace(arrival_s=0, latest_start_s=budget_s, tier=tier, generated_tokens=generated_tokens)
 
 
 def test_features_count_steps_tokens_and_attention():
@@ -68,11 +75,11 @@ def test_one_budget_is_spent_along_the_prefix(budget_s, blocks):
 
 
 def test_who_is_bound_by_eq7():
-    assert restore.restore_budget_s(CASCADE, 1, False, 0.5) == 0.5
-    assert restore.restore_budget_s(CASCADE, 2, False, -1) == -1
-    assert restore.restore_budget_s(CASCADE._replace(tier2_restores=True), 2, False, -1) == math.inf
-    assert restore.restore_budget_s(CASCADE, 1, True, -1) == math.inf
-    assert restore.restore_budget_s(FCFS, 1, False, -1) == math.inf
+    assert restore.restore_budget_s(CASCADE, request(0.5), 0) == 0.5
+    assert restore.restore_budget_s(CASCADE, request(-1, tier=2), 0) == -1
+    assert restore.restore_budget_s(CASCADE._replace(tier2_restores=True), request(-1, tier=2), 0) == math.inf
+    assert restore.restore_budget_s(CASCADE, request(-1, generated_tokens=1), 0) == math.inf
+    assert restore.restore_budget_s(FCFS, request(-1), 0) == math.inf
 
 
 def test_a_spill_must_afford_the_round_trip():
@@ -82,10 +89,10 @@ def test_a_spill_must_afford_the_round_trip():
 
 
 def test_a_budget_of_zero_is_spent():
-    assert [tiers.tier_on_arrival(LITERAL, b) for b in (0.1, 0, -1)] == [1, 2, 2]
-    assert tiers.tier_on_arrival(FCFS, -1) == 1
-    assert [tiers.next_tier(CASCADE, tier, b) for tier, b in ((1, 0), (2, 0), (2, 0.1))] == [2, 2, 1]
-    assert [tiers.next_tier(LITERAL, tier, b) for tier, b in ((1, 0), (2, 0.1))] == [1, 2]
+    assert [tiers.tier_on_arrival(LITERAL, request(b)) for b in (0.1, 0, -1)] == [1, 2, 2]
+    assert tiers.tier_on_arrival(FCFS, request(-1)) == 1
+    assert [tiers.next_tier(CASCADE, request(b, tier), 0) for tier, b in ((1, 0), (2, 0), (2, 0.1))] == [2, 2, 1]
+    assert [tiers.next_tier(LITERAL, request(b, tier), 0) for tier, b in ((1, 0), (2, 0.1))] == [1, 2]
 
 
 def test_the_reserve_is_five_percent_rounded_down():
@@ -103,11 +110,11 @@ def test_slots_are_held_back_only_for_waiting_tier2_requests():
 
 def test_victims_go_tier2_first_then_by_budget_and_decodes_last():
     ranks = [
-        order.victim_rank(CASCADE, *each)
-        for each in ((False, 2, 99), (True, 1, -3), (True, 1, 7), (True, 2, -9))
+        order.victim_rank(CASCADE, request(*each), 0)
+        for each in ((99, 2, 1), (-3, 1), (7, 1), (-9, 2))
     ]
     assert ranks == sorted(set(ranks))
-    assert order.victim_rank(FCFS, True, 1, 7) == order.victim_rank(FCFS, False, 1, 0)
+    assert order.victim_rank(FCFS, request(7), 0) == order.victim_rank(FCFS, request(0, 1, 1), 0)
 
 
 def test_the_policy_imports_nothing_heavy():

@@ -8,7 +8,6 @@ import pytest
 from cascade.errors import InputError
 from cascade.serving.settings import load_settings
 from cascade.serving.targets import Target, read_target
-from cascade.sim.build import switches
 from profiling.deployment import scheduler_settings, write_scheduler_settings
 from support.cases import POLICIES, make_config, make_system
 
@@ -24,7 +23,7 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     config = make_config(name, policy={"guardband": 1.5})
     system = make_system(config)
     settings = load_settings({"cascade": str(write_scheduler_settings(tmp_path, config, system, SLOS))})
-    assert settings.switches() == switches(config.policy)
+    assert settings.policy == config.policy
     assert settings.guarded_estimator() == system.estimator._replace(guardband=1.5)
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
 

@@ -5,7 +5,7 @@ from cascade.serving.ticket import Heap, Ticket
 
 def test_it_agrees_with_a_sort_and_keeps_no_backlog_of_removed_tickets():
     draw, heap, keys = random.Random(0), Heap(), {}
-    tickets = [Ticket(None, number, "default", 0.0) for number in range(40)]
+    tickets = [Ticket(None, number, "default", 0.0, 0.0, 1) for number in range(40)]
     for _ in range(3000):
         ticket = draw.choice(tickets)
         heap.discard(ticket)

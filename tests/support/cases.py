@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from cascade.cli.compose import compose, to_config
+from cascade.files import sha256
 from cascade.policy.budget import Estimator
 from cascade.sim.run import run
 from cascade.sim.step_time import StepTime
@@ -15,7 +17,7 @@ from cascade.sim.system import System
 from cascade.traces.block_ids import tree_from_ids
 from cascade.traces.trace import Trace
 
-POLICIES = ("fcfs", "edf", "sjf", "fcfs_prefetch", "edf_demote", "cascade_literal", "cascade")
+POLICIES = ("fcfs", "edf", "sjf", "fcfs_prefetch", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 
 
 @dataclass
@@ -41,6 +43,10 @@ def make_trace(requests):
         synthetic=False,
         checksums={},
     )
+
+
+def own_policy(path=Path(__file__).parents[2] / "examples/short_first.py"):
+    return {"path": str(path), "checksum": sha256(path)}
 
 
 @cache

@@ -6,9 +6,14 @@ It shares only the rules in cascade.policy with the real one. It knows nothing o
 import math
 from collections import defaultdict
 from itertools import takewhile
+from pathlib import Path
+
+import pytest
 
 from cascade.policy import budget, order, restore, tiers
-from cascade.sim.build import switches
+from cascade.policy.own import OwnRules
+from cascade.policy.own_file import PolicyFile
+from cascade.policy.switches import switches
 
 BLOCK = 16
 
@@ -32,8 +37,8 @@ class Request:
         ]
         self.prompt_keys = self.keys[: spec.input_tokens // BLOCK]
         self.tier, self.instance = 1, 0
-        self.computed = self.generated = self.chunk = self.private = self.staged = self.lost = 0
-        self.pending = self.reusable = self.preemptions = self.cached_tokens = 0
+        self.computed = self.generated_tokens = self.chunk = self.private = self.staged = self.lost = 0
+        self.pending = self.reusable_tokens = self.preemptions = self.cached_tokens = 0
         self.restored_tokens = self.nvme_tokens = 0
         self.ready_s = self.latest_start_s = 0.0
         self.first_token_s = self.finish_s = math.nan
@@ -42,7 +47,7 @@ class Request:
 
     @property
     def known(self):
-        return self.input_tokens + self.generated
+        return self.input_tokens + self.generated_tokens
 
 
 class Pool:
@@ -71,7 +76,9 @@ class Link:
 
 class Instance:
     def __init__(self, config, system, dram, nvme):
-        self.policy, self.system, self.dram, self.nvme = switches(config.policy), system, dram, nvme
+        own = PolicyFile(Path(config.policy.path)).guarded(pytest.fail) if config.policy.path else {}
+        self.policy = switches(config.policy, OwnRules(**own))
+        self.system, self.dram, self.nvme = system, dram, nvme
         self.token_budget, self.slots = config.engine.token_budget, config.engine.slots
         self.block_bytes = system.kv_bytes_per_token * BLOCK
         self.dram_link = Link(config.memory.dram_latency_ms, config.memory.dram_gb_s)
@@ -95,20 +102,18 @@ class Instance:
         return sorted((r for r in self.waiting if r.tier == tier), key=lambda r: (self.key(r), r.index))
 
     def key(self, r):
-        return order.order_key(
-            self.policy, r.tier, r.generated > 0, r.arrival_s, r.deadline_s, r.input_tokens, r.latest_start_s
-        )
+        return order.order_key(self.policy, r)
 
     def rank(self, r, now):
-        return order.victim_rank(self.policy, r.generated == 0, r.tier, r.latest_start_s - now)
+        return order.victim_rank(self.policy, r, now)
 
     def estimate(self, r):
         load = len(self.decodes()), sum(d.computed for d in self.decodes())
-        estimate_s = budget.latency_s(self.system.estimator, r.known - r.reusable, r.reusable, *load)
+        estimate_s = budget.latency_s(self.system.estimator, r.known - r.reusable_tokens, r.reusable_tokens, *load)
         r.latest_start_s = r.deadline_s - estimate_s
 
     def due_tier(self, r, now):
-        return r.tier if r.generated else tiers.next_tier(self.policy, r.tier, r.latest_start_s - now)
+        return tiers.next_tier(self.policy, r, now)
 
     # HBM
 
@@ -146,13 +151,13 @@ class Instance:
         hbm, dram, nvme = (
             min(held_prefix(s, r.keys), limit) for s in (self.cache, self.dram.lru, self.nvme.lru)
         )
-        r.reusable = max(hbm, dram, nvme) * BLOCK
+        r.reusable_tokens = max(hbm, dram, nvme) * BLOCK
         self.estimate(r)
         return hbm, max(dram - hbm, 0), max(nvme - max(hbm, dram), 0)
 
     def plan(self, r, found, now):
         hbm, dram, nvme = found
-        budget_s = restore.restore_budget_s(self.policy, r.tier, r.generated > 0, r.latest_start_s - now)
+        budget_s = restore.restore_budget_s(self.policy, r, now)
         paths = self.dram_link.path(now), self.nvme_link.path(now)
         from_dram, from_nvme = restore.plan_restore(budget_s, self.block_bytes, dram, nvme, *paths)
         return hbm, max(from_dram, min(r.staged - hbm, dram)), from_nvme
@@ -162,7 +167,7 @@ class Instance:
             return False
         self.nvme.store(r.prompt_keys, 0)
         r.ready_s = self.nvme_link.send(plan[2] * self.block_bytes, now)
-        r.staged, r.reusable = sum(plan), sum(plan) * BLOCK
+        r.staged, r.reusable_tokens = sum(plan), sum(plan) * BLOCK
         r.nvme_tokens += plan[2] * BLOCK
         self.staging.append(r)
         return True
@@ -187,7 +192,7 @@ class Instance:
     def arrive(self, r, now):
         found = self.find(r)
         r.pending = r.input_tokens - found[0] * BLOCK
-        r.tier = tiers.tier_on_arrival(self.policy, r.latest_start_s - now)
+        r.tier = tiers.tier_on_arrival(self.policy, r)
         if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
             self.waiting.append(r)
         if not self.stepping:
@@ -199,7 +204,7 @@ class Instance:
         affordable = restore.spills(
             self.policy, r.latest_start_s - now, blocks * self.block_bytes, self.dram_link.path(now)
         )
-        if not r.generated and affordable and 0 < blocks <= self.dram.capacity:
+        if not r.generated_tokens and affordable and 0 < blocks <= self.dram.capacity:
             self.dram.store(r.prompt_keys, blocks)
         self.leave(r)
         r.preemptions += 1
@@ -240,7 +245,7 @@ class Instance:
         self.running.append(r)
         if plan[1] or plan[2]:
             self.load(r, plan[1], plan[2], now)
-        r.evicted, r.computed, r.reusable = False, sum(plan) * BLOCK, sum(plan) * BLOCK
+        r.evicted, r.computed, r.reusable_tokens = False, sum(plan) * BLOCK, sum(plan) * BLOCK
         r.pending = r.known - r.computed
         self.estimate(r)
         if not r.preemptions:
@@ -284,12 +289,12 @@ class Instance:
                 self.estimate(r)
                 self.waiting.append(r)
         for r in self.prefills():
-            r.reusable = r.computed
+            r.reusable_tokens = r.computed
             self.estimate(r)
             r.tier = self.due_tier(r, now)
         self.demote_expired(now)
         for r in self.queue(2):
-            if self.policy.promote and r.deadline_s > now and not r.generated:
+            if self.policy.promote and r.deadline_s > now and not r.generated_tokens:
                 self.estimate(r)
                 r.tier = self.due_tier(r, now)
 
@@ -336,7 +341,7 @@ class Instance:
         for r in prefills:
             r.chunk = 0
             if r.computed == r.known:
-                if not r.generated:
+                if not r.generated_tokens:
                     r.first_token_s = now
                     for pool in (self.dram, self.nvme):
                         pool.store(r.prompt_keys, len(r.prompt_keys))
@@ -344,15 +349,15 @@ class Instance:
                 self.emit(r, now)
 
     def emit(self, r, now):
-        r.generated += 1
-        if r.generated == r.output_tokens:
+        r.generated_tokens += 1
+        if r.generated_tokens == r.output_tokens:
             r.finish_s = now
             self.leave(r)
 
     def account(self, start, end):
         """Split the time between two events, in which nothing changes, for all that await a first token."""
         for r in self.requests():
-            if not r.generated:
+            if not r.generated_tokens:
                 restoring = min(max(max(self.stall_end_s, r.ready_s) - start, 0), end - start)
                 rest = end - start - restoring
                 repeated = sum(token < r.lost for token in range(r.computed - r.chunk, r.computed))

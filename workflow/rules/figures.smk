@@ -13,6 +13,7 @@ def reported(path, category):
 rule figures:
     input:
         METRICS,
+        f"{RUN}/beyond.csv",
     output:
         [reported(f"{OUT}/{name}.png", "Figures") for name in DRAWN],
         expand(f"{OUT}/{{name}}.{{kind}}", name=DRAWN, kind=["pdf", "csv"]),
@@ -75,6 +76,21 @@ rule html_report:
         mem_mb=400,
     shell:
         f"{STAGE} report {RUN} {OUT}" + LOGGED
+
+
+rule extended_beyond:
+    input:
+        f"{RUN}/extended/beyond.csv",
+    output:
+        expand(f"{RUN}/extended/figures/{BEYOND_FIGURE}.{{kind}}", kind=["png", "pdf", "csv"]),
+    log:
+        f"{RUN}/extended/logs/beyond_figure.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=500,
+    shell:
+        f"{STAGE} beyond {RUN}/extended {RUN}/extended/figures" + LOGGED
 
 
 rule extended_figures:

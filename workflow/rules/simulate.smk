@@ -46,6 +46,37 @@ rule capacity:
         RUN_JOB
 
 
+rule contest:
+    """The capacity of cascade_plus, and of the baselines that it is set against."""
+    input:
+        job_inputs(stored("contests")),
+    output:
+        stored("contests"),
+    log:
+        job_log("contests"),
+    params:
+        job=job_file,
+    resources:
+        mem_mb=800,
+    shell:
+        RUN_JOB
+
+
+rule contests:
+    input:
+        job_inputs("{folder}/beyond.csv"),
+    output:
+        "{folder}/beyond.csv",
+    log:
+        "{folder}/logs/beyond.log",
+    params:
+        job=job_file,
+    resources:
+        mem_mb=500,
+    shell:
+        RUN_JOB
+
+
 rule characterize:
     """The data of Tables I to III, and of Figures 4 and 7."""
     input:

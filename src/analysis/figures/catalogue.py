@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from analysis.figures import breakdowns, goodput, motivation, robustness, variations
+from analysis.figures import beyond, breakdowns, goodput, motivation, robustness, variations
 from analysis.figures.chart import Chart
-from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE
+from analysis.pipeline.outputs import BEYOND_FIGURE, EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE
 from analysis.run_folder import RunFolder
 from cascade.files import write_json
 from cascade.traces.workloads import PUBLIC
@@ -29,6 +29,7 @@ DRAWINGS: dict[str, Callable[[RunFolder], Chart]] = {
     "tier2_waits": variations.tier2_waits,
     "sensitivity": variations.sensitivity,
     "seeds": variations.seeds,
+    BEYOND_FIGURE: lambda run: beyond.beyond_capacity(run.path),
     PUBLIC_TRACES_FIGURE: goodput.public_traces,
 }
 

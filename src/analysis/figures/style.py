@@ -18,6 +18,7 @@ _POLICY_STYLES = {
     "edf_demote": (_BLUE, "D"),
     "cascade_literal": (_PINK, "P"),
     "cascade": (_RED, "X"),
+    "cascade_plus": ("#000000", "h"),
 }
 _LABELS = {
     "fcfs": "FCFS",
@@ -27,6 +28,7 @@ _LABELS = {
     "edf_demote": "EDF + demotion",
     "cascade_literal": "Cascade, literal",
     "cascade": "Cascade",
+    "cascade_plus": "Cascade+",
     "qwen25_72b": "Qwen-2.5-72B",
     "llama3_70b": "Llama-3-70B",
     "llama3_405b": "Llama-3-405B",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from analysis.pipeline.beyond import CollectContests, Contest
 from analysis.pipeline.collect import Characterize, Collect
 from analysis.pipeline.jobs import CompileEngine, FitEstimator, FitStepTime, MakeTrace, SampleKernels
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Sweep
@@ -11,7 +12,8 @@ from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
 
 _PREPARING = MakeTrace | SampleKernels | FitStepTime | CompileEngine | FitEstimator
 _VALIDATING = ProfileEngine | PlanTrials | RunTrial
-_AnyJob = _PREPARING | _VALIDATING | MatchLoad | Sweep | FindCapacity | Characterize | Collect
+_BEYOND = Contest | CollectContests
+_AnyJob = _PREPARING | _VALIDATING | _BEYOND | MatchLoad | Sweep | FindCapacity | Characterize | Collect
 
 
 def execute(job_file: Path) -> None:

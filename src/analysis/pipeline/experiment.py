@@ -1,14 +1,27 @@
 """The schema of conf/experiment, and the settings from which a plan is made."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
 from analysis.search import CapacityRule
-from cascade.config import Config, Count, ModelConfig, PolicyConfig, Positive, Section, TraceConfig
+from cascade.config import Config, Count, ModelConfig, PolicyConfig, Positive, Section, Seed, TraceConfig
 
 Point = Literal["paper", "matched"]
 POINTS: tuple[Point, ...] = ("paper", "matched")
+
+
+Switches = dict[str, bool | int | float | str]
+
+
+class Beyond(Section, frozen=True):
+    seeds: Annotated[list[Seed], Meta(min_length=1)]
+    token_budgets: Annotated[list[Count], Meta(min_length=1)]
+    same_router: list[str]
+    ablations: dict[str, Switches]
+    overload: Positive
+    all_traces: bool
 
 
 class Experiment(Section, frozen=True):
@@ -20,9 +33,10 @@ class Experiment(Section, frozen=True):
     fewer_instances: list[Count]
     load_qps: Annotated[list[Positive], Meta(min_length=1)]
     capacity: CapacityRule
-    ablations: dict[str, dict[str, bool | float | str]]
+    ablations: dict[str, Switches]
     sensitivity: dict[str, dict[str, list[int | float]]]
     sensitivity_baselines: dict[Point, list[str]]
+    beyond: Beyond
 
 
 class Study(NamedTuple):
@@ -31,3 +45,4 @@ class Study(NamedTuple):
     focus_model: ModelConfig
     traces: list[TraceConfig]  # the studied one among them
     policies: list[PolicyConfig]  # FCFS and the studied one among them
+    built_in: Callable[[str], PolicyConfig]  # a policy by its name, untouched by any override

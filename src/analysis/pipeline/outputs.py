@@ -1,5 +1,6 @@
 """The names of what a run draws. They are apart from the drawing code, which is slow to import."""
 
+BEYOND_FIGURE = "beyond_capacity"
 FIGURES = (
     "fig01_goodput_fairness",
     "fig04_restore_by_tier",
@@ -19,6 +20,7 @@ FIGURES = (
     "tier2_waits",
     "sensitivity",
     "seeds",
+    BEYOND_FIGURE,
 )
 PUBLIC_TRACES_FIGURE = "public_traces"  # drawn only when their files are present
 EXTENDED_FIGURES = ("capacity", "tier2_waits", "sensitivity")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from analysis.pipeline.beyond import PLUS, PUBLISHED, CollectContests, Contest
 from analysis.pipeline.collect import Cell, Characterize, Collect
 from analysis.pipeline.experiment import POINTS, Point, Study
 from analysis.pipeline.store import Store
@@ -27,14 +28,16 @@ _INSTANT_LINKS = {
 Variant = tuple[str, float | None, Run]  # what differs from the main run, its value, and the run
 
 
-def plan(store: Store, study: Study, folder: Path) -> Collect:
-    """Add the study's jobs to the store, and return the one that gathers their results in `folder`."""
-    cells, capacities = [], []
+def plan(store: Store, study: Study, folder: Path) -> None:
+    """Add the study's jobs to the store, with those that gather their results in `folder`."""
+    cells, capacities, contests = [], [], []
     for config in study.configs:
         planner = _ModelPlanner(store, study, config)
         cells += planner.cells()
         capacities += planner.capacities()
-    return Collect(cells, capacities, _characterize(store, study), output=str(folder / "metrics.csv"))
+        contests += planner.contests()
+    store.add(Collect(cells, capacities, _characterize(store, study), output=str(folder / "metrics.csv")))
+    store.add(CollectContests(contests, output=str(folder / "beyond.csv")))
 
 
 class _ModelPlanner:
@@ -84,6 +87,34 @@ class _ModelPlanner:
                 output = self.store.path("capacities", f"{self.config.model.name}-{trace.name}-{side}", key)
                 outputs.append(self.store.add(FindCapacity(settings, rule, output=output)))
         return outputs
+
+    def contests(self) -> Iterator[str]:
+        """The studied trace at the paper's point. The others are lighter, and take the matched instance count."""
+        beyond, rule = self.experiment.beyond, self.experiment.capacity
+        code = source_digest("analysis/bound", "analysis/pipeline/beyond"), self.store.code
+        for trace in dict.fromkeys([self.config.trace, *(self.study.traces if beyond.all_traces else [])]):
+            focus = trace == self.config.trace
+            for seed in beyond.seeds:
+                entrants = {
+                    name: [self._run("paper" if focus else "matched", each | {"trace": trace, "seed": seed}) for each in options]
+                    for name, options in self._entrants(focus)
+                }
+                key = (entrants, rule, beyond.overload, code)
+                output = self.store.path("contests", f"{self.config.model.name}-{trace.name}-{seed}", key)
+                yield self.store.add(Contest(entrants, rule, beyond.overload, output=output))
+
+    def _entrants(self, focus: bool) -> Iterator[tuple[str, list[dict[str, object]]]]:
+        beyond, policy = self.experiment.beyond, self.study.built_in
+        budgets = [{"engine.token_budget": tokens} for tokens in beyond.token_budgets]
+        yield PUBLISHED, [{"policy": policy(PUBLISHED)}]
+        yield f"{PUBLISHED}: best budget", [{"policy": policy(PUBLISHED), **budget} for budget in budgets]
+        for name in beyond.same_router if focus else []:
+            routed = {"policy": policy(name), "policy.route_by_load": True}
+            yield f"{name}: best budget, same router", [{**routed, **budget} for budget in budgets]
+        yield PLUS, [{"policy": policy(PLUS)}]
+        for name, switches in beyond.ablations.items() if focus else []:
+            changes = {f"policy.{key}": value for key, value in switches.items()}
+            yield f"{PLUS}: {name}", [{"policy": policy(PLUS), **changes}]
 
     def _instances(self, point: Point) -> Iterator[Variant]:
         if self.config.model.name in (*_FIGURE_13_MODELS, self.study.focus_model.name):

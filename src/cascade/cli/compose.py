@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from cascade.config import Config, PolicyConfig, flatten
 from cascade.errors import InputError
+from cascade.policy.own_file import PolicyFile
 from profiling.model_config import resolve_model
 from profiling.profile import read_profile
 
@@ -25,7 +26,7 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries conf/ inside the package, and a checkout keeps it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
 # Taken as typed, since paths hold characters that mean something to Hydra.
-_PATH_KEYS = ("trace.path", "model.config", "hardware.profile", "out", "mirror", "export", "server.python")
+_PATH_KEYS = ("trace.path", "policy.path", "model.config", "hardware.profile", "out", "mirror", "export", "server.python")
 
 
 def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
 def to_config(values: Mapping[str, Any]) -> Config:
     """The settings of one simulation, leaving out the keys that belong to a command."""
     config = checked({key: values.get(key) for key in Config.__struct_fields__}, Config)
-    return msgspec.structs.replace(config, model=resolve_model(config.model))
+    return msgspec.structs.replace(config, model=resolve_model(config.model), policy=_resolve_policy(config.policy))
 
 
 def policy_named(name: str) -> PolicyConfig:
@@ -107,6 +108,20 @@ def _implied_by(profile: str, overrides: Sequence[str]) -> list[str]:
     return [to_override(key, value) for key, value in read_profile(profile).settings().items()]
 
 
+def _resolve_policy(policy: PolicyConfig) -> PolicyConfig:
+    """A user's own policy is named after its file, and never like a built-in one."""
+    if policy.path is None:
+        return policy
+    file, built_in = PolicyFile(Path(policy.path).expanduser().absolute()), _choices("policy")
+    name = file.path.stem if policy.name in built_in else policy.name
+    name = f"own_{name}" if name in built_in else name
+    return msgspec.structs.replace(policy, name=name, path=str(file.path), checksum=file.checksum)
+
+
+def _choices(group: str) -> list[str]:
+    return sorted(file.stem for file in (CONF / group).glob("*.yaml") if file.stem != "base")
+
+
 def _is_group(key: str) -> bool:
     return key.isidentifier() and (CONF / key).is_dir()
 
@@ -118,7 +133,7 @@ def _check_choice(override: str) -> None:
     if override.startswith(("+", "~")):
         raise InputError(f"{override}: keys can be changed, but not added or removed")
     if _is_group(key):
-        choices = sorted(file.stem for file in (CONF / key).glob("*.yaml") if file.stem != "base")
+        choices = _choices(key)
         if value not in choices:
             raise InputError(
                 f"unknown {key} {value!r}{suggestion(value, choices)} Choices: {', '.join(choices)}"

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,8 @@ class Pipeline:
         extended = study._replace(
             experiment=_experiment(OmegaConf.to_object(OmegaConf.merge(experiment, wider)))
         )
-        store.add(plan(store, study, self.folder))
-        store.add(plan(store, extended, self.folder / "extended"))
+        plan(store, study, self.folder)
+        plan(store, extended, self.folder / "extended")
         rule = study.experiment.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
         self.jobs: dict[str, Job] = store.jobs | self.validation.jobs
@@ -93,6 +94,7 @@ class Pipeline:
             policies=[
                 config.policy if name == config.policy.name else policy_named(name) for name in policies
             ],
+            built_in=cache(policy_named),
         )
 
 

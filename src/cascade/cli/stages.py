@@ -11,6 +11,7 @@ STAGES = {
     "job": "analysis.pipeline.execute:execute",
     "figures": "analysis.figures.catalogue:write_figures",
     "extended_figures": "analysis.figures.catalogue:write_extended_figures",
+    "beyond": "analysis.figures.beyond:write_beyond",
     "validation": "analysis.figures.validation:write_validation",
     "tables": "analysis.tables:write_tables",
     "claims": "analysis.claims.table:write_claims",

@@ -2,34 +2,34 @@
 
 import math
 
-from cascade.policy.switches import BY_ARRIVAL, BY_DEADLINE, BY_LENGTH, Policy
+from cascade.policy.budget import remaining_budget_s
+from cascade.policy.own import ask
+from cascade.policy.request import Request
+from cascade.policy.switches import BY_ARRIVAL, BY_BUDGET, BY_DEADLINE, Policy
 from cascade.policy.tiers import TIER_2
 
 
-def order_key(
-    policy: Policy,
-    tier: int,
-    resumed: bool,
-    arrival_s: float,
-    deadline_s: float,
-    input_tokens: int,
-    latest_start_s: float,
-) -> float:
-    """Within a tier the least key goes first. `resumed` marks a decode that was preempted."""
-    if resumed:
+def order_key(policy: Policy, request: Request) -> float:
+    """Within a tier the least key goes first."""
+    if request.generated_tokens:
         return -math.inf
-    if tier == TIER_2 or policy.order == BY_ARRIVAL:
-        return arrival_s
+    if request.tier == TIER_2:
+        return request.arrival_s
+    if policy.own.order:
+        return ask(policy.own.order, request, 0.0)
+    if policy.order == BY_BUDGET:
+        # "Now" cancels when remaining budgets are compared, so this key stays valid in a heap.
+        return request.latest_start_s
     if policy.order == BY_DEADLINE:
-        return deadline_s
-    if policy.order == BY_LENGTH:
-        return float(input_tokens)
-    # "Now" cancels when remaining budgets are compared, so this key stays valid in a heap.
-    return latest_start_s
+        return request.deadline_s
+    return request.arrival_s if policy.order == BY_ARRIVAL else float(request.input_tokens)
 
 
-def victim_rank(policy: Policy, awaits_first_token: bool, tier: int, budget_s: float) -> tuple[int, float]:
+def victim_rank(policy: Policy, request: Request, now_s: float) -> tuple[int, float]:
     """The greatest rank is preempted. Among equals it is the newest resident, which is vLLM's rule."""
-    if policy.preempt_by_budget and awaits_first_token:
-        return tier, budget_s
-    return 0, 0.0
+    if request.generated_tokens:
+        return 0, 0.0
+    budget_s = remaining_budget_s(request.latest_start_s, now_s)
+    if policy.own.victim:
+        return request.tier, ask(policy.own.victim, request, budget_s)
+    return (request.tier, budget_s) if policy.preempt_by_budget else (0, 0.0)

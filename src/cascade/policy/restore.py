@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+from cascade.policy.budget import remaining_budget_s
+from cascade.policy.own import ask
+from cascade.policy.request import Request
 from cascade.policy.switches import Policy
 from cascade.policy.tiers import TIER_2
 
@@ -28,9 +31,14 @@ def restorable_bytes(path: Path, budget_s: float) -> float:
     return max(budget_s - path.latency_s, 0.0) / path.s_per_byte
 
 
-def restore_budget_s(policy: Policy, tier: int, resumed: bool, budget_s: float) -> float:
+def restore_budget_s(policy: Policy, request: Request, now_s: float) -> float:
     """The time that a restore may take. A resumed decode has no TTFT left to protect."""
-    if not policy.bound_restore or resumed or (policy.tier2_restores and tier == TIER_2):
+    if request.generated_tokens:
+        return math.inf
+    budget_s = remaining_budget_s(request.latest_start_s, now_s)
+    if policy.own.restore:
+        return ask(policy.own.restore, request, budget_s)
+    if not policy.bound_restore or (policy.tier2_restores and request.tier == TIER_2):
         return math.inf
     return budget_s
 

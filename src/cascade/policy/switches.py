@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from cascade.policy.own import OwnRules
+
 ORDERS = ("arrival", "deadline", "length", "budget")
 BY_ARRIVAL, BY_DEADLINE, BY_LENGTH, BY_BUDGET = range(len(ORDERS))
 
@@ -21,3 +23,15 @@ class Policy(NamedTuple):
     tier2_restores: bool
     preempt_by_budget: bool
     spill: bool
+    max_token_budget: int
+    tpot_share: float
+    gather_share: float
+    route_by_load: bool
+    own: OwnRules
+
+
+def switches(config: object, own: OwnRules) -> Policy:
+    """From a `PolicyConfig`. Compiled code needs each field to have just its declared type."""
+    kinds = {name: kind for name, kind in Policy.__annotations__.items() if name not in ("order", "own")}
+    values = {name: kind(getattr(config, name)) for name, kind in kinds.items()}
+    return Policy(order=ORDERS.index(getattr(config, "order")), own=own, **values)  # noqa: B009

@@ -1,19 +1,32 @@
 """The two queues: who belongs in which, and how they share an instance."""
 
+from cascade.policy.budget import remaining_budget_s
+from cascade.policy.own import ask
+from cascade.policy.request import Request
 from cascade.policy.switches import Policy
 
 TIER_1, TIER_2 = 1, 2
 
 
-def tier_on_arrival(policy: Policy, budget_s: float) -> int:
-    return TIER_2 if policy.demote_on_arrival and budget_s <= 0 else TIER_1
+def tier_on_arrival(policy: Policy, request: Request) -> int:
+    budget_s = remaining_budget_s(request.latest_start_s, request.arrival_s)
+    return TIER_2 if _demotes(policy, policy.demote_on_arrival, request, budget_s) else TIER_1
 
 
-def next_tier(policy: Policy, tier: int, budget_s: float) -> int:
+def next_tier(policy: Policy, request: Request, now_s: float) -> int:
     """Demote a request whose budget has run out, and promote one whose budget has come back."""
-    if budget_s <= 0:
-        return TIER_2 if policy.demote_expired else tier
-    return TIER_1 if policy.promote else tier
+    if request.generated_tokens:
+        return request.tier
+    budget_s = remaining_budget_s(request.latest_start_s, now_s)
+    if request.tier == TIER_2 and not (policy.promote and budget_s > 0):
+        return TIER_2
+    return TIER_2 if _demotes(policy, policy.demote_expired, request, budget_s) else TIER_1
+
+
+def _demotes(policy: Policy, switched_on: bool, request: Request, budget_s: float) -> bool:
+    if policy.own.demote:
+        return ask(policy.own.demote, request, budget_s) != 0
+    return switched_on and budget_s <= 0
 
 
 def reserved(policy: Policy, capacity: int) -> int:

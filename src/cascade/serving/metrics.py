@@ -25,6 +25,7 @@ class Metrics:
         self.invalid_requests = Counter(
             "cascade:invalid_requests", "Requests given the default class, by the key at fault.", ["key"]
         )
+        self.policy_errors = Counter("cascade:policy_errors", "Calls in which a rule of policy.path failed.")
         self.restore_decisions = Counter(
             "cascade:restore_decisions", "Hits below HBM, by how much was restored.", ["decision"]
         )

@@ -4,6 +4,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from cascade.policy import budget, order, tiers
+from cascade.policy.switches import Policy
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.serving.metrics import Metrics
 from cascade.serving.settings import Settings
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 
 
 class Queues:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self.policy = settings.switches()
+    def __init__(self, settings: Settings, policy: Policy, metrics: Metrics) -> None:
+        self.policy = policy
         self.waiting = {TIER_1: Heap(), TIER_2: Heap()}
         self.started: list[Ticket] = []  # dispatched and not yet decoding, oldest first
         self.tier2_residents: set[Ticket] = set()
@@ -32,38 +33,26 @@ class Queues:
         self.decodes = len(decodes)
         self.context_tokens = sum([request.num_computed_tokens for request in decodes])
 
-    def budget_s(self, ticket: Ticket) -> float:
-        return budget.remaining_budget_s(ticket.latest_start_s, self.now_s)
-
     def estimate(self, ticket: Ticket, reusable_tokens: int) -> None:
         ticket.reusable_tokens = reusable_tokens
         ticket.latest_start_s = self._latest_start_s(ticket, self.decodes, self.context_tokens)
 
     def order_key(self, ticket: Ticket) -> float:
-        request = ticket.request
-        return order.order_key(
-            self.policy,
-            ticket.tier,
-            ticket.resumed,
-            request.arrival_time,
-            ticket.deadline_s,
-            request.num_prompt_tokens,
-            ticket.latest_start_s,
-        )
+        return order.order_key(self.policy, ticket)
 
     def victim_rank(self, ticket: Ticket) -> tuple[int, float]:
-        return order.victim_rank(self.policy, not ticket.resumed, ticket.tier, self.budget_s(ticket))
+        return order.victim_rank(self.policy, ticket, self.now_s)
 
     def arrive(self, ticket: Ticket, cached_tokens: int) -> None:
         self.estimate(ticket, cached_tokens)
-        budget_s = budget.remaining_budget_s(ticket.latest_start_s, ticket.request.arrival_time)
+        budget_s = budget.remaining_budget_s(ticket.latest_start_s, ticket.arrival_s)
         self._metrics.budget.labels(ticket.class_name).observe(budget_s)
-        self._set_tier(ticket, tiers.tier_on_arrival(self.policy, budget_s))
+        self._set_tier(ticket, tiers.tier_on_arrival(self.policy, ticket))
         self.enqueue(ticket)
 
     def enqueue(self, ticket: Ticket) -> None:
         self.waiting[ticket.tier].push(ticket, self.order_key(ticket))
-        if ticket.tier == TIER_2 and self.policy.promote and not ticket.resumed:
+        if ticket.tier == TIER_2 and self.policy.promote and not ticket.generated_tokens:
             self._hopeful[ticket] = None
 
     def dequeue(self, ticket: Ticket) -> None:
@@ -114,9 +103,7 @@ class Queues:
         return budget.latest_start_s(ticket.deadline_s, estimate_s)
 
     def _due_tier(self, ticket: Ticket) -> int:
-        if ticket.resumed:
-            return ticket.tier
-        return tiers.next_tier(self.policy, ticket.tier, self.budget_s(ticket))
+        return tiers.next_tier(self.policy, ticket, self.now_s)
 
     def _move(self, ticket: Ticket, tier: int) -> None:
         self.dequeue(ticket)

@@ -93,7 +93,7 @@ class Restores:
         ticket, queues = self._scheduler.tickets[request], self._queues
         queues.estimate(ticket, _reusable_tokens(request, hit_tokens, found))
         dram_chunks, nvme_chunks = restore.plan_restore(
-            restore.restore_budget_s(queues.policy, ticket.tier, ticket.resumed, queues.budget_s(ticket)),
+            restore.restore_budget_s(queues.policy, ticket, queues.now_s),
             chunk_tokens * self._token_bytes,
             -(-found.dram_tokens // chunk_tokens),
             -(-found.nvme_tokens // chunk_tokens),

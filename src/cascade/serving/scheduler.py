@@ -21,6 +21,7 @@ try:
 except ImportError as error:
     raise compatibility.unsupported("vllm", str(error)) from error
 
+from cascade.errors import InputError
 from cascade.policy.tiers import TIER_2
 from cascade.serving.metrics import shared_metrics
 from cascade.serving.queues import Queues
@@ -43,7 +44,7 @@ class Scheduler(StockScheduler):
         self.settings = load_settings(self.vllm_config.additional_config)
         self.metrics = shared_metrics()
         self.metrics.declare(self.settings.classes)
-        self.queues = Queues(self.settings, self.metrics)
+        self.queues = Queues(self.settings, self.settings.switches(self._report_mistake), self.metrics)
         self.tickets: dict[Request, Ticket] = {}
         self.restores = Restores(self)
         self._numbers = count()
@@ -51,7 +52,7 @@ class Scheduler(StockScheduler):
         self._shares: dict[Request, int] = {}  # of this step's tokens, for every started prefill
         self._declined = False
         self._tier2_waiting = 0
-        self._warned_keys: set[str] = set()
+        self._warned: set[str] = set()
         self._log_start()
 
     def add_request(self, request: Request) -> None:
@@ -98,7 +99,7 @@ class Scheduler(StockScheduler):
 
     def preempt(self, ticket: Ticket) -> None:
         if ticket.request.status == RequestStatus.RUNNING:
-            self.metrics.preemptions.labels("decode" if ticket.resumed else "prefill").inc()
+            self.metrics.preemptions.labels("decode" if ticket.generated_tokens else "prefill").inc()
             self.running.remove(ticket.request)
             self._preempt_request(ticket.request, time.monotonic(), self.requires_kv_delivery)
             self._take_waiting()
@@ -197,14 +198,20 @@ class Scheduler(StockScheduler):
         target = read_target(self.settings, params.extra_args if params else None)
         if key := target.invalid_key:
             self.metrics.invalid_requests.labels(key).inc()
-            if key not in self._warned_keys:
-                self._warned_keys.add(key)
-                log.warning(
-                    "A request's %s cannot be used, so it gets the default class. Others are counted.", key
-                )
-        ticket = Ticket(request, next(self._numbers), target.class_name, request.arrival_time + target.ttft_s)
+            self._warn_once(key, f"A request's {key} cannot be used, so it gets the default class.")
+        arrival_s, tokens = request.arrival_time, request.num_prompt_tokens
+        ticket = Ticket(request, next(self._numbers), target.class_name, arrival_s, arrival_s + target.ttft_s, tokens)
         self.tickets[request] = ticket
         return ticket
+
+    def _report_mistake(self, error: InputError) -> None:
+        self.metrics.policy_errors.inc()
+        self._warn_once("policy", f"{error}. The rule's answer is taken as 0.")
+
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            log.warning("%s Others are counted.", message)
 
     def _log_start(self) -> None:
         settings = self.settings

@@ -1,5 +1,6 @@
 """scheduler.json: all that the plug-in knows of the policy, the classes and the hardware."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,9 @@ from cascade.config import Count, NonNegative, PolicyConfig, Positive, Section
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
 from cascade.policy.budget import Estimator
-from cascade.policy.switches import ORDERS, Policy
+from cascade.policy.own import OwnRules
+from cascade.policy.own_file import PolicyFile
+from cascade.policy.switches import Policy, switches
 
 FILE_NAME = "scheduler.json"
 
@@ -51,9 +54,10 @@ class Settings(Section, frozen=True, kw_only=True):
         if self.default_class not in self.classes:
             raise ValueError(f"default_class {self.default_class!r} is not among the classes")
 
-    def switches(self) -> Policy:
-        policy = Policy(*(getattr(self.policy, name) for name in Policy._fields))
-        return policy._replace(order=ORDERS.index(self.policy.order))
+    def switches(self, report: Callable[[InputError], None]) -> Policy:
+        """`report` hears of each mistake that a rule of the user's own makes."""
+        rules = PolicyFile(Path(self.policy.path)).guarded(report) if self.policy.path else {}
+        return switches(self.policy, OwnRules(**rules))
 
     def guarded_estimator(self) -> Estimator:
         """With the policy's guardband, if it gives one, in place of the fitted one."""

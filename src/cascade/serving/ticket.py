@@ -16,7 +16,9 @@ class Ticket:
     request: "Request"
     number: int  # in order of arrival, which breaks ties
     class_name: str
+    arrival_s: float
     deadline_s: float
+    input_tokens: int
     tier: int = TIER_1
     latest_start_s: float = 0.0
     reusable_tokens: int = 0  # cached or already computed, and so left out of the estimate
@@ -30,8 +32,9 @@ class Ticket:
     staged_tokens: int = 0  # the end of the prefix that Eq. 7 afforded when its NVMe hop began
 
     @property
-    def resumed(self) -> bool:
-        return bool(self.request.num_output_tokens)
+    def generated_tokens(self) -> int:
+        tokens: int = self.request.num_output_tokens
+        return tokens
 
 
 class Heap:

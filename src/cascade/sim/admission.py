@@ -9,9 +9,15 @@ from cascade.sim.state import Instance, Request, Sim
 
 
 @inline
-def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
+def has_slot(sim: Sim, instance: Instance, tier: int, now_s: float) -> bool:
     free_slots = sim.settings.slots - instance.num_running
     owed_slots = max(tiers.reserved(sim.policy, sim.settings.slots) - instance.num_tier2_running, 0)
+    aged = False
+    if sim.settings.age and instance.tier2.top != NONE and now_s - sim.requests[instance.tier2.top].arrival_s > sim.settings.age:
+        owed_slots = max(int(sim.settings.agen * sim.settings.slots) - instance.num_tier2_running, 0)
+    if tier != TIER_1 and owed_slots == 0 and instance.num_running:
+        if free_slots <= sim.settings.t2slots or hbm.free_blocks(instance) < sim.settings.t2hbm * sim.settings.hbm_blocks:
+            return False
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
     return tiers.tier2_may_admit(free_slots, owed_slots, instance.tier1.count, instance.tier1_blocked)
@@ -64,7 +70,9 @@ def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
         started = sim.requests[r]
         needed += hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
         r = sim.watched_links[r].next
-    return needed - hbm.free_blocks(instance)
+    if request.deadline_s - request.arrival_s > sim.settings.ttft_slo_s * 1.01 or request.tier != TIER_1:
+        needed += int(sim.settings.margin * sim.settings.hbm_blocks) * (instance.num_running > 0)
+    return needed + int(sim.settings.water * instance.num_running) - hbm.free_blocks(instance)
 
 
 @inline

@@ -1,13 +1,16 @@
 """The engine's state before the first arrival."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import Config, PolicyConfig
-from cascade.policy.switches import ORDERS, Policy
+from cascade.config import Config
+from cascade.policy.switches import switches
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
 from cascade.sim.containers.heap import HeapNode
+from cascade.sim.own_rules import compiled_rules
 from cascade.sim.records import NONE, Table, single, table
 from cascade.sim.state import (
     Entry,
@@ -27,8 +30,8 @@ from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64]) -> Sim:
-    """`ttft_slo_s` has an entry a request."""
+def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64], tpot_slo_s: float = math.inf) -> Sim:
+    """`ttft_slo_s` has an entry a request, and `tpot_slo_s` is the tightest of all."""
     count, nodes = len(trace), len(trace.tree.blocks)
     path_starts, path = _paths(trace)
     arrival_s = trace.arrival_s / config.load.speedup
@@ -56,6 +59,7 @@ def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.f
         return Pool(table(PoolRow, nodes), single(PoolUsage, capacity_blocks=capacity_blocks))
 
     step_time = system.step_time
+    most_tokens = max(config.engine.token_budget, config.policy.max_token_budget)
     return Sim(
         requests=requests,
         instances=_instances(config, hbm_blocks),
@@ -68,10 +72,14 @@ def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.f
         hbm=Hbm(path, table(Entry, len(path)), np.full(nodes + count, NONE), single(Spare)),
         dram=pool(config.memory.dram_gb),
         nvme=pool(config.memory.nvme_gb),
-        base_s=step_time.base_s(np.arange(config.engine.token_budget + 1)),
+        base_s=step_time.base_s(np.arange(most_tokens + 1)),
         settings=single(
             Settings,
             token_budget=config.engine.token_budget,
+            most_tokens=most_tokens,
+            ttft_slo_s=ttft_slo_s.min(),
+            tpot_slo_s=tpot_slo_s,
+            hbm_blocks=hbm_blocks,
             slots=config.engine.slots,
             block_bytes=block_bytes,
             round_robin=config.cluster.router == "round_robin",
@@ -79,16 +87,11 @@ def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.f
             pair_s=step_time.pair_ms / 1e3,
             kv_token_s=step_time.kv_token_ms / 1e3,
         ),
-        policy=switches(config.policy),
+        policy=switches(config.policy, compiled_rules(config.policy)),
         estimator=system.estimator._replace(
             guardband=float(config.policy.guardband or system.estimator.guardband)
         ),
     )
-
-
-def switches(config: PolicyConfig) -> Policy:
-    policy = Policy(*(getattr(config, name) for name in Policy._fields))
-    return policy._replace(order=ORDERS.index(config.order), reserved_share=float(config.reserved_share))
 
 
 def _paths(trace: Trace) -> tuple[NDArray[np.int64], Table[PathRow]]:

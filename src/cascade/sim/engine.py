@@ -33,7 +33,7 @@ def _arrive(sim: Sim, r: int) -> None:
 
     found = restores.find_prefix(sim, instance, request)
     queues.set_pending(instance, request, request.input_tokens - found.hbm_blocks * BLOCK_TOKENS)
-    queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, queues.budget_s(request, now_s)))
+    queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, request))
     planned = restores.plan(sim, instance, request, found, now_s)
     if sim.policy.stage_on_arrival and restores.can_stage(sim, planned):
         restores.stage(sim, instance, r, planned, now_s)

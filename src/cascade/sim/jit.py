@@ -3,14 +3,15 @@
 import inspect
 import logging
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, overload, register_jitable
 
 from cascade.files import cache_dir, source_digest
-from cascade.policy import budget, order, restore, tiers
+from cascade.policy import budget, order, own, pace, restore, tiers
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -48,7 +49,22 @@ def compile_entry(function: F, *example: object) -> F:
         numba.config.CACHE_DIR = usual
 
 
-for _module in (budget, order, restore, tiers):
+@intrinsic
+def _call_address(_: Any, address: Any, view: Any, budget_s: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [*(builder.extract_value(arguments[1], field) for field in range(len(view))), arguments[2]]
+        kind = ir.FunctionType(ir.DoubleType(), [value.type for value in values])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
+
+    return numba.float64(address, view, numba.float64), generate
+
+
+# A user's rule reaches compiled code as the address of a C function: see own_rules.py.
+overload(own.call, jit_options=_OPTIONS, strict=False)(
+    lambda rule, view, budget_s: lambda rule, view, budget_s: _call_address(rule, view, budget_s)
+)
+jit(own.ask)
+for _module in (budget, order, pace, restore, tiers):
     for _, _rule in inspect.getmembers(_module, inspect.isfunction):
         if _rule.__module__ == _module.__name__:
-            jit(_rule)
+            inline(_rule)

@@ -10,9 +10,7 @@ from cascade.traces.tree import BLOCK_TOKENS
 
 @inline
 def rank(sim: Sim, request: Request, now_s: float) -> tuple[int, float]:
-    return order.victim_rank(
-        sim.policy, request.generated_tokens == 0, request.tier, queues.budget_s(request, now_s)
-    )
+    return order.victim_rank(sim.policy, request, now_s)
 
 
 @jit

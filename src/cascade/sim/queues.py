@@ -33,19 +33,6 @@ def estimate(sim: Sim, instance: Instance, request: Request) -> None:
     request.latest_start_s = budget.latest_start_s(request.deadline_s, estimate_s * request.estimate_factor)
 
 
-@inline
-def order_key(sim: Sim, request: Request) -> float:
-    return order.order_key(
-        sim.policy,
-        request.tier,
-        request.generated_tokens > 0,
-        request.arrival_s,
-        request.deadline_s,
-        request.input_tokens,
-        request.latest_start_s,
-    )
-
-
 @jit
 def set_pending(instance: Instance, request: Request, tokens: int) -> None:
     instance.pending_tokens += tokens - request.pending_tokens
@@ -60,7 +47,7 @@ def waiting(instance: Instance, tier: int) -> Heap:
 @jit
 def enqueue(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
-    heap.push(waiting(instance, request.tier), sim.heap_nodes, r, order_key(sim, request))
+    heap.push(waiting(instance, request.tier), sim.heap_nodes, r, order.order_key(sim.policy, request))
     if request.tier == TIER_2 and sim.policy.promote and request.generated_tokens == 0:
         request.hopeful = True
         chain.append(instance.hopeful, sim.watched_links, r)
@@ -84,7 +71,7 @@ def set_tier(instance: Instance, request: Request, tier: int) -> None:
 @inline
 def demote_expired(sim: Sim, instance: Instance, now_s: float) -> None:
     """Demote from the head of Tier 1, so that no request is dispatched from it with its budget spent."""
-    while instance.tier1.top != NONE and _due_tier(sim, sim.requests[instance.tier1.top], now_s) == TIER_2:
+    while instance.tier1.top != NONE and tiers.next_tier(sim.policy, sim.requests[instance.tier1.top], now_s) == TIER_2:
         _move(sim, instance, instance.tier1.top, TIER_2)
 
 
@@ -96,7 +83,7 @@ def review_budgets(sim: Sim, instance: Instance, now_s: float) -> None:
         request = sim.requests[r]
         request.reusable_tokens = request.computed_tokens
         estimate(sim, instance, request)
-        tier = _due_tier(sim, request, now_s)
+        tier = tiers.next_tier(sim.policy, request, now_s)
         instance.num_tier2_running += tier - request.tier
         set_tier(instance, request, tier)
         r = sim.watched_links[r].next
@@ -110,16 +97,9 @@ def review_budgets(sim: Sim, instance: Instance, now_s: float) -> None:
             _end_hope(sim, instance, r)
         else:
             estimate(sim, instance, request)
-            if _due_tier(sim, request, now_s) == TIER_1:
+            if tiers.next_tier(sim.policy, request, now_s) == TIER_1:
                 _move(sim, instance, r, TIER_1)
         r = sim.watched_links[r].next
-
-
-@inline
-def _due_tier(sim: Sim, request: Request, now_s: float) -> int:
-    if request.generated_tokens:
-        return request.tier
-    return tiers.next_tier(sim.policy, request.tier, budget_s(request, now_s))
 
 
 @jit

@@ -44,11 +44,8 @@ def path_now(link: Link, now_s: float) -> restore.Path:
 @inline
 def plan(sim: Sim, instance: Instance, request: Request, found: Prefix, now_s: float) -> Prefix:
     """The part of `found` that the policy will use."""
-    budget_s = restore.restore_budget_s(
-        sim.policy, request.tier, request.generated_tokens > 0, queues.budget_s(request, now_s)
-    )
     dram_blocks, nvme_blocks = restore.plan_restore(
-        budget_s,
+        restore.restore_budget_s(sim.policy, request, now_s),
         sim.settings.block_bytes,
         found.dram_blocks,
         found.nvme_blocks,

@@ -28,6 +28,13 @@ def route(sim: Sim, r: int) -> int:
         instance.hit_blocks = 0
         tokens = instance.pending_tokens + request.input_tokens - hit_blocks * BLOCK_TOKENS
         cost = float(tokens) * (instance.num_requests + 1)
+        if sim.policy.route_by_load:
+            k = sim.settings
+            uncached = request.input_tokens - hit_blocks * BLOCK_TOKENS
+            used = k.hbm_blocks - instance.empty_blocks - instance.evictable_blocks + (instance.pending_tokens + uncached) / BLOCK_TOKENS
+            a, b = (instance.num_requests + 1) / k.slots, k.rh * used / k.hbm_blocks
+            load = max(a, b) if k.rmode == 0 else a + b if k.rmode == 1 else b
+            cost = (k.rc + k.rw * instance.pending_tokens + uncached) * load**k.rp
         if cost < least_cost:
             best, least_cost = i, cost
     return best

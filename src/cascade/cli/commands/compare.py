@@ -1,6 +1,7 @@
 """Compare policies on one trace. For example: cascade compare policies=[fcfs,cascade] cluster.instances=8
 
 policy.KEY=VALUE changes only the policy that `policy` names, so the baselines stay as they are.
+The policy of policy.path is added to the list.
 """
 
 import pandas as pd
@@ -22,6 +23,8 @@ def main(overrides: list[str]) -> None:
     names = checked(values["policies"], list[str], "policies")
     if not names:
         raise InputError("policies is empty; try policies=[fcfs,cascade]")
+    if config.policy.path:
+        names.append(config.policy.name)
     policies = [
         config.policy if name == config.policy.name else policy_named(name) for name in dict.fromkeys(names)
     ]

@@ -1,0 +1,92 @@
+"""The jobs that set `cascade_plus` against Cascade, and against baselines that are tuned too."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from analysis import search
+from analysis.bound import throughput_bound_qps
+from analysis.pipeline.jobs import Job
+from analysis.pipeline.sweeps import Capacities, Run
+from analysis.search import CapacityRule
+from analysis.simulation import simulate
+from analysis.slo import Slo, class_slos
+from cascade.files import read_json, write_json
+
+PUBLISHED, PLUS = "cascade", "cascade_plus"
+_OVERLOAD_KEYS = ("goodput_tok_s", "violation_rate", "jain_length", "jain_class", "requests", "completed")
+
+
+class Contest(Job, frozen=True):
+    """Capacities on one model, trace and seed. An entrant with several runs is scored on its best."""
+
+    entrants: dict[str, list[Run]]
+    rule: CapacityRule
+    overload: float
+
+    def inputs(self) -> list[str]:
+        return [file for runs in self.entrants.values() for run in runs for file in run.files()]
+
+    def run(self) -> None:
+        write_json(Path(self.output), Capacities(rows=list(self._rows())))
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        published = self.entrants[PUBLISHED][0]
+        config, (system, trace) = published.config(), published.setting.load()
+        # Derived targets depend on the token budget, and all entrants must be held to the same.
+        slos = class_slos(config, system, trace)
+        probes = {name: [_prober(run, slos) for run in runs] for name, runs in self.entrants.items()}
+        instances = config.cluster.instances
+        reference = search.capacity(probes[PUBLISHED][0], instances, self.rule, shedding=False)
+        for name, options in probes.items():
+            speedup, probe = self._best(options, instances, reference) if name != PUBLISHED else (reference, options[0])
+            summary = probe(instances, speedup or 1.0)
+            row = {key: summary[key] for key in ("model", "trace", "policy", "instances", "source")}
+            row |= {"seed": config.seed, "entrant": name, "token_budget": summary["token_budget"]}
+            row |= {"qps": summary["qps"] if speedup else None, "bound_qps": throughput_bound_qps(config, system, trace)}
+            if reference and name in (PUBLISHED, PLUS):
+                overloaded = probe(instances, self.overload * reference)
+                row |= {f"overload_{key}": overloaded[key] for key in _OVERLOAD_KEYS}
+            yield row
+
+    def _best(self, options: list[search.Probe], instances: int, near: float | None) -> tuple[float | None, search.Probe]:
+        """An option that fails just above the best so far costs one simulation."""
+        best, winner = None, options[0]
+        for probe in options:
+            start = best * (1 + self.rule.tolerance) if best else near or 1.0
+            if best and not self.rule.is_met(probe(instances, start)):
+                continue
+            if factor := search.capacity(_scaled(probe, start), instances, self.rule, shedding=False):
+                best, winner = start * factor, probe
+        return best, winner
+
+
+class CollectContests(Job, frozen=True):
+    contests: list[str]
+
+    def inputs(self) -> list[str]:
+        return self.contests
+
+    def run(self) -> None:
+        import pandas as pd
+
+        from analysis.csvs import write_csv
+
+        rows = [row for file in self.contests for row in read_json(Path(file), Capacities).rows]
+        write_csv(Path(self.output), pd.DataFrame(rows))
+
+
+def _prober(run: Run, slos: list[Slo]) -> search.Probe:
+    @cache
+    def probe(_: int, speedup: float) -> Mapping[str, Any]:
+        config = run.config()
+        config = config.changed({"load.speedup": config.load.speedup * speedup})
+        summary = simulate(config, *run.setting.load(), slos).summary
+        return summary | {"token_budget": config.engine.token_budget}
+
+    return probe
+
+
+def _scaled(probe: search.Probe, factor: float) -> search.Probe:
+    return lambda instances, speedup: probe(instances, factor * speedup)

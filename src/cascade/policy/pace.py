@@ -1,0 +1,25 @@
+"""How large a step may be, and when prefills wait to share one. Only `cascade_plus` turns these on."""
+
+import math
+
+from cascade.policy.budget import Estimator
+from cascade.policy.switches import Policy
+
+
+def step_due_s(policy: Policy, tpot_slo_s: float, last_due_s: float, prefilled: bool, decodes: int, now_s: float) -> float:
+    """When this step must end for every decode to keep its mean TPOT.
+
+    Short steps save up slack. A prefill may start a decode, which has saved none.
+    """
+    if decodes == 0:
+        return math.inf
+    return (min(last_due_s, now_s) if prefilled else last_due_s) + policy.tpot_share * tpot_slo_s
+
+
+def step_tokens(estimator: Estimator, least: int, most: int, slack_s: float, context_tokens: int) -> int:
+    """The most tokens that the estimator expects to take no longer than `slack_s`."""
+    step_s, mixed_s, token_s, _, kv_token_s, _ = estimator.coefficients
+    spare_s = slack_s - step_s - mixed_s - kv_token_s * context_tokens
+    if spare_s >= most * token_s:
+        return most
+    return least if spare_s <= least * token_s else int(spare_s / token_s)

@@ -1,0 +1,18 @@
+"""What the rules may know of a request."""
+
+from typing import Protocol
+
+
+class Request(Protocol):
+    """The simulator's record and the plug-in's ticket both have these. The true output length is not one."""
+
+    arrival_s: float
+    deadline_s: float  # for its first token
+    latest_start_s: float  # the deadline less the estimate
+    input_tokens: int
+    reusable_tokens: int  # cached or already computed, and so left out of the estimate
+    tier: int
+
+    @property
+    def generated_tokens(self) -> int:
+        """Above zero in a queue only for a decode that was preempted."""

@@ -131,7 +131,7 @@ def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
     inputs = engine_inputs(config, system, requests[:25])
     sim = build(*inputs)
     for r in range(len(sim.requests)):
-        engine.advance(sim, r, r + 1)
+        engine.advance(sim, r, r + 1, np.inf if r + 1 == len(sim.requests) else -np.inf)
         for instance in sim.instances:
             held, evictable = held_blocks(sim, instance)
             assert evictable == instance.evictable_blocks

@@ -11,15 +11,14 @@ from cascade.sim.state import Instance, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-def advance(sim: Sim, start: int, stop: int) -> None:
-    """Take in requests `start` to `stop`. After the last request, run until all have ended."""
+def advance(sim: Sim, start: int, stop: int, until_s: float) -> None:
+    """Take in requests `start` to `stop`, then go on to just before `until_s`, which no arrival may precede."""
     for r in range(start, stop):
         # Arrivals go before steps of the same time, so a step sees all that arrived by its start.
         _run_until(sim, sim.requests[r].arrival_s)
         if not sim.requests[r].rejected:
             _arrive(sim, r)
-    if stop == len(sim.requests):
-        _run_until(sim, math.inf)
+    _run_until(sim, until_s)
 
 
 @jit

@@ -1,5 +1,6 @@
 """Runs the compiled engine over a trace."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,13 +16,13 @@ from cascade.sim.system import System
 from cascade.traces.trace import Trace
 
 _SLICE_REQUESTS = 20_000  # between these, Python shows progress and notices Ctrl-C
-_advance: Callable[[Sim, int, int], None] | None = None
+_advance: Callable[[Sim, int, int, float], None] | None = None
 
 
-def compiled_advance(sim: Sim) -> Callable[[Sim, int, int], None]:
+def compiled_advance(sim: Sim) -> Callable[[Sim, int, int, float], None]:
     global _advance
     if _advance is None:
-        _advance = compile_entry(engine.advance, sim, 0, 0)
+        _advance = compile_entry(engine.advance, sim, 0, 0, 0.0)
     return _advance
 
 
@@ -37,7 +38,7 @@ def run_to_end(sim: Sim, label: str) -> None:
     with tqdm(total=count, desc=label, unit=" requests", delay=1, disable=None) as progress:
         for start in range(0, count, _SLICE_REQUESTS):
             stop = min(start + _SLICE_REQUESTS, count)
-            advance(sim, start, stop)
+            advance(sim, start, stop, math.inf if stop == count else -math.inf)
             progress.update(stop - start)
     if stuck := sim.instances["num_requests"].sum():
         raise RuntimeError(f"the engine stopped with {stuck} requests unfinished, which is a bug")

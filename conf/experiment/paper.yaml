@@ -1,3 +1,5 @@
+defaults: [/capacity@capacity, _self_]
+
 # Figure 8 runs every model on every trace. The public traces are left out when their files are absent.
 models: [qwen25_72b, llama3_70b, llama3_405b]
 traces: [chatbot, tool_agent, coder, reasoning, mixed, chatbot_heavy, tool_agent_heavy, coder_heavy,
@@ -10,10 +12,7 @@ seeds: 5
 fewer_instances: [1, 2]         # Figure 13
 load_qps: [32, 36, 40, 44, 48]  # Figures 14 and 15, for Mixed at 37.46; other rates are scaled alike
 
-capacity:
-  attainment: 0.9               # in every input-length bin
-  ttft_p99_s: 60                # of all requests, Tier 2 included
-  tolerance: 0.01               # relative, of the rate
+capacity:                       # its targets are in conf/capacity.yaml
   all_traces: false
 
 ablations:                      # each changes the keys of `policy` that it lists

@@ -1,10 +1,11 @@
-"""Searches over load: the matched operating point, and capacity."""
+"""Searches over load and size: the matched operating point, capacity, and the fewest instances."""
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from cascade.config import Fraction, Positive, Section
 
@@ -20,10 +21,18 @@ _MATCH_WITHIN = 0.01
 _MATCH_RATE_TOLERANCE = 1e-4
 
 
-class CapacityRule(Section, frozen=True):
+class CapacityTargets(Section, frozen=True):
     attainment: Fraction
     ttft_p99_s: Positive
-    tolerance: Fraction
+    tolerance: Annotated[float, Meta(ge=1e-6, le=1)]
+
+    def met_by(self, summary: Summary, *, shedding: bool = False) -> bool:
+        """With `shedding`, late requests may wait without end."""
+        attains = summary["worst_bin_attainment"] >= self.attainment
+        return bool(attains and (shedding or summary["ttft_p99_s"] <= self.ttft_p99_s))
+
+
+class CapacityRule(CapacityTargets, frozen=True):
     all_traces: bool
 
 
@@ -56,24 +65,40 @@ def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint
     return OperatingPoint(chosen, min(errors, key=errors.__getitem__))
 
 
-def capacity(probe: Probe, instances: int, rule: CapacityRule, *, shedding: bool) -> float | None:
-    """The highest speedup that meets the rule, or None. With `shedding`, late requests may wait without end."""
+def capacity(probe: Probe, instances: int, rule: CapacityTargets, *, shedding: bool) -> float | None:
+    """The highest speedup that meets the rule, or None."""
+    return highest_passing(
+        lambda speedup: rule.met_by(probe(instances, speedup), shedding=shedding), rule.tolerance
+    )
 
-    def passes(speedup: float) -> bool:
-        summary = probe(instances, speedup)
-        attains = summary["worst_bin_attainment"] >= rule.attainment
-        return bool(attains and (shedding or summary["ttft_p99_s"] <= rule.ttft_p99_s))
 
-    return highest_passing(passes, rule.tolerance)
+def fewest_passing(passes: Callable[[int], bool], guess: int, most: int) -> int | None:
+    """Stride ever further from `guess` until `passes` changes, then bisect. None if even `most` fails."""
+    low, high = 0, most + 1
+    count = min(guess, most)
+    stride = math.ceil(count / 8)
+    while high - low > 1:
+        low, high = (low, count) if passes(count) else (count, high)
+        if high > most:
+            count = min(low + stride, most)
+        elif low == 0:
+            count = max(high - stride, 1)
+        else:
+            count = (low + high) // 2
+        stride *= 2
+    return high if high <= most else None
 
 
 def highest_passing(
-    passes: Callable[[float], bool], tolerance: float, good_enough: Callable[[], bool] = lambda: False
+    passes: Callable[[float], bool],
+    tolerance: float,
+    good_enough: Callable[[], bool] = lambda: False,
+    strides_up: int = _MAX_STRIDES,
 ) -> float | None:
     """Stride from 1 until `passes` changes, then bisect. None if it never changes."""
     low, high = 0.0, math.inf
     value = 1.0
-    while abs(math.log(value, _STRIDE)) <= _MAX_STRIDES:
+    while -_MAX_STRIDES <= math.log(value, _STRIDE) <= strides_up:
         low, high = (value, high) if passes(value) else (low, value)
         if high <= low * (1 + tolerance) or good_enough():
             return low

@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from analysis.causes import Columns, cause_ids
 from analysis.metrics import summarize
 from analysis.result import Result
-from analysis.slo import class_slos
+from analysis.slo import Slo, class_slos
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, source_digest
 from cascade.sim.build import build
@@ -29,8 +29,9 @@ _COUNTERS = ("steps", "decode_preemptions", "spills", "demotions", "promotions")
 _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarrow", "scikit-learn")
 
 
-def simulate(config: Config, system: System, trace: Trace) -> Result:
-    slos = class_slos(config, system, trace)
+def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Result:
+    """`slos`, by class id, replace those that follow from the settings."""
+    slos = slos or class_slos(config, system, trace)
     ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
     timings: dict[str, float] = {}
     with _timed(timings, "engine_cpu_s"):

@@ -1,0 +1,82 @@
+"""What was seen of some instances between two times."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+
+class Phase(StrEnum):
+    STAGING = "staging from NVMe"
+    TIER_1 = "waiting in Tier 1"
+    TIER_2 = "waiting in Tier 2"
+    RESTORING = "restoring into HBM"
+    STALLED = "stalled by a restore"
+    OVERTAKEN = "admitted and waiting"
+    PREFILL = "prefill"
+    DECODE = "decode"
+
+
+class Span(NamedTuple):
+    phase: Phase
+    start_s: float
+    end_s: float
+
+
+class Decision(msgspec.Struct, frozen=True):
+    time_s: float
+    action: str
+    detail: str
+    budget_s: float | None  # what remained, until the first token
+
+
+class Step(NamedTuple):
+    start_s: float
+    compute_start_s: float  # after any stall
+    end_s: float
+    decodes: int
+    chunks: dict[int, int]  # prefill tokens by request. With no decodes either, the instance was idle
+    no_slot: tuple[int, ...]  # the tiers whose waiting requests had no slot that they might take
+
+
+class Sample(NamedTuple):
+    """It holds until the next one."""
+
+    time_s: float
+    tier1: int
+    tier2: int
+    staging: int
+    running: int
+    hbm_held: float  # the share of HBM that running requests hold...
+    hbm_cached: float  # ...and that which only keeps prefixes for later ones
+
+
+class Transfer(NamedTuple):
+    start_s: float
+    end_s: float
+    tokens: dict[int, int]  # by request; empty for those that were under way when the recording began
+
+
+@dataclass
+class Life:
+    spans: list[Span] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+
+
+@dataclass
+class Track:
+    """One instance."""
+
+    steps: list[Step] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    transfers: dict[str, list[Transfer]] = field(default_factory=lambda: {"DRAM": [], "NVMe": []})
+    lives: dict[int, Life] = field(default_factory=dict)  # by request
+
+
+class Recording(NamedTuple):
+    """Steps and transfers keep their true ends, which may lie past `end_s`."""
+
+    start_s: float
+    end_s: float
+    tracks: dict[int, Track]  # by instance

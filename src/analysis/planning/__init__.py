@@ -1,0 +1,1 @@
+"""`cascade plan`: the fewest instances and the highest rate that meet the capacity rule."""

@@ -1,0 +1,114 @@
+"""Size a cluster. For example: cascade plan policies=[fcfs,cascade] gpus=[gb200,h200] prices=[9,4]
+
+It finds the fewest instances at load.speedup, and the highest speedup on cluster.instances.
+All GPU types are held to the SLOs of the first.
+"""
+
+from typing import Annotated, Any, TypeVar
+
+import pandas as pd
+from msgspec import Meta
+
+from analysis.planning.plan import Plan, make_plan
+from analysis.planning.sizing import Demand, Option
+from analysis.search import CapacityTargets
+from analysis.slo import class_slos
+from cascade.cli.compose import checked, compose, output_folder, policy_named, to_config
+from cascade.cli.printing import print_notes, print_table
+from cascade.config import Config, Count, Positive, Section
+from cascade.errors import InputError
+from cascade.traces.workloads import load_workload
+from profiling import footprint
+from profiling.systems import load_system
+
+CONFIG = "plan"
+T = TypeVar("T")
+
+_COLUMNS = ("min_instances", "gpus", "cost_per_hour", "max_speedup", "max_qps", "simulations")
+_MISSES = {"size": "exceed the context or HBM", "ttft": "miss TTFT", "tpot": "miss TPOT"}
+
+
+class _Keys(Section, frozen=True):
+    capacity: CapacityTargets
+    policies: Annotated[list[str], Meta(min_length=1)] | None
+    gpus: Annotated[list[str], Meta(min_length=1)] | None
+    tensor_parallel: list[Count] | None
+    prices: list[Positive] | None
+    max_instances: Annotated[int, Meta(ge=1, le=10_000)]
+
+
+def main(overrides: list[str]) -> None:
+    values = compose(CONFIG, overrides)
+    keys = checked({key: values[key] for key in _Keys.__struct_fields__}, _Keys)
+    priced = _priced_configs(overrides, keys, to_config(values))
+    first = priced[0][0]
+    trace = load_workload(first.trace, first.seed)
+    print_notes(trace)
+    out = output_folder(values)
+    options = [Option(config, load_system(config), price) for config, price in priced]
+    # Derived SLOs grow with a GPU's slowness, so each GPU's own would flatter the slow ones.
+    slos = class_slos(first, options[0].system, trace)
+    plan = make_plan(options, Demand(trace, slos, keys.capacity, keys.max_instances))
+    plan.write(out)
+    _print_plan(plan)
+    print(f"\nWrote {out / 'plan.json'}, with the figure in {out / 'plan.png'}")
+
+
+def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tuple[Config, float | None]]:
+    """Each policy on each kind of instance. What cannot run fails here, before any simulation."""
+    if keys.gpus and given.hardware.profile:
+        raise InputError("hardware.profile names the GPU that it measured, so leave out gpus")
+    names = dict.fromkeys(keys.policies or [given.policy.name])
+    policies = [given.policy if name == given.policy.name else policy_named(name) for name in names]
+    choices = [[f"hardware={name}"] for name in keys.gpus] if keys.gpus else [[]]
+    widths = _one_each("tensor_parallel", keys.tensor_parallel, len(choices))
+    prices = _one_each("prices", keys.prices, len(choices))
+    priced = {}
+    for choice, width, price in zip(choices, widths, prices, strict=True):
+        width_key = [f"model.tensor_parallel={width}"] if width else []
+        config = to_config(compose(CONFIG, [*overrides, *choice, *width_key]))
+        footprint.hbm_tokens(config.model, config.hardware)
+        kind = f"{config.model.tensor_parallel} × {config.hardware.name}"
+        if kind in priced:
+            raise InputError(f"gpus lists {kind} twice")
+        priced[kind] = [(config.changed({"policy": policy}), price) for policy in policies]
+    return [each for group in priced.values() for each in group]
+
+
+def _one_each(key: str, values: list[T] | None, gpus: int) -> list[T] | list[None]:
+    if values is not None and len(values) != gpus:
+        raise InputError(f"{key} needs one value for each GPU type, which is {gpus}, but has {len(values)}")
+    return values or [None] * gpus
+
+
+def _print_plan(plan: Plan) -> None:
+    config, targets, table = plan.config, plan.demand.targets, plan.table()
+    print(
+        f"{config.model.name}, trace {plan.demand.trace.name}",
+        *(f"{s}." for s in table.source.unique()),
+        sep="\n",
+    )
+    print(f"\nEvery length bin must keep {targets.attainment:.1%} within these SLOs, ", end="")
+    print(f"and the p99 TTFT be at most {targets.ttft_p99_s:g} s.\n")
+    print_table(plan.slos())
+    print(f"\nmin_instances is at {config.load.speedup:g}× the trace's rate, ", end="")
+    print(f"and max_speedup at cluster.instances={config.cluster.instances}.\n")
+    shown = [key for key in _COLUMNS if key != "cost_per_hour" or table.cost_per_hour.notna().any()]
+    rows = dict(zip(table.index, plan.sizings, strict=True))
+    print_table({key: {name: getattr(sizing, key) for name, sizing in rows.items()} for key in shown})
+    for (name, sizing), misses in zip(rows.items(), plan.idle_misses, strict=True):
+        if sizing.notes:
+            print(f"\n{name}: {' '.join(sizing.notes)}")
+        if len(misses):
+            print(f"{len(misses):,} requests miss even on an idle instance; idle_misses.csv lists them.")
+            _print_misses(misses)
+        elif sizing.idle_misses == 0:
+            print("No request misses its SLO on an idle instance.")
+
+
+def _print_misses(misses: pd.DataFrame) -> None:
+    group: Any
+    for group, rows in misses.groupby(["class", "misses"]):
+        first = ", ".join(map(str, rows.request[:3])) + (", ..." if len(rows) > 3 else "")
+        prompts = f"{rows.input_tokens.min():,} to {rows.input_tokens.max():,} prompt tokens"
+        print(f"  {len(rows):,} of class {group[0]} {_MISSES[group[1]]}, with {prompts} (rows {first})")

@@ -25,7 +25,16 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries conf/ inside the package, and a checkout keeps it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
 # Taken as typed, since paths hold characters that mean something to Hydra.
-_PATH_KEYS = ("trace.path", "model.config", "hardware.profile", "out", "mirror", "export", "server.python")
+_PATH_KEYS = (
+    "trace.path",
+    "model.config",
+    "hardware.profile",
+    "out",
+    "run",
+    "mirror",
+    "export",
+    "server.python",
+)
 
 
 def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from cascade.errors import InputError
 COMMANDS = {
     "simulate": "run one policy on a trace, and write requests.parquet, summary.json and manifest.json",
     "compare": "run several policies on one trace, print them side by side and draw them",
+    "plan": "find the fewest instances and the highest rate that meet the SLOs, by policy and GPU type",
+    "explain": "show where one request's time went, or write a run's timeline for Perfetto",
     "trace": "print a trace's row of Table II and its ideal hit ratio",
     "profile": "time a real vLLM engine's steps and transfers, for use as hardware.profile",
     "replay": "send a trace to a live OpenAI-compatible server, and write the files of `simulate`",

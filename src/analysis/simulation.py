@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
@@ -30,8 +30,8 @@ _COUNTERS = ("steps", "decode_preemptions", "spills", "demotions", "promotions")
 _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarrow", "scikit-learn")
 
 
-def simulate(config: Config, system: System, trace: Trace, slos: list[Slo] | None = None) -> Result:
-    """`slos`, by class id, take the place of those that `config` implies."""
+def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Result:
+    """`slos`, by class id, replace those that follow from the settings."""
     slos = slos or class_slos(config, system, trace)
     ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
     timings: dict[str, float] = {}

@@ -55,7 +55,7 @@ class Contest(Job, frozen=True):
         best, winner = None, options[0]
         for probe in options:
             start = best * (1 + self.rule.tolerance) if best else near or 1.0
-            if best and not self.rule.is_met(probe(instances, start)):
+            if best and not self.rule.met_by(probe(instances, start)):
                 continue
             if factor := search.capacity(_scaled(probe, start), instances, self.rule, shedding=False):
                 best, winner = start * factor, probe

@@ -40,7 +40,7 @@ class Contest(Job, frozen=True):
         instances = config.cluster.instances
         reference = search.capacity(probes[PUBLISHED][0], instances, self.rule, shedding=False)
         for name, options in probes.items():
-            speedup, probe = self._best(options, instances, reference) if name != PUBLISHED else (reference, options[0])
+            speedup, probe = self.best(options, instances, reference) if name != PUBLISHED else (reference, options[0])
             summary = probe(instances, speedup or 1.0)
             row = {key: summary[key] for key in ("model", "trace", "policy", "instances", "source")}
             row |= {"seed": config.seed, "entrant": name, "token_budget": summary["token_budget"]}
@@ -50,7 +50,7 @@ class Contest(Job, frozen=True):
                 row |= {f"overload_{key}": overloaded[key] for key in _OVERLOAD_KEYS}
             yield row
 
-    def _best(self, options: list[search.Probe], instances: int, near: float | None) -> tuple[float | None, search.Probe]:
+    def best(self, options: list[search.Probe], instances: int, near: float | None) -> tuple[float | None, search.Probe]:
         """An option that fails just above the best so far costs one simulation."""
         best, winner = None, options[0]
         for probe in options:

@@ -17,6 +17,7 @@ from cascade.files import write_json
 
 _LATENCY_LABELS = {"ttft_p50_s": "p50 TTFT (s)", "ttft_p90_s": "p90 TTFT (s)", "tpot_mean_s": "Mean TPOT (s)"}
 _REPEAT: dict[str, Any] = {"marker": "D", "color": "black", "markerfacecolor": "white", "linestyle": ""}
+_RESCALED: dict[str, Any] = {"marker": "x", "color": "black", "linestyle": ""}
 _BAR_WIDTH = 0.38
 
 
@@ -58,6 +59,7 @@ def draw_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
             "Simulated": Patch(facecolor="white", edgecolor="0.45", hatch="////", linewidth=1),
             "Simulated TTFT": dashed(),
             "Second live run": Line2D([], [], **_REPEAT),
+            "Simulated afterwards, at the run's own speed": Line2D([], [], **_RESCALED),
         }
     )
     return chart.finish(runs.drop(columns="violation_pct"), scores["source"], "")
@@ -71,6 +73,8 @@ def _bars(ax: Axes, runs: pd.DataFrame, column: str) -> None:
             ax.bar(x, value, _BAR_WIDTH, color=colour)
         elif side == "repeat":
             ax.plot(x, value, markersize=5, **_REPEAT)
+        elif side == "rescaled":
+            ax.plot(x + _BAR_WIDTH, value, markersize=5, **_RESCALED)
         else:
             ax.bar(
                 x + _BAR_WIDTH, value, _BAR_WIDTH, color="white", edgecolor=colour, hatch="////", linewidth=1

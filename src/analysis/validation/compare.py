@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from analysis.run_folder import where
 from analysis.simulation import simulate
+from analysis.slo import class_slos
 from analysis.validation.design import BASELINE
 from analysis.validation.plan import read_plan
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
+from cascade.sim.system import System
 
 LATENCIES = {"ttft_p50_error": "ttft_p50_s", "ttft_p90_error": "ttft_p90_s", "tpot_error": "tpot_mean_s"}
 LIMITS = {
@@ -29,7 +32,10 @@ _KEYS = ["experiment", "policy", "side"]
 
 
 def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A row a request of every run, whose `side` is live, repeat or simulated; and what the runs rest on."""
+    """A row a request of every run, and what the runs rest on.
+
+    Its `side` is live, repeat, simulated, or rescaled: simulated with step times that sum to the live run's.
+    """
     plan, trace = read_plan(folder)
     frames, summaries = [], {}
     for trial in plan.design.trials():
@@ -41,6 +47,8 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
             raise InputError(f"{run} was recorded under another plan; run `snakemake validate` to the end")
         if not trial.repeat:
             sides["simulated"] = simulate(config, system, trace).requests
+            rescaled = _rescaled(system, summaries[trial.name]["step_time_ratio"])
+            sides["rescaled"] = simulate(config, rescaled, trace, class_slos(config, system, trace)).requests
         labels = {"experiment": trial.experiment, "policy": trial.policy}
         frames += [frame.assign(**labels, side=side) for side, frame in sides.items()]
     data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
@@ -54,6 +62,13 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
         "step_time_ratio": {name: summary["step_time_ratio"] for name, summary in summaries.items()},
         "server_counters": {name: summary["counters"] for name, summary in summaries.items()},
     }
+
+
+def _rescaled(system: System, ratio: float) -> System:
+    """It knows the run's outcome, so it tells the machine's drift from the model's error, and scores nothing."""
+    steps = system.step_time
+    terms = {name: ratio * getattr(steps, name) for name in ("mixed_ms", "pair_ms", "kv_token_ms")}
+    return system._replace(step_time=replace(steps, base_ms=tuple(ratio * ms for ms in steps.base_ms), **terms))
 
 
 def tabulate(requests: pd.DataFrame) -> pd.DataFrame:
@@ -90,7 +105,7 @@ def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
         if abs(live[first] - live[second]) > noise["violation_rate_error"] + 1e-9
         and (live[first] - live[second]) * (simulated[first] - simulated[second]) <= 0
     ]
-    measured = requests[requests.side != "simulated"]
+    measured = where(requests, side=["live", "repeat"])
     stock = where(measured, experiment="low", policy=BASELINE, side="live")
     others = measured.drop(index=stock.index)
     stock_texts = others.request.map(stock.set_index("request").text_digest)
@@ -109,6 +124,7 @@ def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
         "limits": LIMITS,
         "missed": [key for key, value in scores.items() if value is None or not value <= LIMITS[key]],
         "noise": noise,
+        "rescaled": errors("rescaled"),
         "live_violation_rate": live.to_dict(),
         "simulated_violation_rate": simulated.to_dict(),
         "misranked": misranked,

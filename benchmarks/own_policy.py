@@ -37,7 +37,9 @@ def main() -> int:
     built_in_s, own_s = map(median, zip(*times_s[1:], strict=True))
     ratio = own_s / built_in_s
     missed = " MISSED" if ratio > MAX_RATIO else ""
-    print(f"Own rules {own_s:.2f} CPU-s, built-in {built_in_s:.2f}: {ratio:.2f}× (at most {MAX_RATIO}×){missed}")
+    print(
+        f"Own rules {own_s:.2f} CPU-s, built-in {built_in_s:.2f}: {ratio:.2f}× (at most {MAX_RATIO}×){missed}"
+    )
     return int(ratio > MAX_RATIO)
 
 

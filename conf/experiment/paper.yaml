@@ -62,6 +62,12 @@ extended:                       # what `snakemake extended` changes
     same_router: [cascade, fcfs_prefetch, edf_demote]
     ablations:
       fixed_steps: {max_token_budget: 0}
+      no_gathering: {gather_share: 0.0}
+      no_headroom: {tier2_headroom: 0.0}
+      usual_router: {route_by_load: false}
+      budget_order: {order: budget}
+      reserved_share: {reserved_share: 0.05}
+      bounded_restores: {bound_restore: true}
     all_traces: true
   capacity: {all_traces: true}
   sensitivity:

@@ -15,6 +15,7 @@ spill: false               # a victim's blocks go to DRAM if its budget allows
 max_token_budget: 0        # a step may grow from engine.token_budget to this many tokens...
 tpot_share: 1.0            # ...while its decodes' mean TPOT stays within this share of the tightest target
 gather_share: 0.0          # prefills wait up to this share of the tightest TTFT target, to share one step
+tier2_headroom: 0.0        # beyond its reserve, Tier 2 is admitted only while this share of slots and HBM is free
 route_by_load: false       # the cache-aware router weighs slots and HBM in use above hits
 path: null                 # a Python file whose rules replace this policy's: see docs/own-policy.md
 guardband: null            # γ, in place of the fitted one

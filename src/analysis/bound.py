@@ -23,9 +23,8 @@ def throughput_bound_qps(config: Config, system: System, trace: Trace) -> float:
     blocks_seen = np.append(0, np.cumsum(trace.tree.blocks))[np.maximum.accumulate(trace.tree.leaf) + 1]
     new = np.diff(blocks_seen, prepend=0) * BLOCK_TOKENS + trace.input_tokens % BLOCK_TOKENS
     decodes = trace.output_tokens - 1
-    work_s = (
-        new * (prefill_s + step_time.pair_ms / 1e3 * (trace.input_tokens - new / 2))
-        + decodes * (decode_s + step_time.kv_token_ms / 1e3 * (trace.input_tokens + (decodes - 1) / 2))
+    work_s = new * (prefill_s + step_time.pair_ms / 1e3 * (trace.input_tokens - new / 2)) + decodes * (
+        decode_s + step_time.kv_token_ms / 1e3 * (trace.input_tokens + (decodes - 1) / 2)
     )
     served = trace.input_tokens + trace.output_tokens <= min(system.context_tokens, system.hbm_tokens + 1)
     return float(config.cluster.instances * len(trace) / work_s[served].sum())

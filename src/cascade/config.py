@@ -12,6 +12,7 @@ Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 
 
@@ -81,7 +82,7 @@ class PolicyConfig(Section, frozen=True):
     demote_on_arrival: bool = False
     demote_expired: bool = False
     promote: bool = False
-    reserved_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    reserved_share: Share = 0.0
     background_restore: bool = False
     stage_on_arrival: bool = False
     bound_restore: bool = False
@@ -90,7 +91,8 @@ class PolicyConfig(Section, frozen=True):
     spill: bool = False
     max_token_budget: Annotated[int, Meta(ge=0, le=2**20)] = 0
     tpot_share: Positive = 1.0
-    gather_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    gather_share: Share = 0.0
+    tier2_headroom: Share = 0.0
     route_by_load: bool = False
     path: str | None = None
     checksum: str | None = None  # of the file at `path`, so that an edit to it outdates stored results

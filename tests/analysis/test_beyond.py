@@ -9,7 +9,9 @@ from cascade.sim.step_time import StepTime
 from support.cases import POLICIES, Req, make_config, make_system, make_trace, run_case
 
 # With 4 slots, a decode costs at least 14 / 4 ms and a prefill token 1 ms.
-STEP_TIME = StepTime(source="assumed", knots_tokens=(0, 100), base_ms=(10, 110), pair_ms=0.01, kv_token_ms=0.1)
+STEP_TIME = StepTime(
+    source="assumed", knots_tokens=(0, 100), base_ms=(10, 110), pair_ms=0.01, kv_token_ms=0.1
+)
 REQUESTS = [Req(0, 40, 3, ids=(1, 2)), Req(0, 50, 1, ids=(1, 2, 3)), Req(0, 4, 1)]
 
 

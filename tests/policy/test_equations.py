@@ -91,7 +91,11 @@ def test_a_spill_must_afford_the_round_trip():
 def test_a_budget_of_zero_is_spent():
     assert [tiers.tier_on_arrival(LITERAL, request(b)) for b in (0.1, 0, -1)] == [1, 2, 2]
     assert tiers.tier_on_arrival(FCFS, request(-1)) == 1
-    assert [tiers.next_tier(CASCADE, request(b, tier), 0) for tier, b in ((1, 0), (2, 0), (2, 0.1))] == [2, 2, 1]
+    assert [tiers.next_tier(CASCADE, request(b, tier), 0) for tier, b in ((1, 0), (2, 0), (2, 0.1))] == [
+        2,
+        2,
+        1,
+    ]
     assert [tiers.next_tier(LITERAL, request(b, tier), 0) for tier, b in ((1, 0), (2, 0.1))] == [1, 2]
 
 
@@ -109,10 +113,7 @@ def test_slots_are_held_back_only_for_waiting_tier2_requests():
 
 
 def test_victims_go_tier2_first_then_by_budget_and_decodes_last():
-    ranks = [
-        order.victim_rank(CASCADE, request(*each), 0)
-        for each in ((99, 2, 1), (-3, 1), (7, 1), (-9, 2))
-    ]
+    ranks = [order.victim_rank(CASCADE, request(*each), 0) for each in ((99, 2, 1), (-3, 1), (7, 1), (-9, 2))]
     assert ranks == sorted(set(ranks))
     assert order.victim_rank(FCFS, request(7), 0) == order.victim_rank(FCFS, request(0, 1, 1), 0)
 

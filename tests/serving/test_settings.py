@@ -3,13 +3,15 @@ import math
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from cascade.errors import InputError
 from cascade.serving.settings import load_settings
 from cascade.serving.targets import Target, read_target
+from cascade.sim.build import build
 from profiling.deployment import scheduler_settings, write_scheduler_settings
-from support.cases import POLICIES, make_config, make_system
+from support.cases import POLICIES, Req, make_config, make_system, make_trace
 
 SLOS = {"chat": (2.0, 0.1), "batch": (60.0, 0.1), "empty": (math.nan, math.nan)}
 
@@ -24,7 +26,8 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     system = make_system(config)
     settings = load_settings({"cascade": str(write_scheduler_settings(tmp_path, config, system, SLOS))})
     assert settings.policy == config.policy
-    assert settings.guarded_estimator() == system.estimator._replace(guardband=1.5)
+    assert settings.policy_estimator() == build(config, system, make_trace([Req(0, 1)]), np.ones(1)).estimator
+    assert settings.policy_estimator().guardband == 1.5
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
 
 

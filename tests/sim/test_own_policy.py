@@ -49,7 +49,10 @@ def test_demote_decides_the_tier_whatever_the_switches(write):
         ("order = 3", "order must be a plain function"),
         ("\ndef ordr(request):\n    return 1", r"line 2: nothing calls ordr\(\); did you mean order"),
         ("def demote(request):\n    return True", r"line 1: write def demote\(request, budget_s\)"),
-        ("def order(r):\n    x = 1\n    return r.output_tokens", "line 3: a request has no output_tokens, only"),
+        (
+            "def order(r):\n    x = 1\n    return r.output_tokens",
+            "line 3: a request has no output_tokens, only",
+        ),
         ("def order(r):\n    r.deadline_s", r"line 1: order\(\) must return a number, but gave None"),
         ("def order(r):\n    return 'a'", "must return a number, but gave 'a'"),
         ("def f():\n    return y\ndef order(r):\n    return f()", "line 2: NameError"),

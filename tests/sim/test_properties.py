@@ -14,8 +14,9 @@ from cascade.sim.records import NONE
 from cascade.sim.run import run
 from cascade.sim.step_time import StepTime
 from support import reference
-from support.cases import POLICIES, Req, make_config, make_system, make_trace
+from support.cases import POLICIES, Req, make_config, make_system, make_trace, own_policy
 
+TPOT_SLO_S = 0.0123
 PARTS = ("queue_s", "restore_s", "preemption_s", "prefill_s")
 COUNTS = ("rejected", "instance", "tier", "preemptions", "cached_tokens", "restored_tokens", "nvme_tokens")
 
@@ -37,12 +38,12 @@ def random_requests(rng):
 def random_case(seed):
     rng = random.Random(seed)
     switches = {name: rng.random() < 0.6 for name, kind in Policy.__annotations__.items() if kind is bool}
+    switches |= {name: rng.choice([0, 0.3]) for name in ("reserved_share", "gather_share", "tier2_headroom")}
+    switches |= {"order": rng.choice(ORDERS), "max_token_budget": rng.choice([0, 150])}
     config = make_config(
-        POLICIES[seed % len(POLICIES)],
+        POLICIES[seed // 2 % len(POLICIES)],
         # Every other case mixes the mechanisms freely.
-        policy=switches | {"order": rng.choice(ORDERS), "reserved_share": rng.choice([0, 0.3])}
-        if seed % 2
-        else {},
+        policy=switches | (own_policy() if seed % 10 == 1 else {}) if seed % 2 else {},
         cluster={"instances": rng.randint(1, 3), "router": rng.choice(["cache_aware", "round_robin"])},
         engine={"token_budget": rng.choice([6, 40, 64, 200]), "max_seqs": rng.choice([2, 7, 24])},
         memory={
@@ -66,13 +67,13 @@ def random_case(seed):
 
 
 def engine_inputs(config, system, requests):
-    return config, system, make_trace(requests), np.array([r.slo_s for r in requests])
+    return config, system, make_trace(requests), np.array([r.slo_s for r in requests]), TPOT_SLO_S
 
 
 @pytest.mark.parametrize("seed", range(280))
 def test_matches_the_reference(seed):
     case = random_case(seed)
-    ours, expected = run(*engine_inputs(*case)).requests, reference.simulate(*case)
+    ours, expected = run(*engine_inputs(*case)).requests, reference.simulate(*case, TPOT_SLO_S)
     for name in COUNTS:
         assert ours[name].tolist() == [getattr(r, name) for r in expected], name
     for name in ("first_token_s", "finish_s"):

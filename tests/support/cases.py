@@ -1,5 +1,6 @@
 """Small simulations with round numbers, for tests that are worked out by hand."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -80,11 +81,11 @@ def make_system(config, **changes):
     )._replace(**changes)
 
 
-def run_case(requests, name="fcfs", system=None, **sections):
+def run_case(requests, name="fcfs", system=None, tpot_slo_s=math.inf, **sections):
     """The requests' records, with `ttft_ms`, and the first instance's."""
     config = make_config(name, **sections)
     slos_s = np.array([r.slo_s for r in requests])
-    sim = run(config, make_system(config, **(system or {})), make_trace(requests), slos_s)
+    sim = run(config, make_system(config, **(system or {})), make_trace(requests), slos_s, tpot_slo_s)
     frame = pd.DataFrame(np.asarray(sim.requests))
     frame["ttft_ms"] = (1e3 * (frame.first_token_s - [r.arrival_s for r in requests])).round(6)
     for name in ("finish", "queue", "restore", "preemption", "prefill"):

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from cascade.policy import budget, order, restore, tiers
+from cascade.policy import budget, order, pace, restore, tiers
 from cascade.policy.own import OwnRules
 from cascade.policy.own_file import PolicyFile
-from cascade.policy.switches import switches
+from cascade.policy.switches import policy_estimator, switches
 
 BLOCK = 16
 
@@ -75,11 +75,14 @@ class Link:
 
 
 class Instance:
-    def __init__(self, config, system, dram, nvme):
+    def __init__(self, config, system, dram, nvme, ttft_slo_s, tpot_slo_s):
         own = PolicyFile(Path(config.policy.path)).guarded(pytest.fail) if config.policy.path else {}
         self.policy = switches(config.policy, OwnRules(**own))
         self.system, self.dram, self.nvme = system, dram, nvme
         self.token_budget, self.slots = config.engine.token_budget, config.engine.slots
+        self.estimator = policy_estimator(system.estimator, None, config.policy.max_token_budget)
+        self.ttft_slo_s, self.tpot_slo_s = ttft_slo_s, tpot_slo_s
+        self.due_s, self.gather_until_s, self.prefilled = math.inf, 0.0, False
         self.block_bytes = system.kv_bytes_per_token * BLOCK
         self.dram_link = Link(config.memory.dram_latency_ms, config.memory.dram_gb_s)
         self.nvme_link = Link(config.memory.nvme_latency_ms, config.memory.nvme_gb_s)
@@ -109,7 +112,7 @@ class Instance:
 
     def estimate(self, r):
         load = len(self.decodes()), sum(d.computed for d in self.decodes())
-        estimate_s = budget.latency_s(self.system.estimator, r.known - r.reusable_tokens, r.reusable_tokens, *load)
+        estimate_s = budget.latency_s(self.estimator, r.known - r.reusable_tokens, r.reusable_tokens, *load)
         r.latest_start_s = r.deadline_s - estimate_s
 
     def due_tier(self, r, now):
@@ -223,12 +226,19 @@ class Instance:
         owed = max(tiers.reserved(self.policy, self.slots) - sum(r.tier == 2 for r in self.running), 0)
         if tier == 1:
             return tiers.tier1_may_admit(free, owed, len(self.queue(2)))
+        spare = (self.free() - self.promised()) / (self.system.hbm_tokens // BLOCK)
+        if self.policy.tier2_headroom and not (
+            owed or tiers.leaves_headroom(self.policy, free / self.slots, spare)
+        ):
+            return False
         return tiers.tier2_may_admit(free, owed, len(self.queue(1)), self.tier1_blocked)
+
+    def promised(self):
+        return sum(blocks_for(p.known) - blocks_for(p.computed) for p in self.prefills())
 
     def make_room(self, r, now):
         while True:
-            promised = sum(blocks_for(p.known) - blocks_for(p.computed) for p in self.prefills())
-            short = blocks_for(r.known) - len(self.pinned() & set(r.keys)) + promised - self.free()
+            short = blocks_for(r.known) - len(self.pinned() & set(r.keys)) + self.promised() - self.free()
             if short <= 0:
                 return True
             victims = [p for p in self.prefills() if not p.chunk and self.rank(p, now) > self.rank(r, now)]
@@ -301,9 +311,31 @@ class Instance:
     def tier2_has_work(self):
         return any(r.tier == 2 for r in self.waiting + self.prefills())
 
+    def schedule_prefills(self, now):
+        limits, context = (
+            (self.token_budget, self.estimator.token_budget),
+            sum(r.computed for r in self.decodes()),
+        )
+        token_budget = pace.step_tokens(self.estimator, *limits, self.due_s - now, context)
+        tokens = token_budget - len(self.decodes())
+        for r in [] if self.policy.overtake else self.runnable(now):
+            if r in self.running and self.prefill_tokens() < tokens and not self.run_chunk(r, tokens, now):
+                break
+        self.fill(1, tokens - self.tier2_has_work() * tiers.reserved(self.policy, token_budget), now)
+        if self.tier2_has_work():
+            self.fill(2, tokens, now)
+            self.fill(1, tokens, now)
+
     def start_step(self, now):
         self.preempted = self.tier1_blocked = False
         self.stall_end_s = now
+        self.due_s = pace.step_due_s(
+            self.policy, self.tpot_slo_s, self.due_s, self.prefilled, len(self.decodes()), now
+        )
+        if self.prefilled:
+            self.gather_until_s = pace.gather_until_s(
+                self.policy, self.ttft_slo_s, bool(self.prefills()), now
+            )
         self.review(now)
         while sum(r.computed % BLOCK == 0 for r in self.decodes()) > self.free():
             self.preempt(self.running, now)
@@ -311,17 +343,11 @@ class Instance:
             r.private = 1
         self.evict()
 
-        tokens = self.token_budget - len(self.decodes())
-        for r in [] if self.policy.overtake else self.runnable(now):
-            if r in self.running and self.prefill_tokens() < tokens and not self.run_chunk(r, tokens, now):
-                break
-        self.fill(1, tokens - self.tier2_has_work() * tiers.reserved(self.policy, self.token_budget), now)
-        if self.tier2_has_work():
-            self.fill(2, tokens, now)
-            self.fill(1, tokens, now)
+        if not pace.gathers(self.gather_until_s, len(self.decodes()), now):
+            self.schedule_prefills(now)
 
         decodes, prefill, model = len(self.decodes()), self.prefill_tokens(), self.system.step_time
-        self.stepping = decodes + prefill > 0
+        self.stepping, self.prefilled = decodes + prefill > 0, prefill > 0
         landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
         self.wake_s = now if self.preempted else min(landings, default=math.inf)
         if self.stepping:
@@ -373,17 +399,24 @@ def route(config, instances, r):
     def cost(instance):
         hit = min(held_prefix(instance.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
         queued = sum(other.pending for other in instance.requests())
-        return (queued + r.input_tokens - hit) * (len(instance.requests()) + 1)
+        tokens, count = queued + r.input_tokens - hit, len(instance.requests()) + 1
+        if not config.policy.route_by_load:
+            return tokens * count
+        blocks = instance.system.hbm_tokens // BLOCK
+        load = max(count / instance.slots, (blocks - instance.free() + tokens / BLOCK) / blocks)
+        return (tokens + instance.token_budget) * load * load
 
     if config.cluster.router == "round_robin":
         return r.index % len(instances)
     return instances.index(min(instances, key=cost))
 
 
-def simulate(config, system, specs):
+def simulate(config, system, specs, tpot_slo_s):
     count, block_bytes = config.cluster.instances, system.kv_bytes_per_token * BLOCK
     pools = [Pool(gb * 1e9 * count // block_bytes) for gb in (config.memory.dram_gb, config.memory.nvme_gb)]
-    instances = [Instance(config, system, *pools) for _ in range(count)]
+    instances = [
+        Instance(config, system, *pools, min(spec.slo_s for spec in specs), tpot_slo_s) for _ in range(count)
+    ]
     requests = [Request(index, spec) for index, spec in enumerate(specs)]
     arriving, now = list(requests), 0.0
     while True:

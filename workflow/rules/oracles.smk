@@ -8,6 +8,7 @@ rule vllm_oracle:
     input:
         # `make vllm-env vllm-newest-env` builds these.
         lambda wildcards: Path(workflow.basedir, f".venv-{wildcards.release}/installed"),
+        policy=Path(workflow.basedir, "examples/short_first.py"),
     output:
         f"{RUN}/oracles/{{release,vllm|vllm-newest}}.json",
     log:
@@ -18,7 +19,7 @@ rule vllm_oracle:
     resources:
         mem_mb=2000,
     shell:
-        PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q}" + LOGGED
+        PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q} --policy {input.policy:q}" + LOGGED
 
 
 rule vidur_oracle:

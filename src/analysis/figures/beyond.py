@@ -40,7 +40,10 @@ def beyond_capacity(run_folder: Path) -> Chart:
             _traces(chart.axes[1][column], where(others, model=model))
             chart.axes[1][column].set_title(f"{style.label(model)}, other traces")
     chart.label_axes("Capacity (× Cascade as published)", "")
-    marks = {"One seed": Line2D([], [], color="0.6", marker="o", linestyle=""), "Throughput bound": plots.dashed()}
+    marks = {
+        "One seed": Line2D([], [], color="0.6", marker="o", linestyle=""),
+        "Throughput bound": plots.dashed(),
+    }
     tuned = {} if others.empty else {_label(_TUNED): plots.policy_patches([PUBLISHED])["Cascade"]}
     chart.legend(({} if others.empty else plots.policy_patches([PLUS])) | tuned | marks)
     return chart.finish(rows.drop(columns="source"), source_of(rows), _caption(focus))
@@ -59,7 +62,12 @@ def _entrants(ax: Axes, rows: pd.DataFrame) -> None:
 
 def _traces(ax: Axes, rows: pd.DataFrame) -> None:
     rows = rows.assign(trace=rows.trace.map(style.label))
-    look = {"palette": style.palette(rows.policy.unique()), "saturation": 1, "errorbar": None, "legend": False}
+    look = {
+        "palette": style.palette(rows.policy.unique()),
+        "saturation": 1,
+        "errorbar": None,
+        "legend": False,
+    }
     sns.barplot(rows, x="ratio", y="trace", hue="policy", ax=ax, **look)
     ax.axvline(1, color="0.6", linewidth=0.8)
 

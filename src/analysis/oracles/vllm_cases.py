@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from cascade.config import Config
 from cascade.policy.budget import Estimator
 from cascade.serving.virtual_case import Arrival, Case, Server
+from cascade.sim.build import build
+from cascade.sim.state import Sim
 from cascade.sim.system import System
 from cascade.traces.block_ids import ids_from_tree, tree_from_ids
 from cascade.traces.trace import Trace
@@ -16,7 +18,7 @@ from cascade.traces.tree import BLOCK_TOKENS
 from profiling.deployment import scheduler_settings
 from profiling.systems import linear_step_time
 
-POLICIES = ("fcfs", "edf", "sjf", "edf_demote", "cascade_literal", "cascade")
+POLICIES = ("fcfs", "edf", "sjf", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 SLOS_S = {"tight": (0.15, 0.05), "middle": (0.6, 0.05), "loose": (3.0, 0.05)}  # TTFT and TPOT
 
 _SETTINGS = {
@@ -72,6 +74,11 @@ class Comparison(NamedTuple):
         """TTFT and TPOT targets, each with an entry a request."""
         return np.array(list(SLOS_S.values())).T[:, self.trace.class_id]
 
+    def start(self) -> Sim:
+        """The simulator before the first arrival."""
+        ttft_slo_s, tpot_slo_s = self.slos_s()
+        return build(self.config, self.system, self.trace, ttft_slo_s, tpot_slo_s.min())
+
 
 def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> Iterator[Comparison]:
     """Stock vLLM against `fcfs`, and then the plug-in under each policy in `configs`."""
@@ -89,7 +96,7 @@ def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> It
         server = Server(
             settings=None if name == "stock" else scheduler_settings(config, system, SLOS_S),
             hbm_tokens=scenario.hbm_tokens,
-            token_budget=config.engine.token_budget,
+            token_budget=max(config.engine.token_budget, config.policy.max_token_budget),
             max_seqs=config.engine.max_seqs,
             base_ms=config.hardware.base_ms,
             per_token_ms=config.hardware.per_token_ms,

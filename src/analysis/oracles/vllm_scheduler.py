@@ -18,8 +18,7 @@ from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.serving.virtual_case import Batch, Case, Run, Runs, offline_environment
 from cascade.sim import engine
-from cascade.sim.build import build
-from cascade.sim.run import run
+from cascade.sim.run import run_to_end
 from cascade.sim.state import Sim
 
 MAX_TIME_ERROR_S = 1e-9
@@ -62,7 +61,7 @@ def run_vllm(python: Path, cases: list[Case]) -> Runs:
 
 def simulated_batches(comparison: Comparison) -> list[Batch]:
     """The compiled engine keeps no record of its steps, so take the uncompiled one through them."""
-    sim = build(comparison.config, comparison.system, comparison.trace, comparison.slos_s()[0])
+    sim = comparison.start()
     batches = []
     for r, arrival_s in enumerate([*sim.requests["arrival_s"], np.inf]):
         while sim.clock[1].time_s < arrival_s:
@@ -114,7 +113,9 @@ def compare_totals(comparison: Comparison, real: Run) -> dict[str, Any]:
 
 
 def _simulate(comparison: Comparison) -> Sim:
-    return run(comparison.config, comparison.system, comparison.trace, comparison.slos_s()[0])
+    sim = comparison.start()
+    run_to_end(sim, comparison.name)
+    return sim
 
 
 def _violation_rate(comparison: Comparison, first_token_s: ArrayLike, finish_s: ArrayLike) -> float:

@@ -40,17 +40,24 @@ class Contest(Job, frozen=True):
         instances = config.cluster.instances
         reference = search.capacity(probes[PUBLISHED][0], instances, self.rule, shedding=False)
         for name, options in probes.items():
-            speedup, probe = self.best(options, instances, reference) if name != PUBLISHED else (reference, options[0])
+            speedup, probe = (
+                self.best(options, instances, reference) if name != PUBLISHED else (reference, options[0])
+            )
             summary = probe(instances, speedup or 1.0)
             row = {key: summary[key] for key in ("model", "trace", "policy", "instances", "source")}
             row |= {"seed": config.seed, "entrant": name, "token_budget": summary["token_budget"]}
-            row |= {"qps": summary["qps"] if speedup else None, "bound_qps": throughput_bound_qps(config, system, trace)}
+            row |= {
+                "qps": summary["qps"] if speedup else None,
+                "bound_qps": throughput_bound_qps(config, system, trace),
+            }
             if reference and name in (PUBLISHED, PLUS):
                 overloaded = probe(instances, self.overload * reference)
                 row |= {f"overload_{key}": overloaded[key] for key in _OVERLOAD_KEYS}
             yield row
 
-    def best(self, options: list[search.Probe], instances: int, near: float | None) -> tuple[float | None, search.Probe]:
+    def best(
+        self, options: list[search.Probe], instances: int, near: float | None
+    ) -> tuple[float | None, search.Probe]:
         """An option that fails just above the best so far costs one simulation."""
         best, winner = None, options[0]
         for probe in options:

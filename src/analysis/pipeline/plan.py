@@ -96,7 +96,10 @@ class _ModelPlanner:
             focus = trace == self.config.trace
             for seed in beyond.seeds:
                 entrants = {
-                    name: [self._run("paper" if focus else "matched", each | {"trace": trace, "seed": seed}) for each in options]
+                    name: [
+                        self._run("paper" if focus else "matched", each | {"trace": trace, "seed": seed})
+                        for each in options
+                    ]
                     for name, options in self._entrants(focus)
                 }
                 key = (entrants, rule, beyond.overload, code)

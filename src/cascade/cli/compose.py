@@ -64,7 +64,9 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
 def to_config(values: Mapping[str, Any]) -> Config:
     """The settings of one simulation, leaving out the keys that belong to a command."""
     config = checked({key: values.get(key) for key in Config.__struct_fields__}, Config)
-    return msgspec.structs.replace(config, model=resolve_model(config.model), policy=_resolve_policy(config.policy))
+    return msgspec.structs.replace(
+        config, model=resolve_model(config.model), policy=_resolve_policy(config.policy)
+    )
 
 
 def policy_named(name: str) -> PolicyConfig:

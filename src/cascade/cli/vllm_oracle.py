@@ -16,9 +16,12 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the JSON file to write")
     parser.add_argument("pythons", type=Path, nargs="+", help="the Python of each vLLM environment")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--policy", type=Path, help="a policy file to compare as well")
     arguments = parser.parse_args()
     configs = {name: to_config(compose("config", [f"policy={name}"])) for name in POLICIES}
     try:
+        if arguments.policy:
+            configs["own"] = to_config(compose("config", [f"policy.path={arguments.policy}"]))
         verdict = check(configs, arguments.pythons, arguments.seed)
     except InputError as error:
         sys.exit(f"error: {error}")

@@ -90,7 +90,9 @@ class PolicyFile:
                 try:
                     inspect.signature(function).bind(*_PARAMETERS[name])
                 except TypeError as error:
-                    raise self.mistake(function, f"write def {name}({', '.join(_PARAMETERS[name])})") from error
+                    raise self.mistake(
+                        function, f"write def {name}({', '.join(_PARAMETERS[name])})"
+                    ) from error
             elif name not in used and (near := difflib.get_close_matches(name, _PARAMETERS, n=1)):
                 raise self.mistake(function, f"nothing calls {name}(); did you mean {near[0]}?")
         if not self.rules:

@@ -6,7 +6,9 @@ from cascade.policy.budget import Estimator
 from cascade.policy.switches import Policy
 
 
-def step_due_s(policy: Policy, tpot_slo_s: float, last_due_s: float, prefilled: bool, decodes: int, now_s: float) -> float:
+def step_due_s(
+    policy: Policy, tpot_slo_s: float, last_due_s: float, prefilled: bool, decodes: int, now_s: float
+) -> float:
     """When this step must end for every decode to keep its mean TPOT.
 
     Short steps save up slack. A prefill may start a decode, which has saved none.
@@ -23,3 +25,13 @@ def step_tokens(estimator: Estimator, least: int, most: int, slack_s: float, con
     if spare_s >= most * token_s:
         return most
     return least if spare_s <= least * token_s else int(spare_s / token_s)
+
+
+def gather_until_s(policy: Policy, ttft_slo_s: float, unfinished_prefills: bool, now_s: float) -> float:
+    """After a step with prefills, when the next may run. A step that mixes them in has a fixed cost."""
+    return now_s if unfinished_prefills else now_s + policy.gather_share * ttft_slo_s
+
+
+def gathers(until_s: float, decodes: int, now_s: float) -> bool:
+    """With no decode to serve meanwhile, waiting would gain nothing."""
+    return decodes > 0 and now_s < until_s

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cascade.policy.budget import Estimator
 from cascade.policy.own import OwnRules
 
 ORDERS = ("arrival", "deadline", "length", "budget")
@@ -26,6 +27,7 @@ class Policy(NamedTuple):
     max_token_budget: int
     tpot_share: float
     gather_share: float
+    tier2_headroom: float
     route_by_load: bool
     own: OwnRules
 
@@ -35,3 +37,9 @@ def switches(config: object, own: OwnRules) -> Policy:
     kinds = {name: kind for name, kind in Policy.__annotations__.items() if name not in ("order", "own")}
     values = {name: kind(getattr(config, name)) for name, kind in kinds.items()}
     return Policy(order=ORDERS.index(getattr(config, "order")), own=own, **values)  # noqa: B009
+
+
+def policy_estimator(fitted: Estimator, guardband: float | None, max_token_budget: int) -> Estimator:
+    """The fitted estimator, with the policy's own γ if it has one, and for the largest step that it takes."""
+    token_budget = max(fitted.token_budget, max_token_budget)
+    return fitted._replace(guardband=float(guardband or fitted.guardband), token_budget=token_budget)

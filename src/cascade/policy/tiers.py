@@ -44,3 +44,8 @@ def tier2_may_admit(free_slots: int, owed_slots: int, tier1_waiting: int, tier1_
     if owed_slots > 0:
         return free_slots > 0
     return free_slots > tier1_waiting and not tier1_blocked
+
+
+def leaves_headroom(policy: Policy, free_slot_share: float, spare_hbm_share: float) -> bool:
+    """Beyond its reserve, Tier 2 also keeps off what the next arrivals in Tier 1 will need."""
+    return min(free_slot_share, spare_hbm_share) >= policy.tier2_headroom

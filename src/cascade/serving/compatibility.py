@@ -21,6 +21,7 @@ _SCHEDULER_NAMES = (
     "_request_remaining_blocks",
     "deferred_waiting",
     "hash_block_size",
+    "kv_cache_config.num_blocks",
     "kv_cache_manager.block_pool.free_block_queue.iter_blocks_after",
     "kv_cache_manager.block_pool.get_num_free_blocks",
     "kv_cache_manager.get_computed_blocks",

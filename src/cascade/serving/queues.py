@@ -25,8 +25,9 @@ class Queues:
         self.decodes = 0
         self.context_tokens = 0
         self._hopeful: dict[Ticket, None] = {}  # waiting in Tier 2, and promoted if the load falls
-        self._estimator = settings.guarded_estimator()
+        self.estimator = settings.policy_estimator()
         self._metrics = metrics
+        self._budgets = {name: metrics.budget.labels(name) for name in settings.classes}
         self._dispatches = count()
 
     def set_load(self, decodes: list["Request"]) -> None:
@@ -46,7 +47,7 @@ class Queues:
     def arrive(self, ticket: Ticket, cached_tokens: int) -> None:
         self.estimate(ticket, cached_tokens)
         budget_s = budget.remaining_budget_s(ticket.latest_start_s, ticket.arrival_s)
-        self._metrics.budget.labels(ticket.class_name).observe(budget_s)
+        self._budgets[ticket.class_name].observe(budget_s)
         self._set_tier(ticket, tiers.tier_on_arrival(self.policy, ticket))
         self.enqueue(ticket)
 
@@ -99,7 +100,7 @@ class Queues:
     def _latest_start_s(self, ticket: Ticket, decodes: int, context_tokens: int) -> float:
         cached_tokens = ticket.reusable_tokens
         new_tokens = ticket.request.num_tokens - cached_tokens
-        estimate_s = budget.latency_s(self._estimator, new_tokens, cached_tokens, decodes, context_tokens)
+        estimate_s = budget.latency_s(self.estimator, new_tokens, cached_tokens, decodes, context_tokens)
         return budget.latest_start_s(ticket.deadline_s, estimate_s)
 
     def _due_tier(self, ticket: Ticket) -> int:

@@ -52,6 +52,8 @@ class Room:
         """
         while True:
             ticket.hbm_hit_tokens, ticket.owed_blocks = self._look_up(ticket.request)
+            if self._is_ample(ticket.owed_blocks):
+                return ticket.hbm_hit_tokens
             short = ticket.owed_blocks - self._spare_blocks()
             if short <= 0:
                 return ticket.hbm_hit_tokens
@@ -63,6 +65,10 @@ class Room:
             held = sum(self._blocks(victim.request.num_tokens) for victim in victims)
             if short > held or not self._preempt_one(victims):
                 return None
+
+    def spare_share(self) -> float:
+        blocks: int = self._scheduler.kv_cache_config.num_blocks - 1  # vLLM keeps one back as its null block
+        return self._spare_blocks() / blocks
 
     def _preempt_one(self, residents: list[Ticket]) -> bool:
         able = [ticket for ticket in residents if self._scheduler.can_preempt(ticket.request)]
@@ -78,6 +84,11 @@ class Room:
 
     def _idle_prefills(self) -> list[Ticket]:
         return [ticket for ticket in self._queues.started if ticket not in self._chunks]
+
+    def _is_ample(self, blocks: int) -> bool:
+        """A quick test that `blocks` are spare, which asks vLLM about no request."""
+        owed_blocks = sum([ticket.owed_blocks for ticket in self._queues.started]) + len(self._decodes)
+        return bool(blocks + owed_blocks <= self._free_blocks())
 
     def _spare_blocks(self) -> int:
         """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not spare."""

@@ -24,6 +24,7 @@ except ImportError as error:
 from cascade.errors import InputError
 from cascade.policy.tiers import TIER_2
 from cascade.serving.metrics import shared_metrics
+from cascade.serving.pacer import Pacer
 from cascade.serving.queues import Queues
 from cascade.serving.restores import Restores
 from cascade.serving.settings import load_settings
@@ -45,12 +46,13 @@ class Scheduler(StockScheduler):
         self.metrics = shared_metrics()
         self.metrics.declare(self.settings.classes)
         self.queues = Queues(self.settings, self.settings.switches(self._report_mistake), self.metrics)
+        self.pacer = Pacer(self.settings, self.queues, self.max_num_scheduled_tokens)
         self.tickets: dict[Request, Ticket] = {}
         self.restores = Restores(self)
         self._numbers = count()
         self._withheld: set[Request] = set()  # waiting, but in none of vLLM's queues
         self._shares: dict[Request, int] = {}  # of this step's tokens, for every started prefill
-        self._declined = False
+        self._declined = self._prefilled = False
         self._tier2_waiting = 0
         self._warned: set[str] = set()
         self._log_start()
@@ -149,6 +151,7 @@ class Scheduler(StockScheduler):
                 self.is_ready(ticket.request)  # notices that its restore has landed
         queues.now_s = self.clock()
         queues.set_load(decodes)
+        self.pacer.advance(self._prefilled)
         self.restores.finish_arrivals()
         queues.review_budgets()
         plan = StepPlan(self, decodes)
@@ -169,8 +172,10 @@ class Scheduler(StockScheduler):
         self._take_waiting()
         # vLLM can turn a chunk down for reasons of its own, such as --max-loras. If it turned down all,
         # the started prefills go first in the next step, or they might wait on a request that waits on them.
-        served = any(ticket.request.request_id in output.num_scheduled_tokens for ticket in plan.chunks)
-        self._declined = bool(plan.chunks) and not served and not output.preempted_req_ids
+        self._prefilled = any(
+            ticket.request.request_id in output.num_scheduled_tokens for ticket in plan.chunks
+        )
+        self._declined = bool(plan.chunks) and not self._prefilled and not output.preempted_req_ids
         if len(self.queues.waiting[TIER_2]) != self._tier2_waiting:
             self._tier2_waiting = len(self.queues.waiting[TIER_2])
             self.metrics.tier2_waiting.set(self._tier2_waiting)
@@ -200,7 +205,9 @@ class Scheduler(StockScheduler):
             self.metrics.invalid_requests.labels(key).inc()
             self._warn_once(key, f"A request's {key} cannot be used, so it gets the default class.")
         arrival_s, tokens = request.arrival_time, request.num_prompt_tokens
-        ticket = Ticket(request, next(self._numbers), target.class_name, arrival_s, arrival_s + target.ttft_s, tokens)
+        ticket = Ticket(
+            request, next(self._numbers), target.class_name, arrival_s, arrival_s + target.ttft_s, tokens
+        )
         self.tickets[request] = ticket
         return ticket
 
@@ -222,10 +229,10 @@ class Scheduler(StockScheduler):
             log.warning(
                 "Set PROMETHEUS_MULTIPROC_DIR to an empty folder to see Cascade's metrics in /metrics."
             )
-        if settings.estimator.token_budget != self.max_num_scheduled_tokens:
+        if self.queues.estimator.token_budget != self.max_num_scheduled_tokens:
             log.warning(
-                "Cascade's estimator was fitted for steps of %d tokens, but this server's have %d.",
-                settings.estimator.token_budget,
+                "Cascade's settings are for steps of %d tokens, but --max-num-batched-tokens is %d.",
+                self.queues.estimator.token_budget,
                 self.max_num_scheduled_tokens,
             )
 

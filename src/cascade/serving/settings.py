@@ -13,7 +13,7 @@ from cascade.files import FORMAT_VERSION, read_json
 from cascade.policy.budget import Estimator
 from cascade.policy.own import OwnRules
 from cascade.policy.own_file import PolicyFile
-from cascade.policy.switches import Policy, switches
+from cascade.policy.switches import Policy, policy_estimator, switches
 
 FILE_NAME = "scheduler.json"
 
@@ -59,10 +59,9 @@ class Settings(Section, frozen=True, kw_only=True):
         rules = PolicyFile(Path(self.policy.path)).guarded(report) if self.policy.path else {}
         return switches(self.policy, OwnRules(**rules))
 
-    def guarded_estimator(self) -> Estimator:
-        """With the policy's guardband, if it gives one, in place of the fitted one."""
+    def policy_estimator(self) -> Estimator:
         fitted = Estimator(**asdict(self.estimator))
-        return fitted._replace(guardband=self.policy.guardband or fitted.guardband)
+        return policy_estimator(fitted, self.policy.guardband, self.policy.max_token_budget)
 
 
 def load_settings(additional_config: object) -> Settings:

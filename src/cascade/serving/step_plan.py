@@ -32,14 +32,15 @@ class StepPlan:
 
     def build(self, started_first: bool) -> None:
         self._room.fit_decodes()
-        tokens = self._scheduler.max_num_scheduled_tokens - len(self._decodes)
+        if not self._has_work() or not (token_budget := self._scheduler.pacer.token_budget()):
+            return
+        tokens = token_budget - len(self._decodes)
         if self._scheduler.num_spec_tokens:
             tokens -= sum(len(request.spec_token_ids) for request in self._decodes)
         if started_first:
             self._continue_started(tokens)
         if self._tier2_has_work():
-            reserved = tiers.reserved(self._policy, self._scheduler.max_num_scheduled_tokens)
-            self._fill(TIER_1, tokens - reserved)
+            self._fill(TIER_1, tokens - tiers.reserved(self._policy, token_budget))
         else:
             self._fill(TIER_1, tokens)
         # Tier 1 may just have demoted some, so ask again.
@@ -48,6 +49,10 @@ class StepPlan:
             self._fill(TIER_1, tokens)
         for ticket in self._not_ready:
             self._queues.enqueue(ticket)
+
+    def _has_work(self) -> bool:
+        """False in the many steps of a full server where decodes hold every slot."""
+        return bool(self._queues.started) or len(self._decodes) < self._scheduler.max_num_active_reqs
 
     def _continue_started(self, limit_tokens: int) -> None:
         for ticket in self._queues.started.copy():
@@ -78,6 +83,11 @@ class StepPlan:
         owed_slots = max(tiers.reserved(self._policy, slots) - len(queues.tier2_residents), 0)
         if tier == TIER_1:
             return tiers.tier1_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_2]))
+        wants_headroom = self._policy.tier2_headroom and owed_slots == 0
+        if wants_headroom and not tiers.leaves_headroom(
+            self._policy, free_slots / slots, self._room.spare_share()
+        ):
+            return False
         return tiers.tier2_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_1]), self._tier1_blocked)
 
     def _dispatch(self, ticket: Ticket, overtaken: Ticket | None) -> bool:

@@ -9,17 +9,15 @@ from cascade.sim.state import Instance, Request, Sim
 
 
 @inline
-def has_slot(sim: Sim, instance: Instance, tier: int, now_s: float) -> bool:
+def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
     free_slots = sim.settings.slots - instance.num_running
     owed_slots = max(tiers.reserved(sim.policy, sim.settings.slots) - instance.num_tier2_running, 0)
-    aged = False
-    if sim.settings.age and instance.tier2.top != NONE and now_s - sim.requests[instance.tier2.top].arrival_s > sim.settings.age:
-        owed_slots = max(int(sim.settings.agen * sim.settings.slots) - instance.num_tier2_running, 0)
-    if tier != TIER_1 and owed_slots == 0 and instance.num_running:
-        if free_slots <= sim.settings.t2slots or hbm.free_blocks(instance) < sim.settings.t2hbm * sim.settings.hbm_blocks:
-            return False
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
+    if sim.policy.tier2_headroom and owed_slots == 0:
+        spare_share = _spare_blocks(sim, instance) / sim.settings.hbm_blocks
+        if not tiers.leaves_headroom(sim.policy, free_slots / sim.settings.slots, spare_share):
+            return False
     return tiers.tier2_may_admit(free_slots, owed_slots, instance.tier1.count, instance.tier1_blocked)
 
 
@@ -63,16 +61,20 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
 
 @inline
 def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
-    """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not free."""
     needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request)[1]
+    return needed - _spare_blocks(sim, instance)
+
+
+@inline
+def _spare_blocks(sim: Sim, instance: Instance) -> int:
+    """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not spare."""
+    blocks = hbm.free_blocks(instance)
     r = instance.prefilling.first
     while r != NONE:
         started = sim.requests[r]
-        needed += hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
+        blocks -= hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
         r = sim.watched_links[r].next
-    if request.deadline_s - request.arrival_s > sim.settings.ttft_slo_s * 1.01 or request.tier != TIER_1:
-        needed += int(sim.settings.margin * sim.settings.hbm_blocks) * (instance.num_running > 0)
-    return needed + int(sim.settings.water * instance.num_running) - hbm.free_blocks(instance)
+    return blocks
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config import Config
-from cascade.policy.switches import switches
+from cascade.policy.switches import policy_estimator, switches
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
 from cascade.sim.containers.heap import HeapNode
@@ -30,7 +30,13 @@ from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64], tpot_slo_s: float = math.inf) -> Sim:
+def build(
+    config: Config,
+    system: System,
+    trace: Trace,
+    ttft_slo_s: NDArray[np.float64],
+    tpot_slo_s: float = math.inf,
+) -> Sim:
     """`ttft_slo_s` has an entry a request, and `tpot_slo_s` is the tightest of all."""
     count, nodes = len(trace), len(trace.tree.blocks)
     path_starts, path = _paths(trace)
@@ -88,9 +94,7 @@ def build(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.f
             kv_token_s=step_time.kv_token_ms / 1e3,
         ),
         policy=switches(config.policy, compiled_rules(config.policy)),
-        estimator=system.estimator._replace(
-            guardband=float(config.policy.guardband or system.estimator.guardband)
-        ),
+        estimator=policy_estimator(system.estimator, config.policy.guardband, config.policy.max_token_budget),
     )
 
 

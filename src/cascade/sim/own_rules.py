@@ -52,7 +52,9 @@ def _compile_file(path: str, checksum: str | None) -> OwnRules:
         raise InputError(f"{path} has changed since this run was set up")
     for function in dict.fromkeys(file.functions.values()):
         register_jitable(boundscheck=True)(function)
-    return OwnRules(**{name: _compile(file, name, rule) for name, rule in file.guarded(_mistakes.append).items()})
+    return OwnRules(
+        **{name: _compile(file, name, rule) for name, rule in file.guarded(_mistakes.append).items()}
+    )
 
 
 def _compile(file: PolicyFile, name: str, in_python: Rule) -> _CompiledRule:
@@ -83,7 +85,9 @@ def _compile(file: PolicyFile, name: str, in_python: Rule) -> _CompiledRule:
 def _uncompilable(file: PolicyFile, name: str, message: str) -> InputError:
     message = re.sub(r"\x1b\[[0-9;]*m", "", message)
     line = re.search(rf'{re.escape(file.path.name)}(?:", line | \()(\d+)', message)
-    reasons = re.findall(r"(?:Failed in nopython mode pipeline.*\n|Error: (?!Failed))\s*(?!\s|Failed)(.+)", message)
+    reasons = re.findall(
+        r"(?:Failed in nopython mode pipeline.*\n|Error: (?!Failed))\s*(?!\s|Failed)(.+)", message
+    )
     reason = (reasons or message.splitlines())[-1 if reasons else 0].strip()
     where = int(line[1]) if line else file.rules[name]
     return file.mistake(where, f"Numba cannot compile this for the simulator. {reason}")

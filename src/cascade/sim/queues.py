@@ -71,7 +71,10 @@ def set_tier(instance: Instance, request: Request, tier: int) -> None:
 @inline
 def demote_expired(sim: Sim, instance: Instance, now_s: float) -> None:
     """Demote from the head of Tier 1, so that no request is dispatched from it with its budget spent."""
-    while instance.tier1.top != NONE and tiers.next_tier(sim.policy, sim.requests[instance.tier1.top], now_s) == TIER_2:
+    while (
+        instance.tier1.top != NONE
+        and tiers.next_tier(sim.policy, sim.requests[instance.tier1.top], now_s) == TIER_2
+    ):
         _move(sim, instance, instance.tier1.top, TIER_2)
 
 

@@ -1,16 +1,17 @@
-"""The global scheduler, which is the same for every policy."""
+"""The global scheduler."""
 
 import math
 
+from cascade.sim import hbm
 from cascade.sim.jit import inline
 from cascade.sim.records import NONE
-from cascade.sim.state import Sim
+from cascade.sim.state import Instance, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
 @inline
 def route(sim: Sim, r: int) -> int:
-    """The first instance with the least (pending + uncached tokens) × (requests on it + 1)."""
+    """The first instance with the least cost."""
     if sim.settings.round_robin:
         return r % len(sim.instances)
     request = sim.requests[r]
@@ -27,14 +28,19 @@ def route(sim: Sim, r: int) -> int:
         hit_blocks = min(instance.hit_blocks, (request.input_tokens - 1) // BLOCK_TOKENS)
         instance.hit_blocks = 0
         tokens = instance.pending_tokens + request.input_tokens - hit_blocks * BLOCK_TOKENS
-        cost = float(tokens) * (instance.num_requests + 1)
-        if sim.policy.route_by_load:
-            k = sim.settings
-            uncached = request.input_tokens - hit_blocks * BLOCK_TOKENS
-            used = k.hbm_blocks - instance.empty_blocks - instance.evictable_blocks + (instance.pending_tokens + uncached) / BLOCK_TOKENS
-            a, b = (instance.num_requests + 1) / k.slots, k.rh * used / k.hbm_blocks
-            load = max(a, b) if k.rmode == 0 else a + b if k.rmode == 1 else b
-            cost = (k.rc + k.rw * instance.pending_tokens + uncached) * load**k.rp
+        cost = _cost(sim, instance, tokens)
         if cost < least_cost:
             best, least_cost = i, cost
     return best
+
+
+@inline
+def _cost(sim: Sim, instance: Instance, tokens: int) -> float:
+    """`tokens` are those still to compute there, this request's included."""
+    if not sim.policy.route_by_load:
+        return float(tokens) * (instance.num_requests + 1)
+    # Near capacity a request waits for a slot or for HBM, whichever is scarcer, far longer than for compute.
+    settings = sim.settings
+    blocks = settings.hbm_blocks - hbm.free_blocks(instance) + tokens / BLOCK_TOKENS
+    load = max((instance.num_requests + 1) / settings.slots, blocks / settings.hbm_blocks)
+    return (tokens + settings.token_budget) * load * load

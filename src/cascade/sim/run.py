@@ -26,9 +26,15 @@ def compiled_advance(sim: Sim) -> Callable[[Sim, int, int, float], None]:
     return _advance
 
 
-def run(config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64]) -> Sim:
+def run(
+    config: Config,
+    system: System,
+    trace: Trace,
+    ttft_slo_s: NDArray[np.float64],
+    tpot_slo_s: float = math.inf,
+) -> Sim:
     """Return the engine's state once every request has ended."""
-    sim = build(config, system, trace, ttft_slo_s)
+    sim = build(config, system, trace, ttft_slo_s, tpot_slo_s)
     run_to_end(sim, config.policy.name)
     return sim
 

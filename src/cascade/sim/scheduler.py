@@ -12,13 +12,8 @@ from cascade.sim.state import Instance, Request, Sim
 
 @inline
 def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
-    prefilled = instance.prefill_tokens > 0
-    was_full = instance.prefill_tokens + instance.decoding.count >= instance.token_budget - 8
-    instance.due_s = pace.step_due_s(sim.policy, sim.settings.tpot_slo_s, instance.due_s, prefilled, instance.decoding.count, now_s)
-    if prefilled and sim.policy.gather_share:
-        instance.gather_until_s = now_s + sim.policy.gather_share * sim.settings.ttft_slo_s
-        if sim.settings.mode != 1 and (was_full or (sim.settings.mode == 2 and instance.prefilling.first != NONE)):
-            instance.gather_until_s = now_s
+    if sim.policy.max_token_budget or sim.policy.gather_share:
+        _keep_pace(sim, instance, now_s)
     instance.prefill_tokens = 0
     instance.attention_pairs = 0.0
     instance.preempted = instance.tier1_blocked = False
@@ -29,28 +24,36 @@ def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
         preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, False, now_s), now_s)
     hbm.allocate(sim.hbm, instance, residents.decode_blocks_needed(sim, instance))
 
-    if instance.prefilling.first != NONE or instance.tier1.count or instance.tier2.count:
+    has_work = instance.prefilling.first != NONE or instance.tier1.count > 0 or instance.tier2.count > 0
+    if has_work and not pace.gathers(instance.gather_until_s, instance.decoding.count, now_s):
         _schedule_prefills(sim, instance, now_s)
+
+
+@inline
+def _keep_pace(sim: Sim, instance: Instance, now_s: float) -> None:
+    """Take account of the step that has just ended."""
+    policy, settings, prefilled = sim.policy, sim.settings, instance.prefill_tokens > 0
+    instance.due_s = pace.step_due_s(
+        policy, settings.tpot_slo_s, instance.due_s, prefilled, instance.decoding.count, now_s
+    )
+    if prefilled:
+        unfinished = instance.prefilling.first != NONE
+        instance.gather_until_s = pace.gather_until_s(policy, settings.ttft_slo_s, unfinished, now_s)
 
 
 @jit
 def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
-    instance.token_budget = pace.step_tokens(sim.estimator, sim.settings.token_budget, sim.settings.most_tokens, instance.due_s - now_s, instance.context_tokens)
-    tokens = instance.token_budget - instance.decoding.count
-    if now_s < instance.gather_until_s and instance.decoding.count:
-        if sim.settings.mode == 0 or sim.settings.mode == 2:
-            return
-        need = int(sim.settings.fullshare) if sim.settings.fullshare else tokens
-        _admit(sim, instance, TIER_1, need, now_s)
-        _admit(sim, instance, TIER_2, need, now_s)
-        if _started_tokens(sim, instance, now_s) < need:
-            return
+    least, most = sim.settings.token_budget, sim.settings.most_tokens
+    token_budget = pace.step_tokens(
+        sim.estimator, least, most, instance.due_s - now_s, instance.context_tokens
+    )
+    tokens = token_budget - instance.decoding.count
     if not sim.policy.overtake:
         _continue_started(sim, instance, tokens, now_s)
     if not _tier2_has_work(sim, instance):
         _fill(sim, instance, TIER_1, tokens, now_s)
     else:
-        _fill(sim, instance, TIER_1, tokens - tiers.reserved(sim.policy, instance.token_budget), now_s)
+        _fill(sim, instance, TIER_1, tokens - tiers.reserved(sim.policy, token_budget), now_s)
     # Tier 1 may just have demoted some, so ask again.
     if _tier2_has_work(sim, instance):
         _fill(sim, instance, TIER_2, tokens, now_s)
@@ -77,38 +80,13 @@ def _fill(sim: Sim, instance: Instance, tier: int, limit_tokens: int, now_s: flo
         # Nothing overtakes within Tier 2, or demoted prefills would hold their blocks behind its backlog.
         overtakes = sim.policy.overtake and tier == TIER_1
         if head != NONE and (started == NONE or (overtakes and sim.heap_nodes[head].key < started_key)):
-            blocked = not _try(sim, instance, tier, head, now_s)
+            request = sim.requests[head]
+            if admission.has_slot(sim, instance, tier) and admission.make_room(sim, instance, request, now_s):
+                admission.dispatch(sim, instance, head, now_s)
+            else:
+                blocked = True
+                instance.tier1_blocked |= tier == TIER_1
         elif started == NONE or not _run_chunk(sim, instance, started, limit_tokens, now_s):
-            return
-
-
-@jit
-def _try(sim, instance, tier, head, now_s):
-    request = sim.requests[head]
-    if admission.has_slot(sim, instance, tier, now_s) and admission.make_room(sim, instance, request, now_s):
-        admission.dispatch(sim, instance, head, now_s)
-        return True
-    instance.tier1_blocked |= tier == TIER_1
-    return False
-
-
-@jit
-def _started_tokens(sim, instance, now_s):
-    tokens = 0
-    r = instance.prefilling.first
-    while r != NONE:
-        if sim.requests[r].ready_s <= now_s:
-            tokens += sim.requests[r].pending_tokens
-        r = sim.watched_links[r].next
-    return tokens
-
-
-@jit
-def _admit(sim, instance, tier, tokens, now_s):
-    while _started_tokens(sim, instance, now_s) < tokens and not instance.preempted:
-        queues.demote_expired(sim, instance, now_s)
-        head = queues.waiting(instance, tier).top
-        if head == NONE or not _try(sim, instance, tier, head, now_s):
             return
 
 

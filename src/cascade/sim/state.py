@@ -94,10 +94,8 @@ class Instance(Record):
     stalled_s: float  # the sum of all stalls, up to `compute_start_s`
     prefill_tokens: int  # of the step under way
     attention_pairs: float
-    token_budget: int
-    due_s: float = math.inf
+    due_s: float = math.inf  # when its decodes need the step to end
     gather_until_s: float
-    pending1: int
     preempted: bool  # in this step, which closes it to admissions
     tier1_blocked: bool  # in this step, for want of a slot or of HBM
 
@@ -155,7 +153,7 @@ class Pool(NamedTuple):
 
 class Settings(Record):
     token_budget: int
-    most_tokens: int  # to which a paced step may grow
+    most_tokens: int  # to which a step may grow
     ttft_slo_s: float  # the tightest targets
     tpot_slo_s: float
     hbm_blocks: int
@@ -165,19 +163,6 @@ class Settings(Record):
     mixed_s: float
     pair_s: float
     kv_token_s: float
-    mode: float
-    rc: float
-    rp: float
-    rw: float
-    rh: float
-    rmode: float
-    t2slots: float
-    t2hbm: float
-    water: float
-    margin: float
-    age: float
-    agen: float
-    fullshare: float
 
 
 class Sim(NamedTuple):

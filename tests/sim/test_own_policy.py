@@ -55,7 +55,8 @@ def test_demote_decides_the_tier_whatever_the_switches(write):
         ),
         ("def order(r):\n    r.deadline_s", r"line 1: order\(\) must return a number, but gave None"),
         ("def order(r):\n    return 'a'", "must return a number, but gave 'a'"),
-        ("def f():\n    return y\ndef order(r):\n    return f()", "line 2: NameError"),
+        ("def f():\n    return y\ndef order(r):\n    return f()", "line 2: y is not defined"),
+        ("def f(x):\n    return 1 / x\ndef order(r):\n    return f(0)", "line 2: ZeroDivisionError"),
     ],
 )
 def test_a_mistake_found_on_reading_names_its_line(write, source, message):
@@ -71,7 +72,6 @@ def test_a_mistake_found_on_reading_names_its_line(write, source, message):
         ("return math.nan if r.input_tokens == 200 else 1.0", r"line 2: order\(\) must return a number"),
         ("if r.input_tokens > 200: return 1.0", "line 2: .*but gave None"),
         ("return 1.0 if r.tier == 1 else r.dedline_s", "line 4: Numba cannot compile.*dedline_s"),
-        ("return 1.0 if r.tier == 1 else typo", "line 4: Numba cannot compile.*typo"),
         ("return len(json.dumps(r.tier))", "line 4: Numba cannot compile.*dumps"),
     ],
 )

@@ -1,6 +1,8 @@
 """Reads a user's policy file, and turns a mistake in it into an error that names the line."""
 
+import builtins
 import difflib
+import dis
 import hashlib
 import inspect
 import math
@@ -86,6 +88,7 @@ class PolicyFile:
     def _check_definitions(self) -> None:
         used = {name for function in self.functions.values() for name in function.__code__.co_names}
         for name, function in self.functions.items():
+            self._check_names(function)
             if name in _PARAMETERS:
                 try:
                     inspect.signature(function).bind(*_PARAMETERS[name])
@@ -97,6 +100,14 @@ class PolicyFile:
                 raise self.mistake(function, f"nothing calls {name}(); did you mean {near[0]}?")
         if not self.rules:
             raise InputError(f"{self.path} defines none of {', '.join(_PARAMETERS)}")
+
+    def _check_names(self, function: FunctionType) -> None:
+        """Also on branches that the sample does not take. Numba would find these, but not say where."""
+        known = function.__globals__.keys() | vars(builtins).keys()
+        for step in dis.get_instructions(function):
+            if step.opname == "LOAD_GLOBAL" and step.argval not in known:
+                line = step.positions and step.positions.lineno
+                raise self.mistake(line or function, f"{step.argval} is not defined")
 
     def _raised(self, error: BaseException, context: str = "") -> InputError:
         frames = traceback.extract_tb(error.__traceback__)

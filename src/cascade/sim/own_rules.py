@@ -62,9 +62,10 @@ def _compile(file: PolicyFile, name: str, in_python: Rule) -> _CompiledRule:
     users = file.rules[name]
     rule: Callable[..., Any] = register_jitable(lambda view, _: users(view)) if name == "order" else users
 
-    @_C_RULE
-    def again(*values: Any) -> float:
+    def ask_python(*values: Any) -> float:
         return 0.0 if _mistakes else in_python(RequestView(*values[:-1]), values[-1])
+
+    again = _C_RULE(ask_python)
 
     def entry(a: float, d: float, s: float, i: int, r: int, t: int, budget_s: float) -> float:
         try:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from analysis.search import CapacityRule, capacity, matched_point
+from analysis.search import CapacityRule, capacity, fewest_passing, matched_point
 
 RULE = CapacityRule(attainment=0.9, ttft_p99_s=60, tolerance=0.01, all_traces=False)
 
@@ -31,3 +31,17 @@ def test_capacity_with_and_without_shedding():
 
 def test_no_rate_may_meet_the_rule():
     assert capacity(lambda *_: {"worst_bin_attainment": 0.5}, 1, RULE, shedding=False) is None
+
+
+@pytest.mark.parametrize("guess", [1, 9, 100, 5000])
+@pytest.mark.parametrize("needed", [1, 2, 9, 10, 77, 1024, 1025])
+def test_the_fewest_instances_are_found_from_any_guess(guess, needed):
+    tried = []
+
+    def passes(count):
+        tried.append(count)
+        return count >= needed
+
+    assert fewest_passing(passes, guess, 1024) == (needed if needed <= 1024 else None)
+    assert 1 <= min(tried) <= max(tried) <= 1024
+    assert len(tried) == len(set(tried)) <= (2 if guess == needed < 9 else 20)

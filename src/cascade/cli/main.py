@@ -20,6 +20,7 @@ COMMANDS = {
     "profile": "time a real vLLM engine's steps and transfers, for use as hardware.profile",
     "replay": "send a trace to a live OpenAI-compatible server, and write the files of `simulate`",
     "fetch": "download the public traces",
+    "init": "lay out the Snakemake pipeline in a folder: cascade init DIR",
 }
 
 

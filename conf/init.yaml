@@ -1,0 +1,1 @@
+out: null  # the folder; `cascade init DIR` is short for out=DIR

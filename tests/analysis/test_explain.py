@@ -1,0 +1,155 @@
+"""Watching the engine. A step takes 1 ms a token and holds 100, as in the policies' own tests."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from analysis.explain.recording import Phase
+from analysis.explain.rerun import Rerun
+from analysis.explain.story import tell
+from analysis.explain.usage import usage
+from analysis.explain.watch import watch
+from analysis.simulation import simulate
+from analysis.slo import Slo
+from cascade.sim.build import build
+from cascade.sim.run import run
+from support.cases import Req, make_config, make_system, make_trace
+from sim.test_properties import engine_inputs, random_case
+
+PREFIX = tuple(range(10))
+RETURNING = [Req(0, 160, ids=PREFIX), Req(1, 320)]  # they leave the prefix in NVMe alone
+SMALL_MEMORY = {"hbm_tokens": 320, "dram_gb": 0.16, "nvme_gb": 10}
+
+
+def rerun_of(requests, name, system=None, **sections):
+    """Each request is a class, so that it has an SLO of its own."""
+    config = make_config(name, **sections)
+    rows = np.arange(len(requests))
+    trace = replace(make_trace(requests), class_id=rows, classes=tuple(map(str, rows)))
+    system = make_system(config, **(system or {}))
+    return Rerun(config, system, trace, simulate(config, system, trace, [Slo(r.slo_s, 1) for r in requests]))
+
+
+def in_ms(parts):
+    return {(part.phase, part.meanwhile): round(1e3 * part.time_s, 6) for part in parts}
+
+
+def decided(story):
+    return [(round(1e3 * (d.time_s - story.result["arrival_s"]), 6), d.action) for d in story.decisions][3:]
+
+
+def test_a_wait_is_put_down_to_those_ahead():
+    story = tell(rerun_of([Req(0, 300), Req(0.05, 100, 3), Req(0.06, 99)], "fcfs"), 1)
+    assert in_ms(story.to_first_token) == {
+        (Phase.TIER_1, "the step already under way"): 50,
+        (Phase.TIER_1, "other prefills ran"): 200,
+        (Phase.PREFILL, ""): 100,
+    }
+    assert [(each.request, each.computed_tokens) for each in story.ahead] == [(0, 200)]
+    assert in_ms(story.after_first_token) == {
+        (Phase.DECODE, "steps shared with prefills"): 100,
+        (Phase.DECODE, "steps of decodes only"): 1,
+    }
+    assert decided(story) == [(250, "admitted"), (350, "first token"), (451, "finished")]
+
+
+@pytest.mark.parametrize(
+    ("limit", "reason"),
+    [
+        ({"engine": {"max_seqs": 1}}, "no slot for its tier"),
+        ({"memory": {"hbm_tokens": 160}}, "no prefill had room in HBM"),
+    ],
+)
+def test_it_tells_a_want_of_slots_from_one_of_memory(limit, reason):
+    story = tell(rerun_of([Req(0, 100, 31), Req(0.1, 100)], "fcfs", **limit), 1)
+    assert in_ms(story.to_first_token) == {(Phase.TIER_1, reason): 30, (Phase.PREFILL, ""): 100}
+
+
+def test_a_demotion_shows_the_budget_that_ran_out():
+    trace = [Req(0, 100, slo_s=0.11), Req(0, 100, slo_s=0.12), Req(0, 100, slo_s=0.25)]
+    story = tell(rerun_of(trace, "cascade", policy={"reserved_share": 0.0}), 1)
+    assert decided(story) == [(100, "demoted"), (200, "admitted"), (300, "first token"), (300, "finished")]
+    assert [d.budget_s for d in story.decisions[2:5]] == pytest.approx([0.02, -0.08, -0.18])
+
+
+def test_a_bounded_restore_shows_what_was_passed_over():
+    trace = [*RETURNING, Req(2, 170, slo_s=0.06, ids=PREFIX)]
+    story = tell(rerun_of(trace, "cascade", memory=SMALL_MEMORY), 2)
+    said = {each.action: each.detail for each in story.decisions}
+    assert said["looked up"] == "0 tokens in HBM, 0 more in DRAM and 160 more in NVMe"
+    assert said["staged"] == "64 tokens from NVMe to DRAM, due in 0.037 s"
+    assert said["admitted"].endswith("restores 64 and computes 106, though DRAM or NVMe holds 96 of those")
+    assert list(in_ms(story.to_first_token).values()) == [37, 9, 106]
+
+
+def test_a_preempted_request_is_admitted_twice():
+    trace = [Req(0, 300), Req(0.15, 300, slo_s=0.36)]
+    story = tell(rerun_of(trace, "cascade", memory={"hbm_tokens": 304, "dram_gb": 10}), 0)
+    assert decided(story)[:3] == [(0, "admitted"), (200, "preempted"), (500, "admitted")]
+    assert story.decisions[4].detail.endswith("after 200 prompt tokens; DRAM holds 192 of its prompt")
+
+
+def test_time_outside_the_engine_and_rejections_are_told_too():
+    rerun = rerun_of([Req(0, 100), Req(1, 10**6)], "fcfs", {"request_overhead_s": 0.02})
+    assert list(in_ms(tell(rerun, 0).to_first_token).values()) == [20, 100]
+    assert [each.action for each in tell(rerun, 1).decisions] == ["rejected"]
+
+
+def test_a_window_shows_the_queue_hbm_and_links():
+    # At 2 s a restore stalls the step: 85 ms on the NVMe link, then 21 ms on the DRAM link.
+    trace = [*RETURNING, Req(2, 170, ids=PREFIX), Req(2.05, 20)]
+    rows = usage(watch(rerun_of(trace, "fcfs", memory=SMALL_MEMORY).start(), [0], 2.0, 2.2))
+    assert rows.nvme_busy.tolist() == pytest.approx([1] * 85 + [0] * 115)
+    assert rows.dram_busy.tolist() == pytest.approx([0] * 85 + [1] * 21 + [0] * 94)
+    assert rows.tier1.tolist() == pytest.approx([0] * 50 + [1] * 66 + [0] * 84)
+    assert (rows.hbm_held[0], rows.hbm_cached[0]) == pytest.approx((11 / 20, 9 / 20))
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_watching_changes_nothing_and_agrees_with_the_engines_own_accounts(seed):
+    config, system, requests = random_case(seed)
+    inputs = engine_inputs(config, system, requests[:25])
+    sim = build(*inputs)
+    tracks = watch(sim, range(config.cluster.instances), 0, 1e3).tracks
+    assert sim.requests.tobytes() == run(*inputs).requests.tobytes()
+    for instance, track in zip(sim.instances, tracks.values(), strict=True):
+        assert sum(bool(step.decodes or step.chunks) for step in track.steps) == instance.steps
+        assert sum(s.compute_start_s - s.start_s for s in track.steps) == pytest.approx(instance.stalled_s)
+        for r, life in track.lives.items():
+            request = sim.requests[r]
+            starts_s, ends_s = zip(*(span[1:] for span in life.spans), strict=True)
+            assert (request.arrival_s, *ends_s) == (*starts_s, request.finish_s)
+            early = [span for span in life.spans if span.start_s < request.first_token_s]
+            computing_s = sum(
+                min(span.end_s, request.first_token_s) - span.start_s
+                for span in early
+                if span.phase == Phase.PREFILL
+            )
+            if not request.preemptions:
+                assert computing_s == pytest.approx(request.prefill_s)
+            actions = Counter(each.action for each in life.decisions)
+            assert (actions["preempted"], actions["first token"]) == (request.preemptions, 1)
+            for link, tokens in (("DRAM", request.restored_tokens), ("NVMe", request.nvme_tokens)):
+                assert sum(each.tokens.get(r, 0) for each in track.transfers[link]) == tokens
+    assert sum(len(track.lives) for track in tracks.values()) == (~sim.requests["rejected"]).sum()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_window_that_opens_midway_sees_the_same(seed):
+    config, system, requests = random_case(seed)
+    inputs, start_s = (
+        engine_inputs(config, system, requests[:25]),
+        requests[:25][-1].arrival_s / 2 + math.pi / 1e4,
+    )
+    whole, part = (watch(build(*inputs), [0], s, start_s + 0.3).tracks[0] for s in (0, start_s))
+    cut = {
+        r: [span._replace(start_s=max(span.start_s, start_s)) for span in life.spans if span.end_s > start_s]
+        for r, life in whole.lives.items()
+    }
+    assert {r: life.spans for r, life in part.lives.items()} == {
+        r: spans for r, spans in cut.items() if spans
+    }
+    assert part.steps[1:] == [step for step in whole.steps if step.start_s > start_s]

@@ -16,8 +16,8 @@ from analysis.simulation import simulate
 from analysis.slo import Slo
 from cascade.sim.build import build
 from cascade.sim.run import run
-from support.cases import Req, make_config, make_system, make_trace
 from sim.test_properties import engine_inputs, random_case
+from support.cases import Req, make_config, make_system, make_trace
 
 PREFIX = tuple(range(10))
 RETURNING = [Req(0, 160, ids=PREFIX), Req(1, 320)]  # they leave the prefix in NVMe alone
@@ -60,12 +60,13 @@ def test_a_wait_is_put_down_to_those_ahead():
     ("limit", "reason"),
     [
         ({"engine": {"max_seqs": 1}}, "no slot for its tier"),
-        ({"memory": {"hbm_tokens": 160}}, "no prefill had room in HBM"),
+        ({"memory": {"hbm_tokens": 160}}, "no room in HBM"),
     ],
 )
-def test_it_tells_a_want_of_slots_from_one_of_memory(limit, reason):
-    story = tell(rerun_of([Req(0, 100, 31), Req(0.1, 100)], "fcfs", **limit), 1)
-    assert in_ms(story.to_first_token) == {(Phase.TIER_1, reason): 30, (Phase.PREFILL, ""): 100}
+@pytest.mark.parametrize(("slo_s", "phase"), [(100, Phase.TIER_1), (0.001, Phase.TIER_2)])
+def test_it_tells_a_want_of_slots_from_one_of_memory(limit, reason, slo_s, phase):
+    story = tell(rerun_of([Req(0, 100, 31), Req(0.1, 100, slo_s=slo_s)], "cascade", **limit), 1)
+    assert in_ms(story.to_first_token) == {(phase, reason): 30, (Phase.PREFILL, ""): 100}
 
 
 def test_a_demotion_shows_the_budget_that_ran_out():

@@ -101,14 +101,24 @@ class Observer:
         if steps and steps[-1].end_s > now_s:  # an arrival cut an idle spell short
             steps[-1] = steps[-1]._replace(end_s=now_s)
         chunks = {r: tokens for r in self.prefilling if (tokens := int(sim.requests[r].scheduled_tokens))}
-        no_slot = tuple(
-            tier
-            for tier in (TIER_1, TIER_2)
-            if queues.waiting(instance, tier).count and not admission.has_slot(sim, instance, tier)
-        )
+        lacking = {tier: lack for tier in (TIER_1, TIER_2) if (lack := self._lack(tier, now_s))}
         compute_start_s = max(float(instance.compute_start_s), now_s)
-        steps.append(Step(now_s, compute_start_s, wake_s, int(instance.decoding.count), chunks, no_slot))
+        steps.append(Step(now_s, compute_start_s, wake_s, int(instance.decoding.count), chunks, lacking))
         self._sample(now_s)
+
+    def _lack(self, tier: int, now_s: float) -> str | None:
+        """What keeps the head of a tier's queue out, once the step is set."""
+        sim, instance = self.sim, self.instance
+        head = queues.waiting(instance, tier).top
+        if head == NONE:
+            return None
+        if not admission.has_slot(sim, instance, tier):
+            return "no slot for its tier"
+        if tier == TIER_1:
+            full = instance.tier1_blocked
+        else:  # nobody is evicted for Tier 2, so this only asks
+            full = not admission.make_room(sim, instance, sim.requests[head], now_s)
+        return "no room in HBM" if full or instance.preempted else None
 
     def _sample(self, now_s: float) -> None:
         instance = self.instance

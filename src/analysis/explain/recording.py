@@ -37,7 +37,7 @@ class Step(NamedTuple):
     end_s: float
     decodes: int
     chunks: dict[int, int]  # prefill tokens by request. With no decodes either, the instance was idle
-    no_slot: tuple[int, ...]  # the tiers whose waiting requests had no slot that they might take
+    lacking: dict[int, str]  # by tier, what kept the head of its queue out, if not the step's tokens
 
 
 class Sample(NamedTuple):

@@ -119,6 +119,6 @@ def _meanwhile(span: Span, step: Step) -> str:
         return ""
     if step.start_s < span.start_s:
         return "the step already under way"
-    if _QUEUED.get(span.phase) in step.no_slot:
-        return "no slot for its tier"
-    return "other prefills ran" if step.chunks else "no prefill had room in HBM"
+    if span.phase in _QUEUED and (lack := step.lacking.get(_QUEUED[span.phase])):
+        return lack
+    return "other prefills ran" if step.chunks else "the policy ran no prefill"

@@ -17,7 +17,7 @@ from cascade.policy.tiers import TIER_1, TIER_2
 _AHEAD_SHOWN = 5
 _QUEUED = {Phase.TIER_1: TIER_1, Phase.TIER_2: TIER_2}
 _WAITING = (*_QUEUED, Phase.OVERTAKEN)
-_ROUNDING_S = 1e-6
+_MARGIN_S = 1e-5  # so that the step under way at its arrival is seen to start before it
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -68,8 +68,8 @@ def tell(run: Rerun, r: int) -> Story:
         return msgspec.structs.replace(story, decisions=[Decision(row["arrival_s"], "rejected", why, None)])
 
     sim = run.start()
-    end_s = row["arrival_s"] + row["e2e_s"] + _ROUNDING_S
-    (track,) = watch(sim, [row["instance"]], sim.requests[r].arrival_s, end_s, only=r).tracks.values()
+    start_s, end_s = row["arrival_s"] - _MARGIN_S, row["arrival_s"] + row["e2e_s"] + _MARGIN_S
+    (track,) = watch(sim, [row["instance"]], start_s, end_s, only=r).tracks.values()
     first_token_s = sim.requests[r].first_token_s
     early: dict[tuple[str, str], float] = defaultdict(float)
     late: dict[tuple[str, str], float] = defaultdict(float)

@@ -39,7 +39,7 @@ def test_a_requests_parts_sum_to_its_stored_times(stored, capsys):
     story, row = json.loads(Path("e/request.json").read_text()), stored.requests.iloc[2]
     assert sum(part["time_s"] for part in story["to_first_token"]) == pytest.approx(row.ttft_s)
     assert sum(part["time_s"] for part in story["after_first_token"]) == pytest.approx(row.e2e_s - row.ttft_s)
-    assert "request 1, a prompt of 4,000" in capsys.readouterr().out
+    assert "request 0, a prompt of 5,000" in capsys.readouterr().out
 
 
 def test_by_default_it_takes_the_latest_request(stored):

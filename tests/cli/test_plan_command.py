@@ -117,8 +117,8 @@ def test_it_takes_every_policy(plan):
 def test_gpu_types_are_priced_and_held_to_the_slos_of_the_first():
     # With SLOs of its own, which are multiples of its idle times, any GPU would meet them at a low rate.
     write_trace((i, 1000, 20) for i in range(50))
-    common = ["trace.path=trace.csv", "slo.ttft_scale=1.2", "policy=fcfs", "capacity.tolerance=0.2"]
-    assert main(["plan", *common, "gpus=[gb200,h100]", "prices=[10,3]", "out=p"]) == 0
+    common = ["trace.path=trace.csv", "slo.ttft_scale=1.2", "policy=fcfs"]
+    assert main(["plan", *common, "gpus=[gb200,h100]", "prices=[10,3]", "capacity.tolerance=0.2", "out=p"]) == 0
     found = json.loads(Path("p/plan.json").read_text())
     assert found["slo"] == cascade.simulate(*common).summary["slo"]
     fast, slow = found["options"]

@@ -30,7 +30,7 @@ def draw_window(usage: pd.DataFrame, summary: Mapping[str, Any]) -> Chart:
             low, mean, high = (
                 scale * usage.groupby("start_s")[column].agg(f) for f in ("min", "mean", "max")
             )
-            ax.stairs(high, edges_s, baseline=low, fill=True, color=colour, alpha=0.18)
+            ax.stairs(high, edges_s, baseline=low, fill=True, color=colour, alpha=0.1)
             ax.stairs(mean, edges_s, baseline=None, color=colour, linewidth=1.2, label=name)
         top = 100 if scale == 100 else max(usage[list(lines)].to_numpy().max(), 1)
         ax.set(ylabel=axis_label, xlim=edges_s[[0, -1]], ylim=(-0.03 * top, 1.03 * top))

@@ -16,6 +16,7 @@ Probe = Callable[
 
 _STRIDE = 1.5
 _MAX_STRIDES = 16
+_FAR_STRIDES = 40  # ten million times the rate, since a user's trace may be very sparse
 _MAX_INSTANCES = 1024
 _MATCH_WITHIN = 0.01
 _MATCH_RATE_TOLERANCE = 1e-4
@@ -72,11 +73,10 @@ def capacity(probe: Probe, instances: int, rule: CapacityTargets, *, shedding: b
     )
 
 
-def fewest_passing(passes: Callable[[int], bool], guess: int, most: int) -> int | None:
+def fewest_passing(passes: Callable[[int], bool], guess: int, most: int, stride: int) -> int | None:
     """Stride ever further from `guess` until `passes` changes, then bisect. None if even `most` fails."""
     low, high = 0, most + 1
     count = min(guess, most)
-    stride = math.ceil(count / 8)
     while high - low > 1:
         low, high = (low, count) if passes(count) else (count, high)
         if high > most:
@@ -89,16 +89,26 @@ def fewest_passing(passes: Callable[[int], bool], guess: int, most: int) -> int 
     return high if high <= most else None
 
 
+def highest_passing_far(passes: Callable[[float], bool], tolerance: float) -> float | None:
+    """As `highest_passing`, but its strides grow, so that an answer far from 1, or none, takes few tries."""
+    rungs = [_STRIDE**power for power in range(-_MAX_STRIDES, _FAR_STRIDES + 1)]
+    failing = fewest_passing(lambda count: not passes(rungs[count - 1]), _MAX_STRIDES + 1, len(rungs), 1)
+    if failing is None or failing == 1:
+        return None
+    low, high = rungs[failing - 2 : failing]
+    while high > low * (1 + tolerance):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if passes(middle) else (low, middle)
+    return low
+
+
 def highest_passing(
-    passes: Callable[[float], bool],
-    tolerance: float,
-    good_enough: Callable[[], bool] = lambda: False,
-    strides_up: int = _MAX_STRIDES,
+    passes: Callable[[float], bool], tolerance: float, good_enough: Callable[[], bool] = lambda: False
 ) -> float | None:
     """Stride from 1 until `passes` changes, then bisect. None if it never changes."""
     low, high = 0.0, math.inf
     value = 1.0
-    while -_MAX_STRIDES <= math.log(value, _STRIDE) <= strides_up:
+    while abs(math.log(value, _STRIDE)) <= _MAX_STRIDES:
         low, high = (value, high) if passes(value) else (low, value)
         if high <= low * (1 + tolerance) or good_enough():
             return low

@@ -102,7 +102,9 @@ def test_time_outside_the_engine_and_rejections_are_told_too():
 def test_a_window_shows_the_queue_hbm_and_links():
     # At 2 s a restore stalls the step: 85 ms on the NVMe link, then 21 ms on the DRAM link.
     trace = [*RETURNING, Req(2, 170, ids=PREFIX), Req(2.05, 20)]
-    rows = usage(watch(rerun_of(trace, "fcfs", memory=SMALL_MEMORY).start(), [0], 2.0, 2.2))
+    rerun = rerun_of(trace, "fcfs", memory=SMALL_MEMORY)
+    rows, later = (usage(watch(rerun.start(), [0], start_s, start_s + 0.2)) for start_s in (2.0, 2.01))
+    np.testing.assert_allclose(later[:-10], rows[10:], atol=1e-6)
     assert rows.nvme_busy.tolist() == pytest.approx([1] * 85 + [0] * 115)
     assert rows.dram_busy.tolist() == pytest.approx([0] * 85 + [1] * 21 + [0] * 94)
     assert rows.tier1.tolist() == pytest.approx([0] * 50 + [1] * 66 + [0] * 84)

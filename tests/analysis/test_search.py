@@ -2,7 +2,14 @@
 
 import pytest
 
-from analysis.search import CapacityRule, capacity, fewest_passing, matched_point
+from analysis.search import (
+    CapacityRule,
+    capacity,
+    fewest_passing,
+    highest_passing,
+    highest_passing_far,
+    matched_point,
+)
 
 RULE = CapacityRule(attainment=0.9, ttft_p99_s=60, tolerance=0.01, all_traces=False)
 
@@ -42,6 +49,14 @@ def test_the_fewest_instances_are_found_from_any_guess(guess, needed):
         tried.append(count)
         return count >= needed
 
-    assert fewest_passing(passes, guess, 1024) == (needed if needed <= 1024 else None)
+    assert fewest_passing(passes, guess, 1024, 1) == (needed if needed <= 1024 else None)
     assert 1 <= min(tried) <= max(tried) <= 1024
-    assert len(tried) == len(set(tried)) <= (2 if guess == needed < 9 else 20)
+    assert len(tried) == len(set(tried)) <= (2 if guess == needed else 20)
+
+
+@pytest.mark.parametrize(("limit", "tries"), [(0, 6), (0.02, 14), (0.8, 8), (1.9, 10), (500, 15), (1e9, 7)])
+def test_growing_strides_find_the_pipelines_rate_in_few_tries(limit, tries):
+    tried = []
+    found = highest_passing_far(lambda rate: tried.append(rate) or rate <= limit, 0.01)
+    assert found == pytest.approx(highest_passing(lambda rate: rate <= limit, 0.01))
+    assert len(tried) <= tries

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,11 +17,18 @@ LINEAR = ["hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1"]
 ROWS = "arrived_at,num_prefill_tokens,num_decode_tokens\n0,5000,30\n0.1,4000,3\n0.2,600,5\n9,200000,1\n"
 
 
+@cache
+def simulated():
+    return cascade.simulate(
+        *LINEAR, "trace.path=trace.csv", "cluster.instances=2", "policy=fcfs", "slo.ttft_s=0.62"
+    )
+
+
 @pytest.fixture(autouse=True)
 def stored():
     Path("trace.csv").write_text(ROWS)
-    settings = ["trace.path=trace.csv", "cluster.instances=2", "policy=fcfs", "slo.ttft_s=0.62", "out=my run"]
-    return cascade.simulate(*LINEAR, *settings)
+    simulated().write("my run")
+    return simulated()
 
 
 def explain(*overrides):

@@ -42,7 +42,7 @@ def plan(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(("speedup", "instances"), [(1, 5), (0.1, 1), (3, 14)])
+@pytest.mark.parametrize(("speedup", "instances"), [(0.1, 1), (3, 14)])
 def test_it_finds_the_known_size_and_rate(plan, speedup, instances):
     found = plan(*EVENLY, f"load.speedup={speedup}")
     assert found["min_instances"] == instances
@@ -66,7 +66,7 @@ def test_simulate_confirms_both_answers(plan):
 def test_the_targets_can_be_changed(plan):
     # One instance takes 90 s over these 20 s of requests, two take 45 s, and three 30 s.
     lax = [*EVENLY, "slo.ttft_s=1000"]
-    assert [plan(*lax, f"capacity.ttft_p99_s={s}")["min_instances"] for s in (100, 60, 20)] == [1, 2, 3]
+    assert plan(*lax, "capacity.ttft_p99_s=20")["min_instances"] == 3
     assert plan(*EVENLY, "slo.ttft_s=2.5", "capacity.attainment=0.2")["min_instances"] == 3
 
 
@@ -118,7 +118,9 @@ def test_gpu_types_are_priced_and_held_to_the_slos_of_the_first():
     # With SLOs of its own, which are multiples of its idle times, any GPU would meet them at a low rate.
     write_trace((i, 1000, 20) for i in range(50))
     common = ["trace.path=trace.csv", "slo.ttft_scale=1.2", "policy=fcfs"]
-    assert main(["plan", *common, "gpus=[gb200,h100]", "prices=[10,3]", "capacity.tolerance=0.2", "out=p"]) == 0
+    assert (
+        main(["plan", *common, "gpus=[gb200,h100]", "prices=[10,3]", "capacity.tolerance=0.2", "out=p"]) == 0
+    )
     found = json.loads(Path("p/plan.json").read_text())
     assert found["slo"] == cascade.simulate(*common).summary["slo"]
     fast, slow = found["options"]

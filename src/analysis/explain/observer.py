@@ -42,9 +42,11 @@ class Observer:
         """Take up what is under way. `routed` holds the requests that have come to this instance."""
         self._see_step(now_s, wake_s)
         self._follow(routed[np.isnan(self.sim.requests["finish_s"][routed])], now_s)
-        for name, link in self.links.items():
-            if link.free_s > now_s:
-                self.track.transfers[name].append(Transfer(now_s, link.free_s, {}))
+        # A blocking restore books the DRAM link at once, but uses it only after its hop from NVMe.
+        dram_s = now_s if self.sim.policy.background_restore else max(now_s, self.links["NVMe"].free_s)
+        for name, start_s in (("NVMe", now_s), ("DRAM", dram_s)):
+            if self.links[name].free_s > start_s:
+                self.track.transfers[name].append(Transfer(start_s, self.links[name].free_s, {}))
 
     def arrival(self, r: int, now_s: float) -> None:
         self._sample(now_s)

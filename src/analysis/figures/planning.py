@@ -28,7 +28,8 @@ def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
     for ax, (column, axis_label) in zip(chart.axes[0], panels.items(), strict=True):
         values = options[column].astype(float)
         bars = ax.barh(places, values.fillna(0), 0.9, color=options.policy.map(style.colour))
-        ax.bar_label(bars, [cell_text(value) or "not found" for value in values], padding=3, size=8)
+        missing = "none found for " + options.policy.map(style.label)
+        ax.bar_label(bars, values.map(cell_text).where(values.notna(), missing).tolist(), padding=3, size=8)
         ax.set(xlabel=axis_label, xlim=(0, 1.2 * (values.fillna(0).max() or 1)))
         ax.grid(visible=False, axis="y")
     first = chart.axes[0][0]

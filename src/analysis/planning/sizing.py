@@ -16,7 +16,6 @@ from cascade.config import Config
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
 
-_STRIDES_UP = 40  # ten million times the rate, since a user's trace may be very sparse
 _EVIDENCE = ("instances", "speedup", "worst_bin_attainment", "ttft_p99_s", "violation_rate")
 
 
@@ -78,12 +77,12 @@ def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) ->
             f"No size meets the rule. Even with each request alone, {_shortfall(alone.summary, targets)}."
         ]
     else:
-        factor = search.highest_passing(
-            lambda f: passes(instances, f), targets.tolerance, strides_up=_STRIDES_UP
-        )
+        factor = search.highest_passing_far(lambda f: passes(instances, f), targets.tolerance)
         notes = _rate_notes(list(tried.values()), targets)
         guess = math.ceil(instances / factor) if factor else instances
-        fewest = search.fewest_passing(lambda count: passes(count, 1.0), guess, demand.max_instances)
+        fewest = search.fewest_passing(
+            lambda count: passes(count, 1.0), guess, demand.max_instances, math.ceil(guess / 8)
+        )
         if fewest is None:
             shortfall = _shortfall(tried[demand.max_instances, speedup], targets)
             notes.append(

@@ -65,8 +65,8 @@ def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tu
     prices = _one_each("prices", keys.prices, len(choices))
     priced = {}
     for choice, width, price in zip(choices, widths, prices, strict=True):
-        width_key = [f"model.tensor_parallel={width}"] if width else []
-        config = to_config(compose(CONFIG, [*overrides, *choice, *width_key]))
+        changes = [*choice, f"model.tensor_parallel={width}"] if width else choice
+        config = to_config(compose(CONFIG, [*overrides, *changes])) if changes else given
         footprint.hbm_tokens(config.model, config.hardware)
         kind = f"{config.model.tensor_parallel} × {config.hardware.name}"
         if kind in priced:
@@ -110,5 +110,6 @@ def _print_misses(misses: pd.DataFrame) -> None:
     group: Any
     for group, rows in misses.groupby(["class", "misses"]):
         first = ", ".join(map(str, rows.request[:3])) + (", ..." if len(rows) > 3 else "")
-        prompts = f"{rows.input_tokens.min():,} to {rows.input_tokens.max():,} prompt tokens"
+        lengths = dict.fromkeys(f"{tokens:,}" for tokens in rows.input_tokens.agg(["min", "max"]))
+        prompts = f"{' to '.join(lengths)} prompt tokens"
         print(f"  {len(rows):,} of class {group[0]} {_MISSES[group[1]]}, with {prompts} (rows {first})")

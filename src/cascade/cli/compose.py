@@ -36,6 +36,8 @@ _PATH_KEYS = (
     "mirror",
     "export",
     "server.python",
+    "fitted",
+    "envoy.binary",
 )
 
 

@@ -14,3 +14,7 @@ experiment:
     memory: {dram_gb_s: [50], dram_gb: [125], nvme_gb: [0]}
     engine: {token_budget: [1024]}
     hardware: {step_overhead_ms: [5]}
+
+retries:
+  requests: 32
+  open_loop: {loads: [0.5, 0.9], requests: 100}

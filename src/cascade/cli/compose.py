@@ -38,6 +38,10 @@ _PATH_KEYS = (
     "server.python",
     "fitted",
     "envoy.binary",
+    "attempts",
+    "retries.measurements",
+    "lookups.python",
+    "lookups.workload.tokenizer",
 )
 
 

@@ -13,6 +13,7 @@ STAGES = {
     "extended_figures": "analysis.figures.catalogue:write_extended_figures",
     "beyond": "analysis.figures.beyond:write_beyond",
     "validation": "analysis.figures.validation:write_validation",
+    "laar_figures": "analysis.figures.laar:write_laar_figures",
     "tables": "analysis.tables:write_tables",
     "claims": "analysis.claims.table:write_claims",
     "report": "analysis.report:write_report",

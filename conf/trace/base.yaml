@@ -1,6 +1,16 @@
 name: ???
 path: null           # any trace file, in place of the named one; the format is detected
-block_tokens: null   # tokens to a prefix id in that file; inferred unless given
+columns:             # that file's columns; found by their names unless given, and "" reads none
+  time: null
+  input_tokens: null
+  output_tokens: null
+  class: null
+  prefix_ids: null
+  session: null
+block_tokens: null   # tokens to one of its prefix ids; inferred unless given
+time_unit: null      # of its times: s, ms, us or ns; inferred unless given
+time_format: null    # of date-times that are not ISO, as for strptime: '%d/%m/%Y %H:%M:%S'
+decimal_mark: null   # point or comma, if a number such as 1.300 could be read either way
 heavy_recipe: table  # heavy mixes as Table II counts them, or as the paper's `text` describes them
 fraction: 1.0        # keep only this first part of the trace's duration
 requests: null       # keep about this many, as whole conversations drawn at random

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cascade.config import Config
+from cascade.errors import InputError
 from cascade.sim.system import System
+from cascade.traces import names
+from cascade.traces.catalogue import CATALOGUE
 from cascade.traces.trace import Trace
 
 
@@ -17,9 +20,10 @@ class Slo(NamedTuple):
 def class_slos(config: Config, system: System, trace: Trace) -> list[Slo]:
     """By class id: the user's targets, else Table III's where it applies, else those of the paper's rule."""
     slos = []
+    ttft_s, tpot_s = (_given(config, key, trace) for key in Slo._fields)
     for class_id, name in enumerate(trace.classes):
         slo = _published(config, name) or derived(config, system, trace, class_id)
-        slos.append(Slo(config.slo.ttft_s or slo.ttft_s, config.slo.tpot_s or slo.tpot_s))
+        slos.append(Slo(ttft_s[class_id] or slo.ttft_s, tpot_s[class_id] or slo.tpot_s))
     return slos
 
 
@@ -35,6 +39,23 @@ def derived(config: Config, system: System, trace: Trace, class_id: int) -> Slo:
         config.slo.ttft_scale * float(np.percentile(ttft_s, 90)),
         config.slo.tpot_scale * float(np.percentile(tpot_s, 90)),
     )
+
+
+def _given(config: Config, key: str, trace: Trace) -> list[float | None]:
+    """The user's target for each class. Names match loosely, since an override cannot hold every character."""
+    target = getattr(config.slo, key)
+    if not isinstance(target, dict):
+        return [target] * len(trace.classes)
+    # The pipeline gives one setting to many named traces, and each has only some of their classes.
+    public = [file.class_name for dataset in CATALOGUE.values() for file in dataset.files]
+    known = trace.classes if config.trace.path else dict.fromkeys([*trace.classes, *public])
+    by_class = {}
+    for name, value in target.items():
+        matches = [name] if name in known else [each for each in known if names.key(each) == names.key(name)]
+        if len(matches) != 1:
+            raise InputError(f"slo.{key}: {name!r} must name one of the classes {', '.join(known)}")
+        by_class[matches[0]] = value
+    return [by_class.get(name) for name in trace.classes]
 
 
 def _published(config: Config, class_name: str) -> Slo | None:

@@ -61,6 +61,20 @@ class HardwareConfig(Section, frozen=True):
     profile: str | None = None
 
 
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+class TraceColumns(Section, frozen=True):
+    """A file's column for each role. None finds it by its name, and "" reads none."""
+
+    time: Annotated[str, Meta(min_length=1)] | None = None
+    input_tokens: Annotated[str, Meta(min_length=1)] | None = None
+    output_tokens: Annotated[str, Meta(min_length=1)] | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+    prefix_ids: str | None = None
+    session: str | None = None
+
+
 class TraceConfig(Section, frozen=True):
     name: str
     path: str | None
@@ -70,6 +84,10 @@ class TraceConfig(Section, frozen=True):
     requests: Count | None = None
     input_scale: Fraction = 1.0
     output_scale: Fraction = 1.0
+    columns: TraceColumns = TraceColumns()
+    time_unit: TimeUnit | None = None
+    time_format: str | None = None
+    decimal_mark: Literal["point", "comma"] | None = None
 
 
 class PolicyConfig(Section, frozen=True):
@@ -118,8 +136,8 @@ class MemoryConfig(Section, frozen=True):
 
 
 class SloConfig(Section, frozen=True):
-    ttft_s: Positive | None
-    tpot_s: Positive | None
+    ttft_s: Positive | dict[str, Positive] | None  # for all classes, or by class
+    tpot_s: Positive | dict[str, Positive] | None
     ttft_scale: Positive
     tpot_scale: Positive
 

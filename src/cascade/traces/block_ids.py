@@ -15,6 +15,9 @@ def tree_from_ids(ids: Sequence[bytes], input_tokens: Sequence[int], tokens_per_
     Prompts share a block only if they share every id up to it, so an id may name content or a prefix.
     In sorted order, a prompt leaves the tree where it parts from the one before.
     """
+    if not any(ids):  # as in the largest real traces, where sorting would take most of the time
+        own_blocks = np.array(input_tokens) // BLOCK_TOKENS
+        return compact_tree(np.full(len(ids), NO_NODE), own_blocks, np.arange(len(ids)))
     known_tokens = [
         min(len(packed) // ID_BYTES * tokens_per_id, tokens)
         for packed, tokens in zip(ids, input_tokens, strict=True)

@@ -4,14 +4,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from cascade.errors import InputError
-from cascade.files import cache_dir, digest, read_json, sha256, source_digest, write_json
+from cascade.files import FORMAT_VERSION, cache_dir, digest, read_json, sha256, source_digest, write_json
+from cascade.traces.limits import check_size
 from cascade.traces.store import load_trace, save_trace
 from cascade.traces.trace import Trace
 
 _LARGE_FILE_BYTES = 16 * 2**20
+
+
+class _Memo(msgspec.Struct):
+    sha256: str
+    format_version: int = FORMAT_VERSION
 
 
 def cached(key: object, make: Callable[[], Trace]) -> Trace:
@@ -32,15 +39,16 @@ def checksum(path: Path) -> str:
         status = path.stat()
         if not path.is_file():
             raise InputError(f"{path}: not a regular file")
+        check_size(path, size_bytes=status.st_size)
         if status.st_size < _LARGE_FILE_BYTES:
             return sha256(path)
         key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         memo = cache_dir() / "checksums" / f"{key}.json"
-        with suppress(InputError, KeyError):
-            return read_json(memo, dict[str, str])["sha256"]
+        with suppress(InputError):
+            return read_json(memo, _Memo).sha256
         value = sha256(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     with suppress(OSError):
-        write_json(memo, {"sha256": value})
+        write_json(memo, _Memo(value))
     return value

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cascade.config import TraceConfig
+from cascade.config import TraceColumns, TraceConfig
 from cascade.errors import InputError
 from cascade.traces.cache import cached, checksum
 from cascade.traces.catalogue import BAILIAN_FILES, CATALOGUE, CLASSES, DATA_FOLDER, PublicFile
@@ -13,6 +13,8 @@ from cascade.traces.trace import Trace
 WORKLOADS = tuple(TABLE_II)
 PUBLIC = ("mooncake", "azure")
 DEFAULT_CLASS = "default"
+# The keys that say how to read a file apply to the user's own only.
+_AS_PUBLISHED = TraceConfig("", None, None, "table", 1.0, columns=TraceColumns(class_name=""))
 
 # The readers and the generator are imported where they are used: with a warm cache, none is needed.
 
@@ -52,7 +54,7 @@ def _files_by_class(config: TraceConfig) -> dict[str, Path]:
     if config.path is not None:
         path = Path(config.path).expanduser()
         class_by_file = {file.name: file.class_name for file in BAILIAN_FILES.values()}
-        return {class_by_file.get(path.name, DEFAULT_CLASS): path}
+        return {class_by_file.get(path.name.removesuffix(".gz"), DEFAULT_CLASS): path}
     files = _find(config.name)
     if not is_available(config.name):
         missing = ", ".join(file.name for file in _public_files(config.name) if file.class_name not in files)
@@ -71,7 +73,7 @@ def _make(config: TraceConfig, files: dict[str, Path], seed: int) -> Trace:
     from cascade.traces.mixes import mix
 
     if config.path is not None:
-        return _read(Path(config.path).stem, files, config.block_tokens)
+        return _read(Path(config.path.removesuffix(".gz")).stem, files, config)
     if config.name in PUBLIC:
         return _read(config.name, files)
     classes = [file.class_name for file in _public_files(config.name)]
@@ -94,10 +96,10 @@ def _whole_class(class_name: str, path: Path | None, seed: int) -> Trace:
     return cached(("class", _contents(files)), lambda: _read(class_name, files))
 
 
-def _read(name: str, files: dict[str, Path], block_tokens: int | None = None) -> Trace:
+def _read(name: str, files: dict[str, Path], config: TraceConfig = _AS_PUBLISHED) -> Trace:
     from cascade.traces.readers import read_trace
 
-    trace = read_trace(name, files, block_tokens)
+    trace = read_trace(name, files, config)
     altered = tuple(
         f"{file.name}: its checksum is not that of the published file; it is used as it is"
         for dataset in CATALOGUE.values()

@@ -1,4 +1,4 @@
-"""Read trace files of any known format. `text` finds the rows, `formats` names their fields."""
+"""Read trace files: `text` and `parquet` find the cells, `layout` their meaning, and `rows` their values."""
 
 from cascade.traces.readers.assemble import read_trace
 

@@ -1,60 +1,68 @@
 """From the rows of one or more files to a trace."""
 
 from collections.abc import Mapping
-from itertools import pairwise
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cascade.config import TraceConfig
 from cascade.errors import InputError
+from cascade.traces import limits
 from cascade.traces.block_ids import tree_from_ids
 from cascade.traces.cache import checksum
 from cascade.traces.readers.block_size import tokens_per_id
-from cascade.traces.readers.rows import Row, Table, read_table
+from cascade.traces.readers.notes import notes
+from cascade.traces.readers.rows import Table, read_table
 from cascade.traces.trace import Trace, merge
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-def read_trace(name: str, files: Mapping[str, Path], block_tokens: int | None = None) -> Trace:
-    """Read a file for each class. The files share a clock, which starts at the first request, but no ids."""
-    tables = {class_name: read_table(path) for class_name, path in files.items()}
-    start_ns = min(_first_ns(table) for table in tables.values())
-    return merge(
-        name, [_trace(class_name, table, start_ns, block_tokens) for class_name, table in tables.items()]
+def read_trace(name: str, files: Mapping[str, Path], config: TraceConfig) -> Trace:
+    """`files` are by the class of their rows that name none. They share a clock, but no ids."""
+    tables = {class_name: read_table(path, config) for class_name, path in files.items()}
+    start_ns = min(table.time_ns[table.output_tokens > 0].min() for table in tables.values())
+    parts = [_trace(class_name, table, start_ns, config.block_tokens) for class_name, table in tables.items()]
+    return merge(name, parts)
+
+
+def _trace(default_class: str, table: Table, start_ns: int, block_tokens: int | None) -> Trace:
+    block_tokens = tokens_per_id(table, block_tokens)
+    kept = np.flatnonzero(table.output_tokens)
+    rows = kept.tolist()
+    classes, class_id = _classes(table, [table.class_name[row] or default_class for row in rows])
+    ids = [table.prefix_ids[row] or b"" for row in rows]
+    trace = Trace(
+        name=default_class,
+        arrival_s=(table.time_ns[kept] - start_ns) / 10**9,
+        input_tokens=table.input_tokens[kept],
+        output_tokens=table.output_tokens[kept],
+        class_id=class_id,
+        conversation=_conversations(table)[kept],
+        tree=tree_from_ids(ids, table.input_tokens[kept].tolist(), block_tokens or BLOCK_TOKENS),
+        classes=classes,
+        synthetic=table.synthetic,
+        checksums={table.path.name: checksum(table.path)},
+    ).in_arrival_order()
+    return replace(
+        trace, notes=tuple(f"{table.path.name}: {note}" for note in notes(table, trace, block_tokens))
     )
 
 
-def _first_ns(table: Table) -> int:
-    times_ns = [row.time_ns for row in table.rows if row.output_tokens]
-    if not times_ns:
-        raise InputError(f"{table.path}: no request has any output tokens")
-    return min(times_ns)
+def _classes(table: Table, by_request: list[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
+    number = {name: index for index, name in enumerate(sorted(set(by_request)))}
+    if len(number) > limits.MAX_CLASSES:
+        raise InputError(
+            f"{table.path}: {table.layout.columns['class']} names {len(number):,} classes, over the limit of "
+            f"{limits.MAX_CLASSES}; choose another column with trace.columns.class=NAME, or leave NAME out for none"
+        )
+    return tuple(number), np.array([number[name] for name in by_request], np.int32)
 
 
-def _trace(class_name: str, table: Table, start_ns: int, block_tokens: int | None) -> Trace:
-    block_tokens = tokens_per_id(table, block_tokens)
-    kept = [index for index, row in enumerate(table.rows) if row.output_tokens]
-    rows = [table.rows[index] for index in kept]
-    input_tokens = [row.input_tokens for row in rows]
-    return Trace(
-        name=class_name,
-        arrival_s=np.array([(row.time_ns - start_ns) / 10**9 for row in rows]),
-        input_tokens=np.array(input_tokens, np.int64),
-        output_tokens=np.array([row.output_tokens for row in rows], np.int64),
-        class_id=np.zeros(len(rows), np.int32),
-        conversation=_conversations(table.rows)[kept],
-        tree=tree_from_ids([row.ids for row in rows], input_tokens, block_tokens or BLOCK_TOKENS),
-        classes=(class_name,),
-        synthetic=any(row.synthetic for row in rows),
-        checksums={table.path.name: checksum(table.path)},
-        notes=tuple(f"{table.path.name}: {note}" for note in _notes(table, rows, block_tokens)),
-    ).in_arrival_order()
-
-
-def _conversations(rows: list[Row]) -> NDArray[np.int64]:
-    """A label for each row, equal where rows share a chat or are linked through parents, in any order."""
-    leader = list(range(len(rows)))  # a union-find over the rows
+def _conversations(table: Table) -> NDArray[np.int64]:
+    """A label for each row, equal where rows share a session or are linked through parents, in any order."""
+    leader = list(range(len(table.line)))  # a union-find over the rows
 
     def find(index: int) -> int:
         while leader[index] != index:
@@ -63,24 +71,8 @@ def _conversations(rows: list[Row]) -> NDArray[np.int64]:
         return index
 
     first_mention: dict[str, int] = {}
-    for index, row in enumerate(rows):
-        for chat in filter(None, (row.chat, row.parent_chat)):
-            leader[find(index)] = find(first_mention.setdefault(chat, index))
-    return np.array([find(index) for index in range(len(rows))], np.int64)
-
-
-def _notes(table: Table, kept: list[Row], block_tokens: int | None) -> list[str]:
-    times = "as date-times" if table.is_dated else f"in {table.form.time_unit}"
-    ids = (
-        f"{block_tokens} tokens to a prefix id" if block_tokens else "no prefix ids, so prompts share nothing"
-    )
-    notes = [f"{table.form.name} format, times {times}, {ids}"]
-    if any(row.synthetic for row in kept):
-        notes.append("its rows are marked as synthetic")
-    if skipped := len(table.rows) - len(kept):
-        notes.append(f"skipped {skipped} of {len(table.rows)} rows, which have no output tokens")
-    if block_tokens and (bare := sum(not row.ids and row.input_tokens >= block_tokens for row in kept)):
-        notes.append(f"{bare} of {len(kept)} prompts have no prefix ids, and share nothing")
-    if any(earlier.time_ns > later.time_ns for earlier, later in pairwise(kept)):
-        notes.append("rows were out of time order, and have been sorted")
-    return notes
+    for sessions in (table.session, table.parent):
+        for index, session in enumerate(sessions):
+            if session:
+                leader[find(index)] = find(first_mention.setdefault(session, index))
+    return np.array([find(index) for index in range(len(leader))], np.int64)

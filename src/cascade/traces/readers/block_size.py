@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from cascade.errors import InputError
 from cascade.traces.block_ids import ID_BYTES
 from cascade.traces.readers.rows import Table
-from cascade.traces.readers.text import RowError
+from cascade.traces.readers.source import RowError
 
 # On a tie, errors are reported against the earlier one.
 _CANDIDATES = (512, 16, 64, 256, 128, 32, 1024, 2048, 4096, 8, 4, 2, 1)
@@ -14,32 +14,35 @@ _CANDIDATES = (512, 16, 64, 256, 128, 32, 1024, 2048, 4096, 8, 4, 2, 1)
 
 def tokens_per_id(table: Table, given: int | None) -> int | None:
     """The given, stated or inferred block size, checked against every row. None if there are no ids."""
-    rows = [row for row in table.rows if row.ids and row.output_tokens]
+    form, columns = table.layout.form, table.layout.columns
+    rows = [row for row, ids in enumerate(table.prefix_ids) if ids and table.output_tokens[row]]
     if not rows:
         return None
-    id_counts = np.array([len(row.ids) // ID_BYTES for row in rows])
-    lengths = [np.array([row.input_tokens for row in rows])]
-    if table.form.ids_may_cover_output:
-        lengths.append(lengths[0] + [row.output_tokens for row in rows])
+    id_counts = np.array([len(table.prefix_ids[row] or b"") // ID_BYTES for row in rows])
+    lengths = [table.input_tokens[rows]]
+    if form.ids_may_cover_output:
+        lengths.append(lengths[0] + table.output_tokens[rows])
 
     def misfits(size: int) -> NDArray[np.int64]:
         """Tools differ on whether a last, partial block has an id."""
         fits = [(id_counts == tokens // size) | (id_counts == -(-tokens // size)) for tokens in lengths]
         return np.flatnonzero(~np.any(fits, axis=0))
 
-    stated = next((row.block_tokens for row in rows if row.block_tokens), table.form.fixed_block_tokens)
+    stated = next(filter(None, (table.block_tokens[row] for row in rows)), form.fixed_block_tokens)
     size = given or stated or _infer(table, {size: len(misfits(size)) for size in _CANDIDATES})
     for row in rows:
-        if row.block_tokens not in (None, size):
-            reason = f"{table.form.block_tokens} is {row.block_tokens}, but the file is read with {size}"
-            raise RowError(table.path, row.line, reason)
+        if table.block_tokens[row] not in (None, size):
+            reason = (
+                f"{columns['block_tokens']} is {table.block_tokens[row]}, but the file is read with {size}"
+            )
+            raise RowError(table.path, table.line[row], reason)
     if len(wrong := misfits(size)):
-        row = rows[wrong[0]]
+        tokens = lengths[0][wrong[0]]
         raise RowError(
             table.path,
-            row.line,
-            f"{table.form.ids} has {id_counts[wrong[0]]} ids, but {row.input_tokens} tokens in blocks of "
-            f"{size} need {-(-row.input_tokens // size)}; for another block size, set trace.block_tokens",
+            table.line[rows[wrong[0]]],
+            f"{columns['prefix_ids']} has {id_counts[wrong[0]]} ids, but {tokens} tokens in blocks of "
+            f"{size} need {-(-tokens // size)}; for another block size, set trace.block_tokens",
         )
     return size
 
@@ -47,8 +50,8 @@ def tokens_per_id(table: Table, given: int | None) -> int | None:
 def _infer(table: Table, misfits_by_size: dict[int, int]) -> int:
     fewest = min(misfits_by_size.values())
     best = [size for size, misfits in misfits_by_size.items() if misfits == fewest]
-    if table.form.usual_block_tokens in best:
-        return table.form.usual_block_tokens
+    if table.layout.form.usual_block_tokens in best:
+        return table.layout.form.usual_block_tokens
     if len(best) > 1 and fewest == 0:
         sizes = " or ".join(map(str, sorted(best)))
         raise InputError(f"{table.path}: an id could stand for {sizes} tokens; set trace.block_tokens")

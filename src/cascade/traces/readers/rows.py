@@ -3,98 +3,135 @@
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from cascade.config import TraceConfig
 from cascade.errors import InputError
 from cascade.traces.readers import values
-from cascade.traces.readers.formats import Format, column_key, detect
-from cascade.traces.readers.text import Record, RowError, records, unknown_format
+from cascade.traces.readers.clock import DATE_TIMES, Clock, find_clock
+from cascade.traces.readers.layout import Layout, find_layout, is_header
+from cascade.traces.readers.source import RowError, Rows, Source
+from cascade.traces.readers.stream import opened
+from cascade.traces.readers.text import text_source
 
-T = TypeVar("T")
-
-_NO_CHAT = ("-1", "nan", "NaN", "null", "NULL", "None", "NA", "N/A")
-
-
-@dataclass(slots=True)
-class Row:
-    line: int
-    time_ns: int
-    input_tokens: int
-    output_tokens: int
-    ids: bytes
-    block_tokens: int | None
-    chat: str | None
-    parent_chat: str | None
-    synthetic: bool
+Parser = Callable[[Any], object]
 
 
 @dataclass(frozen=True)
 class Table:
+    """Each array or list has an entry a row. A list has None where the cell is empty."""
+
     path: Path
-    form: Format
-    is_dated: bool  # whether times are date-times, not numbers
-    rows: list[Row]
+    layout: Layout
+    clock: Clock
+    synthetic: bool
+    line: NDArray[np.int64]
+    time_ns: NDArray[np.int64]
+    input_tokens: NDArray[np.int64]
+    output_tokens: NDArray[np.int64]
+    prefix_ids: list[bytes | None]
+    block_tokens: list[int | None]
+    class_name: list[str | None]
+    session: list[str | None]  # rows with the same session, or linked through parents, are one conversation
+    parent: list[str | None]
 
 
-def read_table(path: Path) -> Table:
-    numbered = records(path)
-    first = next(numbered, None)
-    if first is None:
+def read_table(path: Path, config: TraceConfig) -> Table:
+    source = _source(path, config)
+    try:
+        layout = find_layout(source.columns, config.columns)
+    except ValueError as error:
+        raise RowError(path, source.line, error) from error
+    rows = source.rows(list(layout.columns.values()))
+    if (first := next(rows, None)) is None:
         raise InputError(f"{path}: there is a header, but no request")
-    form = detect(first[1])
-    if form is None:
-        raise unknown_format(path, first[0])
-    is_dated = values.is_date_time(_cell(first[1], form.time))
-    rows = []
-    for line, record in chain([first], numbered):
-        try:
-            rows.append(_row(line, record, form))
-            if values.is_date_time(_cell(record, form.time)) != is_dated:
-                raise ValueError(f"{form.time} mixes numbers and date-times")
-        except ValueError as error:
-            raise RowError(path, line, error) from error
-    return Table(path, form, is_dated, rows)
+    is_dated = bool(config.time_format) or values.is_date_time(first[1][list(layout.columns).index("time")])
+    lines, cells = _parse(path, layout, chain([first], rows), _parsers(source, config, is_dated))
 
-
-def _row(line: int, record: Record, form: Format) -> Row:
-    def required(column: str, parse: Callable[[object], T]) -> T:
-        value = _cell(record, column)
-        if value is None:
-            raise ValueError(f"{column} is missing")
-        try:
-            return parse(value)
-        except ValueError as error:
-            raise ValueError(f"{column} {reprlib.repr(value)} {error}") from error
-
-    def optional(column: str | None, parse: Callable[[object], T]) -> T | None:
-        return None if column is None or _cell(record, column) is None else required(column, parse)
-
-    if form.marker:  # without it, the row would be of another format, with another unit of time
-        required(form.marker, str)
-    row = Row(
-        line=line,
-        time_ns=required(form.time, lambda value: values.time_ns(value, form.time_unit)),
-        input_tokens=required(form.input_tokens, values.count),
-        output_tokens=required(form.output_tokens, values.count),
-        ids=optional(form.ids, values.packed_ids) or b"",
-        block_tokens=optional(form.block_tokens, values.count),
-        chat=optional(form.chat, _chat),
-        parent_chat=optional(form.parent_chat, _chat),
-        synthetic=optional(form.kind, str) == "synthetic",
+    ticks, time_column = cells["time"], layout.columns["time"]
+    try:
+        clock = (
+            DATE_TIMES
+            if is_dated
+            else find_clock(ticks, time_column, config.time_unit, layout.form.time_unit)
+        )
+        time_ns = clock.nanoseconds(ticks)
+    except ValueError as error:
+        raise InputError(f"{path}: {time_column} {error}") from error
+    inputs, outputs = (np.array(cells[role], np.int64) for role in ("input_tokens", "output_tokens"))
+    if not outputs.any():
+        raise InputError(f"{path}: no request has any output tokens")
+    if len(empty := np.flatnonzero((inputs == 0) & (outputs > 0))):
+        reason = f"{layout.columns['input_tokens']} is 0, but a prompt has at least one token"
+        raise RowError(path, lines[empty[0]], reason)
+    synthetic = source.synthetic or any(cells.get("kind", ()))
+    absent = [None] * len(lines)
+    optional = (
+        cells.get(role, absent) for role in ("prefix_ids", "block_tokens", "class", "session", "parent")
     )
-    if row.output_tokens and not row.input_tokens:
-        raise ValueError(f"{form.input_tokens} is 0, but a prompt has at least one token")
-    if row.ids and row.block_tokens == 0:
-        raise ValueError(f"{form.block_tokens} is 0, but a block has at least one token")
-    return row
+    return Table(path, layout, clock, synthetic, np.array(lines), time_ns, inputs, outputs, *optional)
 
 
-def _cell(record: Record, column: str) -> object:
-    value = record.get(column_key(column))
-    return (value.strip() or None) if isinstance(value, str) else value
+def _source(path: Path, config: TraceConfig) -> Source:
+    with opened(path) as file:
+        is_parquet = file.read(4) == b"PAR1"
+    if not is_parquet:
+        return text_source(path, lambda columns: is_header(columns, config.columns))
+    from cascade.traces.readers.parquet import parquet_source  # PyArrow is slow to import
+
+    return parquet_source(path)
 
 
-def _chat(value: object) -> str | None:
-    return None if (chat := values.label(value)) in _NO_CHAT else chat
+def _parsers(source: Source, config: TraceConfig, is_dated: bool) -> dict[str, Parser]:
+    """By role. Unless told, 1.300 is a time with decimals, and 1,300 a count with none."""
+    if config.decimal_mark:
+        time_marks = count_marks = {".": config.decimal_mark == "point", ",": config.decimal_mark == "comma"}
+    elif source.semicolons:
+        time_marks, count_marks = {".": True, ",": True}, {}
+    else:
+        time_marks, count_marks = {".": True}, {",": False}
+    count = partial(values.count, marks=count_marks)
+    return {
+        "time": partial(values.date_time_ticks, time_format=config.time_format)
+        if is_dated
+        else partial(values.number_ticks, marks=time_marks),
+        "input_tokens": count,
+        "output_tokens": count,
+        "block_tokens": count,
+        "prefix_ids": values.packed_ids,
+        "class": values.class_name,
+        "session": values.session,
+        "parent": values.session,
+        "kind": lambda kind: kind == "synthetic",
+    }
+
+
+def _parse(
+    path: Path, layout: Layout, rows: Rows, parsers: dict[str, Parser]
+) -> tuple[list[int], dict[str, list[Any]]]:
+    """The line numbers, and each role's values."""
+    lines: list[int] = []
+    cells: dict[str, list[Any]] = {role: [] for role in layout.columns}
+    fields = [
+        (column, role in layout.form.required, parsers[role], cells[role].append)
+        for role, column in layout.columns.items()
+    ]
+    for line, row in rows:
+        lines.append(line)
+        for cell, (column, is_required, parse, keep) in zip(row, fields, strict=True):
+            value = (cell.strip() or None) if isinstance(cell, str) else cell
+            if value is None and is_required:
+                raise RowError(path, line, f"{column} is missing")
+            try:
+                keep(None if value is None else parse(value))
+            except ValueError as error:
+                shown = str(value)[:40] if isinstance(value, Decimal) else reprlib.repr(value)
+                raise RowError(path, line, f"{column} {shown} {error}") from error
+    return lines, cells

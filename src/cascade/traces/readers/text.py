@@ -1,131 +1,115 @@
 """The rows of a JSONL or CSV file, however an editor or a spreadsheet saved it."""
 
-import codecs
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
-from tqdm import tqdm
 
+from cascade.config import flatten
 from cascade.errors import InputError
-from cascade.traces.readers.formats import KNOWN_COLUMNS, column_key, detect
+from cascade.traces import limits, names
+from cascade.traces.readers.source import RowError, Rows, Source
+from cascade.traces.readers.stream import Lines, lines
 
-Record = dict[str, object]  # by column_key
-Lines = Iterator[tuple[int, str]]
-
-_HEADER_LINES = 100  # titles and comments may come before the first row
+_HEAD_LINES = 100  # in which the columns are looked for: titles and comments may come first
 _DELIMITERS = ",;\t|"
-_MAX_CELL_CHARS = 2**31 - 1  # a cell may hold a long list of ids
+_DECODER = msgspec.json.Decoder(float_hook=Decimal)  # a float would lose the last digits of an epoch time
 _JSON_ARRAY = re.compile(r"\s*\[\s*\{")
-_COMMENT = re.compile(r"#(\s|$)|//|```")  # not a spreadsheet's #N/A
-_DECIMAL_COMMA = re.compile(r"\s*[+-]?\d[\d\s]*,\d+([eE][+-]?\d+)?\s*")
+_FILLER = re.compile(r"[\s\x1a]*$|#(\s|$)|//|```")  # a blank line or a comment, but not a spreadsheet's #N/A
 
 
-class RowError(InputError):
-    def __init__(self, path: Path, line: int, reason: object) -> None:
-        super().__init__(f"{path}:{line}: {reason}")
-
-
-def records(path: Path) -> Iterator[tuple[int, Record]]:
-    """Each row with its line number. Blank lines, comments and repeats of the header are left out."""
-    lines = _lines(path)
-    head = list(islice(lines, _HEADER_LINES))
-    if not head:
+def text_source(path: Path, is_header: Callable[[list[str]], bool]) -> Source:
+    rest = lines(path)
+    head = list(islice(_content(rest), 1))
+    head += islice(rest, _HEAD_LINES)
+    content = list(_content(iter(head)))
+    if not content:
         raise InputError(f"{path}: the file is empty")
-    if _JSON_ARRAY.match("".join(text for _, text in head[:2])):
+    if _JSON_ARRAY.match("".join(text for _, text in content[:2])):
         raise RowError(path, head[0][0], "a JSON array; write one object on each line, as `jq -c '.[]'` does")
-    if any(text.lstrip().startswith("{") for _, text in head[:2]):
-        return _json_records(path, chain(head, lines))
-    for index, (_, text) in enumerate(head):
-        for delimiter in _DELIMITERS:
-            keys = [column_key(cell) for cell in next(csv.reader([text[:10_000]], delimiter=delimiter))]
-            if detect(keys):
-                return _csv_records(path, chain(head[index:], lines), delimiter)
-    raise unknown_format(path, head[0][0])
+    headers = [
+        (line, delimiter, next(csv.reader([text[:10_000]], delimiter=delimiter, skipinitialspace=True)))
+        for line, text in content
+        for delimiter in _DELIMITERS
+    ]
+    known = [header for header in headers if is_header(header[2])]
+    first_json = next((line for line, text in content if text.lstrip().startswith("{")), None)
+    if first_json and not (known and known[0][0] < first_json):
+        return _json_source(path, [each for each in content if each[0] >= first_json], _content(rest))
+    # With no known header, the likeliest one serves to say which columns there are.
+    line, delimiter, _ = (known or [header for header in headers if len(header[2]) >= 3] or headers)[0]
+    return _csv_source(path, chain((each for each in head if each[0] >= line), rest), delimiter)
 
 
-def unknown_format(path: Path, line: int) -> RowError:
-    expected = "a JSON object on each line, or a CSV header"
-    return RowError(path, line, f"not a known trace format: expected {expected}, with {KNOWN_COLUMNS}")
+def _content(numbered: Lines) -> Lines:
+    return (each for each in numbered if not _FILLER.match(each[1]))
 
 
-def _lines(path: Path) -> Lines:
+def _json_source(path: Path, head: list[tuple[int, str]], rest: Lines) -> Source:
+    def rows(columns: Sequence[str]) -> Rows:
+        keys = [names.key(column) for column in columns]
+        for line, text in chain(head, rest):
+            record = {names.key(column): value for column, value in _json_fields(path, line, text)}
+            yield line, [record.get(key) for key in keys]
+
+    found = {names.key(column): column for each in head for column, _ in _json_fields(path, *each)}
+    return Source(head[0][0], list(found.values()), rows)
+
+
+def _json_fields(path: Path, line: int, text: str) -> list[tuple[str, object]]:
+    """Nested ones are under dotted names, such as usage.prompt_tokens."""
     try:
-        size = path.stat().st_size
-        with (
-            path.open(encoding=_encoding(path), errors="replace") as file,
-            tqdm(
-                desc=path.name, total=size, unit="B", unit_scale=True, delay=1, leave=False, disable=None
-            ) as bar,
-        ):
-            for line, text in enumerate(file, 1):
-                bar.update(len(text))
-                text = text.lstrip("\ufeff")  # files joined end to end have a byte order mark each
-                if text.strip(" \t\n\x1a") and not _COMMENT.match(text):
-                    yield line, text
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def _encoding(path: Path) -> str:
-    """Other 8-bit encodings pass as UTF-8, since every field that is read is ASCII."""
-    with path.open("rb") as file:
-        start = file.read(4096)
-    for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
-        text = codecs.decode(start, encoding, "replace").lstrip("\ufeff")
-        plain = sum(char.isascii() for char in text)
-        if not re.search(r"[\x00-\x08\x0e-\x19]", text) and plain >= len(text) / 2:
-            return encoding
-    raise InputError(f"{path}: a binary file, not JSONL or CSV text; unpack or export it first")
-
-
-def _json_records(path: Path, lines: Lines) -> Iterator[tuple[int, Record]]:
-    for line, text in lines:
-        try:
-            record = _decode(text)
-        except json.JSONDecodeError as error:
-            raise RowError(path, line, f"invalid JSON at column {error.pos + 1}: {error.msg}") from error
-        except (ValueError, RecursionError) as error:
-            raise RowError(path, line, f"invalid JSON: {error}") from error
-        if not isinstance(record, dict):
-            raise RowError(path, line, "expected one JSON object on each line")
-        yield line, {column_key(column): value for column, value in record.items()}
+        record = _decode(text)
+        if isinstance(record, dict):
+            return list(flatten(record))
+    except json.JSONDecodeError as error:
+        raise RowError(path, line, f"invalid JSON at column {error.pos + 1}: {error.msg}") from error
+    except (ValueError, RecursionError) as error:
+        raise RowError(path, line, f"invalid JSON: {error}") from error
+    raise RowError(path, line, "expected one JSON object on each line")
 
 
 def _decode(text: str) -> object:
     try:
-        return msgspec.json.decode(text)
+        return _DECODER.decode(text)
     except msgspec.DecodeError:
         return json.loads(text)  # slower, but it reads NaN, so that the error can name the field
 
 
-def _csv_records(path: Path, lines: Lines, delimiter: str) -> Iterator[tuple[int, Record]]:
-    rows = _csv_rows(path, lines, delimiter)
-    line, header = next(rows)
-    keys = [column_key(cell) for cell in header]
-    if repeated := [cell for cell, key in zip(header, keys, strict=True) if key and keys.count(key) > 1]:
-        raise RowError(path, line, f"the column {repeated[0]} appears twice")
-    for line, cells in rows:
-        if cells == header or not "".join(cells).strip():
+def _csv_source(path: Path, numbered: Lines, delimiter: str) -> Source:
+    split = _csv_rows(path, numbered, delimiter)
+    header_line, header = next(split)
+    keys = [names.key(cell) for cell in header]
+
+    def rows(columns: Sequence[str]) -> Rows:
+        wanted = [names.key(column) for column in columns]
+        for column, key in zip(columns, wanted, strict=True):
+            if keys.count(key) > 1:
+                raise RowError(path, header_line, f"the column {column} appears twice")
+        places = [keys.index(key) if key in keys else None for key in wanted]
+        for line, cells in split:
+            if cells == header or not "".join(cells).strip():
+                continue
+            if len(cells) > len(keys) and "".join(cells[len(keys) :]).strip():
+                raise RowError(path, line, f"{len(cells)} fields, but the header has {len(keys)}")
+            yield line, [cells[at] if at is not None and at < len(cells) else None for at in places]
+
+    return Source(header_line, [cell.strip() for cell in header], rows, semicolons=delimiter == ";")
+
+
+def _csv_rows(path: Path, numbered: Lines, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with its first line. A quoted cell may run on, over lines that look blank or like comments."""
+    csv.field_size_limit(limits.MAX_LINE_CHARS)
+    following = (text for _, text in numbered)
+    for line, text in _content(numbered):
+        if '"' not in text:
+            yield line, text.rstrip("\n").split(delimiter)
             continue
-        if "".join(cells[len(keys) :]).strip():
-            raise RowError(path, line, f"{len(cells)} fields, but the header has {len(keys)}")
-        if delimiter == ";":  # the mark of a locale with decimal commas
-            cells = [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in cells]
-        yield line, dict(zip(keys, cells, strict=False))
-
-
-def _csv_rows(path: Path, lines: Lines, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with its first line: a quoted cell may run on over the next ones."""
-    csv.field_size_limit(_MAX_CELL_CHARS)
-    following = (text for _, text in lines)
-    for line, text in lines:
         # Strict, or a quote left open would silently swallow the rest of the file.
         reader = csv.reader(chain([text], following), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:

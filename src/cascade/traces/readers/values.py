@@ -1,54 +1,72 @@
-"""Single fields, as JSON values or as text. Each parser raises ValueError with the rest of a sentence."""
+"""Single fields, as typed values or as text. Each parser raises ValueError with the rest of a sentence."""
 
 import hashlib
-import math
 import re
+import sys
 from array import array
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal, InvalidOperation
 
-MAX_TOKENS = 2**31 - 1
-NANOSECONDS = {"seconds": 10**9, "milliseconds": 10**6}
+from cascade.traces import limits
 
-_MAX_TIME_NS = 2**63 - 1
+TICKS = 10**9  # to one unit of time. Whole ticks keep the digits that a float would lose.
+
+# Whether a comma or a point is a decimal mark, where it could also set off thousands, as in 1,300.
+Marks = Mapping[str, bool]
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_DATE_TIME = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d?):(\d\d(?::\d\d)?)(?:[.,](\d+))? ?(.*)")
-_SEPARATOR = r"[,' \u00a0\u202f\u2019]"  # of thousands
-_GROUPED = re.compile(rf"[1-9]\d{{0,2}}({_SEPARATOR}\d{{3}})+")
-_GROUPED_WITH_DECIMALS = re.compile(rf"{_GROUPED.pattern}\.\d+")
-_GROUPED_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_DATE_TIME = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)[T ](\d\d?):(\d\d(?::\d\d)?)(?:[.,](\d+))? ?(.*)")
+_SPACES = "' \u00a0\u202f\u2019"  # between thousands
+_EITHER_MARK = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_WITH_POINT = re.compile(rf"[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+(\.\d+)?")
+_WITH_COMMA = re.compile(rf"(-?\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+([eE][+-]?\d+)?)?")
+_NO_LABEL = ("-1", "nan", "NaN", "null", "NULL", "None", "NA", "N/A", "#N/A", "\\N")
 
 
-def count(value: object) -> int:
+def count(value: object, marks: Marks) -> int:
     """A whole number of tokens, from 0 up."""
-    if isinstance(value, str) and not value.isdigit():
-        if _GROUPED.fullmatch(value):
-            value = re.sub(_SEPARATOR, "", value)
-        elif _GROUPED_OR_DECIMAL.fullmatch(value):
-            raise ValueError("is ambiguous; write it with no separator")
-    number = _number(value)
-    if number != int(number):
+    number = _number(value, marks)
+    if number > limits.MAX_TOKENS:
+        raise ValueError(f"is over the limit of {limits.MAX_TOKENS:,} tokens")
+    if number != (whole := int(number)):
         raise ValueError("is not a whole number")
-    if number > MAX_TOKENS:
-        raise ValueError(f"is too large; the most is {MAX_TOKENS}")
-    return int(number)
+    return whole
 
 
 def is_date_time(value: object) -> bool:
-    return isinstance(value, str) and _DATE_TIME.fullmatch(value) is not None
+    return isinstance(value, str) and ":" in value
 
 
-def time_ns(value: object, unit: str) -> int:
-    """A number of units, or an ISO date-time. Whole nanoseconds keep the digits that a float would lose."""
-    if isinstance(value, str) and (parts := _DATE_TIME.fullmatch(value)):
-        nanoseconds: float = _date_time_ns(*parts.groups(""))
-    elif isinstance(value, str) and ":" in value:
-        raise ValueError("is not a number or a date-time like 2024-01-31 18:15:46.25")
-    else:
-        nanoseconds = _number(value) * NANOSECONDS[unit]
-    if not 0 <= nanoseconds <= _MAX_TIME_NS:
-        raise ValueError(f"is out of range for a time in {unit}")
-    return round(nanoseconds)
+def number_ticks(value: object, marks: Marks) -> int:
+    if is_date_time(value):
+        raise ValueError("is a date-time, but earlier rows have numbers")
+    if (number := _number(value, marks)) >= 2**63:
+        raise ValueError("is out of range for a time")
+    return round(number * TICKS)
+
+
+def date_time_ticks(value: object, time_format: str | None) -> int:
+    """Since 1970, of an ISO date-time or one in strptime's `time_format`. It is UTC unless it has a zone."""
+    text, decimals = str(value), ""
+    if not time_format:
+        if not (parts := _DATE_TIME.fullmatch(text)):
+            raise ValueError(
+                "is not a date-time like 2024-01-31 18:15:46.25; say how it is written, "
+                "as in trace.time_format='%d/%m/%Y %H:%M:%S'"
+            )
+        year, month, day, hour, rest, decimals, zone = parts.groups("")
+        zone = re.sub("^(UTC|GMT|Z)", "", zone.upper())
+        text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{rest}{zone}"
+    try:
+        moment = datetime.strptime(text, time_format) if time_format else datetime.fromisoformat(text)
+        since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+    except (ValueError, re.error) as error:
+        raise ValueError(f"is not a valid date-time for trace.time_format={time_format or 'null'}") from error
+    if since.days < 0:
+        raise ValueError("is before 1970")
+    return since // timedelta(microseconds=1) * 1000 + int(decimals[:9].ljust(9, "0"))
 
 
 def packed_ids(value: object) -> bytes:
@@ -56,7 +74,7 @@ def packed_ids(value: object) -> bytes:
     if isinstance(value, str):
         if value.startswith("[") != value.endswith("]") or "..." in value:
             raise ValueError("is cut short")
-        value = re.findall(r"[^\s,;|'\"\[\]()]+", value)
+        value = [] if value in _NO_LABEL else re.findall(r"[^\s,;|'\"\[\]()]+", value)
         with suppress(ValueError):
             value = [*map(int, value)]
     if not isinstance(value, list):
@@ -67,40 +85,57 @@ def packed_ids(value: object) -> bytes:
         return array("q", map(_id, value)).tobytes()
 
 
-def label(value: object) -> str:
+def session(value: object) -> str | None:
+    return None if (label := _label(value)) in _NO_LABEL else label
+
+
+def class_name(value: object) -> str:
+    name = " ".join((value if isinstance(value, str) else _label(value)).split())
+    if isinstance(value, list) or not name.isprintable():
+        raise ValueError("is not a printable name")
+    if len(name) > limits.MAX_NAME_CHARS:
+        raise ValueError(f"is over the limit of {limits.MAX_NAME_CHARS} characters for a class")
+    return sys.intern(name)  # millions of rows share a few names
+
+
+def _label(value: object) -> str:
     """An identifier, equal however a number is spelled."""
     return str(value).removesuffix(".0")
 
 
 def _id(value: object) -> int:
-    if not (isinstance(value, int | str) or (isinstance(value, float) and value.is_integer())):
-        raise ValueError(f"holds {value!r}, which is not an integer or a string")
+    label = _label(value)
+    if not (isinstance(value, int | str) or label.lstrip("-").isdigit()):
+        raise ValueError(f"holds {label[:40]}, which is not an integer or a string")
     with suppress(ValueError):
-        if -(2**63) <= (number := int(label(value))) < 2**63:
+        if -(2**63) <= (number := int(label)) < 2**63:
             return number
-    return int.from_bytes(hashlib.blake2b(label(value).encode(), digest_size=8).digest(), signed=True)
+    return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
 
 
-def _number(value: object) -> float:
-    """A finite number from 0 up. An integer stays one, and so exact."""
-    if isinstance(value, str):
-        text = re.sub(_SEPARATOR, "", value) if _GROUPED_WITH_DECIMALS.fullmatch(value) else value
-        with suppress(ValueError):
-            value = int(text) if text.isdigit() else float(text)
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise ValueError("is not a number")
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("is not a finite number")
-    if value < 0:
-        raise ValueError("is negative")
-    return value
-
-
-def _date_time_ns(year: str, month: str, day: str, hour: str, rest: str, decimals: str, zone: str) -> int:
-    zone = "Z" if zone.upper() in ("", "Z", "UTC", "GMT") else zone
+def _number(value: object, marks: Marks) -> int | Decimal:
+    """A finite number from 0 up."""
+    text = str(value)
+    if text.isdecimal() and len(text) < 30:
+        return int(text)
     try:
-        moment = datetime.fromisoformat(f"{year}-{month}-{day}T{hour:0>2}:{rest}{zone}")
-        seconds = (moment - _EPOCH) // timedelta(seconds=1)
-    except (ValueError, TypeError) as error:
-        raise ValueError("is not a valid date-time") from error
-    return seconds * 10**9 + int(decimals[:9].ljust(9, "0"))
+        number = Decimal(_without_separators(text, marks) if isinstance(value, str) else text)
+    except InvalidOperation:
+        raise ValueError("is not a number") from None
+    if not number.is_finite():
+        raise ValueError("is not a finite number")
+    if number < 0:
+        raise ValueError("is negative")
+    return number
+
+
+def _without_separators(text: str, marks: Marks) -> str:
+    if either := _EITHER_MARK.fullmatch(text):
+        if either[1] not in marks:
+            raise ValueError("is ambiguous; set trace.decimal_mark to point or comma")
+        return text.replace(either[1], "." if marks[either[1]] else "")
+    if _WITH_POINT.fullmatch(text):
+        return re.sub(f"[,{_SPACES}]", "", text)
+    if _WITH_COMMA.fullmatch(text):
+        return re.sub(f"[.{_SPACES}]", "", text).replace(",", ".")
+    return text

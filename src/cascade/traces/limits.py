@@ -1,0 +1,22 @@
+"""The most that a trace file may hold. Each is well above what real traces need."""
+
+from pathlib import Path
+
+from cascade.errors import InputError
+
+MAX_ROWS = 30_000_000
+MAX_BYTES = 8 * 10**9  # once decompressed
+MAX_LINE_CHARS = 64 * 10**6
+MAX_TOKENS = 10**8  # of one prompt, or of one reply
+MAX_CLASSES = 64
+MAX_NAME_CHARS = 100  # of a class
+
+
+def check_size(path: Path, *, rows: int = 0, size_bytes: int = 0) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows; cut a shorter period from it")
+    if size_bytes > MAX_BYTES:
+        raise InputError(
+            f"{path}: over the limit of {MAX_BYTES / 1e9:g} GB, uncompressed; "
+            "cut a shorter period from it, or drop the columns that are not read"
+        )

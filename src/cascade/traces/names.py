@@ -1,0 +1,10 @@
+"""How the names of columns and classes are compared."""
+
+import re
+from functools import lru_cache
+
+
+@lru_cache(maxsize=1024)
+def key(name: str) -> str:
+    """A name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()

@@ -1,0 +1,52 @@
+"""What was inferred, skipped or found odd in reading a file, for the user to check."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cascade.traces.readers.formats import GENERIC
+from cascade.traces.readers.rows import Table
+from cascade.traces.stats import describe
+from cascade.traces.trace import Trace
+
+
+def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]:
+    form, columns = table.layout.form, table.layout.columns
+    rate = describe(trace)["qps"]
+    yield ", ".join(
+        [
+            f"{form.name} format",
+            f"times {table.clock.description}",
+            f"{block_tokens} tokens to a prefix id"
+            if block_tokens
+            else "no prefix ids (prompts share nothing)",
+            f"{rate:.4g} requests a second" if rate else "all requests at once",
+        ]
+    )
+    if form is GENERIC:
+        yield "read " + ", ".join(f"{columns[role]} as {role}" for role in form.required)
+    if rate and table.clock.is_doubtful(rate):
+        yield "that rate is unusual; if the times are in another unit, set trace.time_unit"
+    if any(table.class_name):
+        sizes = zip(trace.classes, np.bincount(trace.class_id), strict=True)
+        yield f"classes from {columns['class']}: " + ", ".join(f"{name} ({size})" for name, size in sizes)
+    if trace.synthetic:
+        yield "its rows are marked as synthetic"
+
+    kept = table.output_tokens > 0
+    if skipped := len(kept) - len(trace):
+        yield f"skipped {skipped} of {len(kept)} rows, which have no output tokens"
+    if block_tokens:
+        without_ids = np.array([not ids for ids in table.prefix_ids])
+        if bare := (kept & without_ids & (table.input_tokens >= block_tokens)).sum():
+            yield f"{bare} of {len(trace)} prompts have no prefix ids, and share nothing"
+    if (np.diff(table.time_ns[kept]) < 0).any():
+        yield "rows were out of time order, and have been sorted"
+    # Some tools write only each turn's new text, and add the history themselves.
+    order = np.argsort(trace.conversation, kind="stable")
+    growth = np.diff(trace.input_tokens[order])[np.diff(trace.conversation[order]) == 0]
+    if (shorter := (growth <= 0).sum()) > len(growth) / 3:
+        yield (
+            f"{shorter} of {len(growth)} later turns are no longer than the turn before; "
+            f"{columns['input_tokens']} is read as the whole prompt, and no history is added"
+        )

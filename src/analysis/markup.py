@@ -5,6 +5,7 @@ from numbers import Real
 
 import pandas as pd
 
+_MARKDOWN = re.compile(r"[\\|<*`\[$~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")  # a_b is plain already
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -13,6 +14,9 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    **{
+        character: f"{{{character}}}" for character in "[*"
+    },  # after the \\ that ends a row, these are its options
 }
 
 
@@ -24,8 +28,12 @@ def cell_text(value: object) -> str:
     return " ".join(str(value).split())
 
 
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+
 def markdown_table(rows: pd.DataFrame) -> str:
-    head, *body = ([re.sub(r"([\\|<*`\[])", r"\\\1", cell) for cell in line] for line in _lines(rows))
+    head, *body = (list(map(markdown_text, line)) for line in _lines(rows))
     return "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *body])
 
 
@@ -48,4 +56,4 @@ def _lines(rows: pd.DataFrame) -> list[list[str]]:
 
 
 def _latex(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
+    return " ".join(text.split()).translate(str.maketrans(_LATEX))

@@ -1,13 +1,13 @@
 """Files that are whole or absent, their checksums, and the cache folder."""
 
+import fcntl
 import hashlib
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -20,14 +20,41 @@ FORMAT_VERSION = 1
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which replaces `path` only if the block succeeds."""
+    """Yield a scratch path with the same suffix, which replaces `path` only if the block succeeds.
+
+    Write into the scratch file, and do not replace it. Writers of one path take turns, and each takes over
+    the scratch file that a killed one left.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    scratch = path.with_name(f".partial.{path.name}")
     try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        with _locked(scratch) as file:
+            try:
+                file.truncate(0)
+                yield scratch
+                os.fsync(file.fileno())  # a network disk may only now say that it is full
+                scratch.replace(path)
+            except BaseException:
+                scratch.unlink(missing_ok=True)
+                raise
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[BinaryIO]:
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                is_current = os.path.samestat(os.fstat(file.fileno()), path.stat())
+            except FileNotFoundError:
+                is_current = False
+            if is_current:  # or else the writer that we waited for has moved it
+                yield file
+                return
 
 
 def write_text(path: Path, text: str) -> None:
@@ -35,8 +62,13 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def json_bytes(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
 def write_json(path: Path, value: object) -> None:
-    write_text(path, msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
+    with atomic(path) as scratch:
+        scratch.write_bytes(json_bytes(value))
 
 
 class _Versioned(msgspec.Struct):
@@ -49,7 +81,7 @@ def read_json(path: Path, schema: type[T]) -> T:
         content = path.read_bytes()
         check_version(path, msgspec.json.decode(content, type=_Versioned).format_version)
         return msgspec.json.decode(content, type=schema)
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: {error}") from error
 
 

@@ -23,6 +23,7 @@ rule figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=1500,
+        runtime=30,
     shell:
         f"{STAGE} figures {RUN} {OUT}" + LOGGED
 
@@ -39,6 +40,7 @@ rule tables:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=400,
+        runtime=10,
     shell:
         f"{STAGE} tables {RUN} {OUT}" + LOGGED
 
@@ -56,6 +58,7 @@ rule claims:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         f"{STAGE} claims {RUN} {OUT}" + LOGGED
 
@@ -73,6 +76,7 @@ rule html_report:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=400,
+        runtime=10,
     shell:
         f"{STAGE} report {RUN} {OUT}" + LOGGED
 
@@ -89,5 +93,6 @@ rule extended_figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         f"{STAGE} extended_figures {RUN}/extended {RUN}/extended/figures" + LOGGED

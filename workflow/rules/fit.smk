@@ -10,6 +10,7 @@ rule fit_step_time:
         job=job_file,
     resources:
         mem_mb=400,
+        runtime=10,
     shell:
         RUN_JOB
 
@@ -25,6 +26,7 @@ rule compile_engine:
     priority: 1
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         RUN_JOB
 
@@ -41,5 +43,6 @@ rule fit_estimator:
         job=job_file,
     resources:
         mem_mb=900,
+        runtime=20,
     shell:
         RUN_JOB

@@ -17,6 +17,7 @@ rule vllm_oracle:
         python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
     resources:
         mem_mb=2000,
+        runtime=60,
     shell:
         PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q}" + LOGGED
 
@@ -35,6 +36,7 @@ rule vidur_oracle:
         python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
     resources:
         mem_mb=1500,
+        runtime=60,
     shell:
         STAGE + " vidur {output} {params.python:q}" + LOGGED
 

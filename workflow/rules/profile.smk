@@ -10,5 +10,6 @@ rule profile:
         job=job_file,
     resources:
         mem_mb=1200,
+        runtime=30,
     shell:
         RUN_JOB

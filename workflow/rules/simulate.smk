@@ -10,6 +10,7 @@ rule match_load:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=60,
     shell:
         RUN_JOB
 
@@ -26,6 +27,7 @@ rule sweep:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=60,
     shell:
         RUN_JOB
 
@@ -42,6 +44,7 @@ rule capacity:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=60,
     shell:
         RUN_JOB
 
@@ -58,6 +61,7 @@ rule characterize:
         job=job_file,
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         RUN_JOB
 
@@ -75,5 +79,6 @@ rule metrics:
         job=job_file,
     resources:
         mem_mb=500,
+        runtime=10,
     shell:
         RUN_JOB

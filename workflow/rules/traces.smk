@@ -10,6 +10,7 @@ rule trace:
         job=job_file,
     resources:
         mem_mb=700,
+        runtime=20,
     shell:
         RUN_JOB
 
@@ -19,5 +20,8 @@ rule fetch:
     localrule: True
     params:
         overrides=config.get("fetch", "").split(),
+    resources:
+        mem_mb=300,
+        runtime=120,
     shell:
         PYTHON + " -m cascade fetch {params.overrides:q}"

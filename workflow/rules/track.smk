@@ -1,4 +1,7 @@
-"""These two are MLflow's only writers, one after the other, since SQLite fails under many."""
+"""These two are MLflow's only writers, one after the other, since SQLite fails under many.
+
+On a cluster they stay on the submitting node, as SQLite cannot be shared between machines.
+"""
 
 
 rule track:
@@ -8,8 +11,10 @@ rule track:
         f"{RUN}/tracked_simulations.json",
     log:
         f"{RUN}/logs/track.log",
+    localrule: True
     resources:
         mem_mb=800,
+        runtime=60,
     shell:
         f"{STAGE} track {RUN}" + LOGGED
 
@@ -22,7 +27,9 @@ rule track_overview:
         f"{RUN}/tracked_overview.json",
     log:
         f"{RUN}/logs/track_overview.log",
+    localrule: True
     resources:
         mem_mb=800,
+        runtime=20,
     shell:
         f"{STAGE} track_overview {RUN} {OUT}" + LOGGED

@@ -3,13 +3,16 @@
 import os
 
 VALIDATION = pipeline.validation
-LIVE = VALIDATION.live or "validate" in sys.argv  # Snakemake has not read its targets yet
+# Snakemake has not read its targets yet. A cluster's job is given the name of its rule instead.
+LIVE = VALIDATION.live or any(word == "validate" or word.startswith("live_") for word in sys.argv)
 FRESH = LIVE or VALIDATION.is_complete()
 MEASURED = VALIDATION.folder if FRESH else Path(workflow.basedir, VALIDATION.committed)
 
 if LIVE:
     # Snakemake would give a CPU engine a thread for each of --cores, even past the machine's own.
     RUN_LIVE = f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
+    FLAGS = " ".join(pipeline.values["validate"]["profile"]["server"]["flags"])
+    GPUS = int([1, *re.findall(r"(?:--tensor-parallel-size|-tp)[= ](\d+)", FLAGS)][-1])
 
     rule live_profile:
         """Step times and transfers, measured. Like each live run, it takes every core to be left alone."""
@@ -19,8 +22,12 @@ if LIVE:
             f"{RUN}/logs/live_profile.log",
         params:
             job=job_file,
-        localrule: True
         threads: workflow.cores
+        resources:
+            mem_mb=4000,
+            runtime=60,
+            gpu=GPUS,
+            live_engines=1,
         shell:
             RUN_LIVE
 
@@ -34,7 +41,9 @@ if LIVE:
             f"{RUN}/logs/live_plan.log",
         params:
             job=job_file,
-        localrule: True
+        resources:
+            mem_mb=1000,
+            runtime=20,
         shell:
             RUN_JOB
 
@@ -52,8 +61,12 @@ if LIVE:
             params:
                 job=job_file,
             priority: len(VALIDATION.summaries) - trial  # the order is part of the design
-            localrule: True
             threads: workflow.cores
+            resources:
+                mem_mb=4000,
+                runtime=60,
+                gpu=GPUS,
+                live_engines=1,
             shell:
                 RUN_LIVE
 
@@ -71,6 +84,7 @@ rule validation_figure:
         code=source_digest("analysis", "profiling", "cascade/sim", "cascade/policy"),
     resources:
         mem_mb=900,
+        runtime=20,
     shell:
         f"{STAGE} validation {shlex.quote(str(MEASURED))} {OUT}" + LOGGED
 

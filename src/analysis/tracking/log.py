@@ -1,8 +1,10 @@
 """Logs a run's simulations to MLflow, each once."""
 
 import re
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +12,13 @@ import pandas as pd
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
+from mlflow.exceptions import MlflowException
 
 from analysis.run_folder import RunFolder
 from analysis.tracking.database import EXPERIMENT, artifact_uri, database, tracking_uri
 from cascade.config import flatten
-from cascade.files import FORMAT_VERSION, digest, read_json, sha256, write_json
+from cascade.errors import InputError
+from cascade.files import FORMAT_VERSION, atomic, digest, read_json, sha256, write_json
 
 _TAGS = ("experiment", "point", "model", "trace", "policy", "synthetic", "source", "format_version")
 
@@ -38,8 +42,7 @@ def log_overview(run_folder: Path, figures: Path) -> None:
 
 def _log_once(run_folder: Path, kind: str, entries: list[Entry]) -> None:
     results, owner = run_folder.parent, {"run": run_folder.name, "kind": kind}
-    with FileLock(f"{database(results)}.lock"):  # against a pipeline of another run name
-        client = MlflowClient(tracking_uri(results))
+    with _sole_client(results) as client:
         experiment_id = _experiment_id(client, results)
         wanted, logged = {entry.key for entry in entries}, {}
         for earlier in list(_runs(client, experiment_id, owner)):
@@ -58,6 +61,25 @@ def _log_once(run_folder: Path, kind: str, entries: list[Entry]) -> None:
     write_json(run_folder / f"tracked_{kind}.json", {"format_version": FORMAT_VERSION, "run_ids": run_ids})
 
 
+@contextmanager
+def _sole_client(results: Path) -> Iterator[MlflowClient]:
+    path = database(results)
+    try:
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                # MLflow makes its tables in many steps, and cannot go on from half of them.
+                with atomic(path) as scratch:
+                    MlflowClient(f"sqlite:///{scratch.resolve()}")
+            with closing(sqlite3.connect(path)) as connection:  # MLflow would retry a damaged one for minutes
+                connection.execute("select count(*) from sqlite_master")
+            yield MlflowClient(tracking_uri(results))
+    except (MlflowException, sqlite3.Error) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(
+            f"{path}: {reason}. If it is damaged, move it away, and a new one is made"
+        ) from error
+
+
 def _experiment_id(client: MlflowClient, results: Path) -> str:
     if known := client.get_experiment_by_name(EXPERIMENT):
         return str(known.experiment_id)
@@ -70,7 +92,7 @@ def _simulations(run: RunFolder) -> Iterator[Entry]:
         folder = Path(row["folder"])
         manifest = read_json(folder / "manifest.json", dict[str, Any])
         summary = read_json(folder / "summary.json", dict[str, Any])
-        tags = {key: str(row[key]) for key in _TAGS}
+        tags = {key: str((summary | row)[key]) for key in _TAGS}
         variant = row["variant"] + ("" if pd.isna(row["value"]) else f"={row['value']:g}")
         labels = [tags[key] for key in ("policy", "model", "trace", "point")]
         yield Entry(

@@ -35,7 +35,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
     """The file's bytes, decompressed. A fault in reading them becomes an InputError."""
     try:
         with path.open("rb") as file:
-            yield cast(BinaryIO, gzip.open(file) if file.peek(2).startswith(_GZIP) else file)
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: a damaged or cut-off gzip file: {error}") from error
     except OSError as error:

@@ -7,6 +7,7 @@ snakemake --cores 32 all --config run=NAME hydra="KEY=VALUE ..."
 import shlex
 import sys
 
+from analysis.pipeline.claim import claim_store, discard_damaged
 from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
 from analysis.pipeline.store import STORE
 from cascade.cli.pipeline import Pipeline
@@ -20,6 +21,10 @@ except InputError as error:
 
 RUN = pipeline.folder
 PYTHON = shlex.quote(sys.executable)
+
+if workflow.is_main_process and not workflow.output_settings.dryrun:
+    claim_store()
+    discard_damaged(RUN)
 
 
 report: "workflow/report/workflow.rst"

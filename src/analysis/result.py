@@ -1,5 +1,6 @@
 """What a simulation gives back, and the three files that store it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from analysis.causes import CAUSES, Columns
-from cascade.files import FORMAT_VERSION, atomic, write_json
+from cascade.files import FORMAT_VERSION, atomic, json_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,12 +38,14 @@ class Result:
     def write(self, folder: Path | str, *, requests: bool = True) -> None:
         """Write requests.parquet, manifest.json and summary.json. The summary marks a whole result."""
         folder = Path(folder)
-        (folder / "summary.json").unlink(missing_ok=True)
-        if requests:
-            with atomic(folder / "requests.parquet") as scratch:
-                pq.write_table(self._table(), scratch, use_dictionary=["class", "status", "cause"])
-        write_json(folder / "manifest.json", self.manifest)
-        write_json(folder / "summary.json", self.summary)
+        # An earlier result stays until all of this one is on the disk, and a second writer waits.
+        with atomic(folder / "summary.json") as summary, atomic(folder / "manifest.json") as manifest:
+            summary.write_bytes(json_bytes(self.summary))
+            manifest.write_bytes(json_bytes(self.manifest))
+            with atomic(folder / "requests.parquet") if requests else nullcontext() as scratch:
+                if scratch:
+                    pq.write_table(self._table(), scratch, use_dictionary=["class", "status", "cause"])
+                (folder / "summary.json").unlink(missing_ok=True)
 
     def _table(self) -> pa.Table:
         labels = {

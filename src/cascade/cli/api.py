@@ -3,6 +3,7 @@
 from analysis import simulation
 from analysis.result import Result
 from cascade.cli.compose import compose, key_of, output_folder, to_config, to_override
+from cascade.cli.printing import print_notes
 from cascade.config import flatten
 from cascade.traces.workloads import load_workload
 from profiling.systems import load_system
@@ -20,6 +21,8 @@ def simulate(*overrides: str, **settings: object) -> Result:
     values = compose("config", overrides)
     config = to_config(values)
     trace = load_workload(config.trace, config.seed)
+    if config.trace.path:
+        print_notes(trace)
     result = simulation.simulate(config, load_system(config), trace)
     if "out" in map(key_of, overrides) and values["out"] is not None:
         result.write(output_folder(values))

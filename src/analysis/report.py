@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from analysis.claims.table import VERDICTS
+from analysis.csvs import read_csv
 from analysis.markup import cell_text
 from analysis.run_folder import RunFolder
 from analysis.tables import TITLES
@@ -33,8 +34,7 @@ def write_report(run_folder: Path, figures: Path) -> None:
             for name, text in captions.items()
         ],
         tables={
-            title: pd.read_csv(figures / f"{name}.csv").drop(columns="source")
-            for name, title in TITLES.items()
+            title: read_csv(figures / f"{name}.csv").drop(columns="source") for name, title in TITLES.items()
         },
         simulations=run.metrics.folder.nunique(),
         versions=manifests[0]["versions"],

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from analysis.csvs import read_csv
 from analysis.pipeline.collect import simulation_folder
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.metrics = pd.read_csv(path / "metrics.csv", dtype={"model": str, "trace": str, "variant": str})
+        self.metrics = read_csv(path / "metrics.csv")
         self.metrics["variant"] = self.metrics.variant.fillna("")
         paper = self.select("main", point="paper")
         self.models: list[str] = list(paper.model.unique())
@@ -41,11 +42,11 @@ class RunFolder:
         return pd.read_parquet(folder / "requests.parquet", columns=columns)
 
     def characteristic(self, name: str) -> pd.DataFrame:
-        return pd.read_csv(self.path / "characteristics" / f"{name}.csv", dtype={"model": str, "trace": str})
+        return read_csv(self.path / "characteristics" / f"{name}.csv")
 
     @cached_property
     def capacity(self) -> pd.DataFrame:
-        return pd.read_csv(self.path / "capacity.csv", dtype={"model": str, "trace": str})
+        return read_csv(self.path / "capacity.csv")
 
     @cached_property
     def config(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.csvs import write_csv
-from analysis.markup import latex_table, markdown_table
+from analysis.markup import latex_table, markdown_table, markdown_text
 from analysis.pipeline.outputs import TABLES
 from analysis.run_folder import RunFolder, source_of
 from cascade.files import write_text
@@ -26,7 +26,9 @@ def write_tables(run_folder: Path, out: Path) -> None:
     source = source_of(run.select("main"))
     for name, rows in zip(TABLES, (models(run), traces(run), slos(run)), strict=True):
         write_csv(out / f"{name}.csv", rows.assign(source=source))
-        write_text(out / f"{name}.md", f"# {TITLES[name]}\n\n{markdown_table(rows)}\n\n{source}\n")
+        write_text(
+            out / f"{name}.md", f"# {TITLES[name]}\n\n{markdown_table(rows)}\n\n{markdown_text(source)}\n"
+        )
         write_text(out / f"{name}.tex", latex_table(rows, f"{TITLES[name].partition(': ')[2]}. {source}"))
 
 

@@ -12,7 +12,7 @@ from analysis.claims.catalogue import CLAIMS
 from analysis.claims.evidence import Evidence
 from analysis.claims.scoring import TOLERANCE, Claim, Span, measure, verdict
 from analysis.csvs import write_csv
-from analysis.markup import cell_text, markdown_table
+from analysis.markup import cell_text, markdown_table, markdown_text
 from analysis.run_folder import RunFolder
 from cascade.files import write_json, write_text
 
@@ -88,7 +88,10 @@ def write_claims(run_folder: Path, out: Path) -> None:
     table = markdown_table(rows)
     write_csv(run_folder / "claims.csv", rows)
     write_json(out / "claims.json", entries)
-    write_text(out / "claims.md", f"# The Cascade paper's claims\n\n{run.source}\n\n{key}\n\n{table}\n")
+    write_text(
+        out / "claims.md",
+        f"# The Cascade paper's claims\n\n{markdown_text(run.source)}\n\n{key}\n\n{table}\n",
+    )
 
 
 def _as_json(span: Span | None) -> object:

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cascade.config import Config, TraceConfig
-from cascade.files import read_json, write_json
+from cascade.files import FORMAT_VERSION, read_json, write_json
 from cascade.sim.build import build
 from cascade.sim.run import compiled_advance
 from cascade.sim.step_time import StepTime
@@ -26,6 +26,7 @@ class Job(msgspec.Struct, frozen=True, tag=True, kw_only=True):
     """
 
     output: str
+    format_version: int = FORMAT_VERSION
 
     def inputs(self) -> list[str]:
         return []
@@ -82,7 +83,7 @@ class CompileEngine(Job, frozen=True):
         trace = calibration_trace(self.config.fit.seed)
         system = systems.assemble(self.config, StepTime(source="", knots_tokens=(0, 1), base_ms=(1, 1)))
         compiled_advance(build(self.config, system, trace, trace.arrival_s))
-        write_json(Path(self.output), {})
+        write_json(Path(self.output), {"format_version": FORMAT_VERSION})
 
 
 class FitEstimator(Job, frozen=True):

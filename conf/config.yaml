@@ -23,7 +23,7 @@ memory:                  # per instance. The sizes and speeds are our assumption
   nvme_latency_ms: 1.0
 
 slo:
-  ttft_s: null           # one target for all classes, in place of the per-class ones
+  ttft_s: null           # one target for all classes, or some classes' own: {chat: 0.5, batch: 30}
   tpot_s: null
   ttft_scale: 10         # where Table III does not apply: times the class's p90 on an idle instance
   tpot_scale: 5

@@ -136,10 +136,15 @@ class MemoryConfig(Section, frozen=True):
 
 
 class SloConfig(Section, frozen=True):
-    ttft_s: Positive | dict[str, Positive] | None  # for all classes, or by class
-    tpot_s: Positive | dict[str, Positive] | None
+    ttft_s: Positive | dict[str | int, Positive] | None  # for all classes, or by class
+    tpot_s: Positive | dict[str | int, Positive] | None
     ttft_scale: Positive
     tpot_scale: Positive
+
+    def __post_init__(self) -> None:
+        for key in ("ttft_s", "tpot_s"):
+            if isinstance(by_class := getattr(self, key), dict):  # Hydra reads the class 1 as a number
+                msgspec.structs.force_setattr(self, key, {str(name): s for name, s in by_class.items()})
 
 
 class LoadConfig(Section, frozen=True):

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -10,15 +11,9 @@ from cascade.traces.workloads import load_workload
 
 @pytest.fixture
 def load():
-    def load(name="mixed", seed=0, path=None, block_tokens=None, heavy_recipe="table", fraction=1.0):
-        config = TraceConfig(
-            name=name,
-            path=path and str(path),
-            block_tokens=block_tokens,
-            heavy_recipe=heavy_recipe,
-            fraction=fraction,
-        )
-        return load_workload(config, seed)
+    def load(name="mixed", seed=0, path=None, **keys):
+        usual = {"name": name, "block_tokens": None, "heavy_recipe": "table", "fraction": 1.0}
+        return load_workload(msgspec.convert(usual | {"path": path and str(path)} | keys, TraceConfig), seed)
 
     return load
 

@@ -15,7 +15,7 @@ _UNITS: dict[TimeUnit, tuple[int, str]] = {  # how many make a second, and how c
     "us": (10**6, "microseconds us µs usec micros"),
     "ns": (10**9, "nanoseconds ns nsec nanos"),
 }
-_LAST_WORD = re.compile(r"(.+?)(?:[\W_]+|(?<=[a-z])(?=[A-Z]))([^\W_]+)\W*")
+_LAST_WORD = re.compile(r"(.*[^\W_])(?:[\W_]+|(?<=[a-z])(?=[A-Z]))([^\W_]+)\W*")
 _EPOCH_S = (1_262_304_000, 2_208_988_800)  # 2010 to 2040
 _USUAL_RATES = (0.01, 1000)  # requests a second
 

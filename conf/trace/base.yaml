@@ -8,7 +8,7 @@ columns:             # that file's columns; found by their names unless given, a
   prefix_ids: null
   session: null
 block_tokens: null   # tokens to one of its prefix ids; inferred unless given
-time_unit: null      # of its times: s, ms, us or ns; inferred unless given
+time_unit: null      # of its times: days, s, ms, us or ns; inferred unless given
 time_format: null    # of date-times that are not ISO, as for strptime: '%d/%m/%Y %H:%M:%S'
 decimal_mark: null   # point or comma, if a number such as 1.300 could be read either way
 heavy_recipe: table  # heavy mixes as Table II counts them, or as the paper's `text` describes them

@@ -61,7 +61,7 @@ class HardwareConfig(Section, frozen=True):
     profile: str | None = None
 
 
-TimeUnit = Literal["s", "ms", "us", "ns"]
+TimeUnit = Literal["days", "s", "ms", "us", "ns"]
 
 
 class TraceColumns(Section, frozen=True):

@@ -42,7 +42,7 @@ READINGS = {
     "profile.json": (lambda path: read_json(path, Profile).settings()["engine.token_budget"], 64),
     "step_time.json": (lambda path: read_json(path, StepTime).step_s(100, 0, 0, 0), pytest.approx(0.02)),
     "estimator.json": (lambda path: read_json(path, EstimatorFit).estimator.token_budget, 512),
-    "points.json": (lambda path: read_json(path, Points).by_trace["mine"].instances, 1),
+    "points.json": (lambda path: read_json(path, Points).by_trace["mixed"].instances, 1),
     "capacities.json": (lambda path: read_json(path, Capacities).rows[0]["policy"], "cascade"),
     "validation_plan.json": (lambda path: read_json(path, Plan).design.high_load, 1.3),
     "laar.json": (lambda path: read_json(path, Fitted).models["small"].success("en", 0), 0.5),

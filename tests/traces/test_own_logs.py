@@ -68,6 +68,7 @@ def test_times(load, write, content, keys, said):
     ("content", "message"),
     [
         (log("timestamp", 0, 2500), r"seconds would give 0.0008 .* milliseconds 0.8; set trace.time_unit"),
+        (log("timestamp", 45356.25, 45356.5), "a spreadsheet's dates; set trace.time_unit to days"),
         (log("time_s", '"1,000"'), "ambiguous; set trace.decimal_mark"),
         (log("time", "01/02/2024 10:00:00"), "trace.time_format="),
         (log("time,start_time", "0,1"), "time or start_time could be its time; .* trace.columns.time=NAME"),
@@ -83,6 +84,17 @@ def test_an_odd_rate_casts_doubt_on_a_formats_usual_unit(load, write):
     path = write("timestamp,input_length,output_length\n0,5,1\n0.5,5,1\n")
     assert "set trace.time_unit" in load(path=path).notes[1]
     assert load(path=path, time_unit="s").arrival_s.tolist() == [0, 0.5]
+
+
+def test_a_spreadsheets_day_numbers(load, write):
+    trace = load(path=write(log("timestamp", 45356.25, 45356.5)), time_unit="days")
+    assert trace.arrival_s.tolist() == [0, 6 * 3600]
+
+
+def test_spellings_of_one_class_are_joined(load, write):
+    names = ["Été", "E\u0301te\u0301", "ÉTÉ", "été.", "\uff23", "C", "C++"]
+    trace = load(path=write(f"time_s,{LENGTHS},class\n" + "".join(f"0,5,1,{name}\n" for name in names)))
+    assert (trace.classes, trace.class_id.tolist()) == (("C", "C++", "Été"), [2, 2, 2, 2, 0, 0, 1])
 
 
 def test_nested_fields_and_a_column_that_starts_late(load, write):

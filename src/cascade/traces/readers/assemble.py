@@ -1,5 +1,6 @@
 """From the rows of one or more files to a trace."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -51,13 +52,18 @@ def _trace(default_class: str, table: Table, start_ns: int, block_tokens: int | 
 
 
 def _classes(table: Table, by_request: list[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
-    number = {name: index for index, name in enumerate(sorted(set(by_request)))}
-    if len(number) > limits.MAX_CLASSES:
+    """Names that differ only in case, or by a full stop, are one class, spelled as most rows spell it."""
+    uses = Counter(by_request)
+    folded = {name: name.casefold().rstrip(".") for name in uses}
+    spelling = {folded[name]: name for name in sorted(uses, key=lambda name: (uses[name], -len(name), name))}
+    classes = tuple(sorted(spelling.values()))
+    if len(classes) > limits.MAX_CLASSES:
         raise InputError(
-            f"{table.path}: {table.layout.columns['class']} names {len(number):,} classes, over the limit of "
+            f"{table.path}: {table.layout.columns['class']} names {len(classes):,} classes, over the limit of "
             f"{limits.MAX_CLASSES}; choose another column with trace.columns.class=NAME, or leave NAME out for none"
         )
-    return tuple(number), np.array([number[name] for name in by_request], np.int32)
+    number = {name: classes.index(spelling[folded[name]]) for name in uses}
+    return classes, np.array([number[name] for name in by_request], np.int32)
 
 
 def _conversations(table: Table) -> NDArray[np.int64]:

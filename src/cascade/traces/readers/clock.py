@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 from cascade.config import TimeUnit
 from cascade.traces.readers.values import TICKS
 
-_UNITS: dict[TimeUnit, tuple[int, str]] = {  # how many make a second, and how column names spell them
-    "s": (1, "seconds s sec secs"),
-    "ms": (10**3, "milliseconds ms msec millis"),
-    "us": (10**6, "microseconds us µs usec micros"),
-    "ns": (10**9, "nanoseconds ns nsec nanos"),
+_UNITS: dict[TimeUnit, tuple[int, str]] = {  # its nanoseconds, and how column names spell them
+    "days": (86_400 * 10**9, "days"),
+    "s": (10**9, "seconds s sec secs"),
+    "ms": (10**6, "milliseconds ms msec millis"),
+    "us": (10**3, "microseconds us µs usec micros"),
+    "ns": (1, "nanoseconds ns nsec nanos"),
 }
 _LAST_WORD = re.compile(r"(.*[^\W_])(?:[\W_]+|(?<=[a-z])(?=[A-Z]))([^\W_]+)\W*")
-_EPOCH_S = (1_262_304_000, 2_208_988_800)  # 2010 to 2040
+# The years 2010 to 2040, as Unix counts them and as spreadsheets do.
+_EPOCH_NS = (1_262_304_000 * 10**9, 2_208_988_800 * 10**9)
+_SERIAL_DAYS = (40_179, 51_136)
 _USUAL_RATES = (0.01, 1000)  # requests a second
 
 
@@ -27,10 +30,10 @@ class Clock:
     is_assumed: bool = False  # nothing but custom speaks for the unit
 
     def nanoseconds(self, ticks: list[int]) -> NDArray[np.int64]:
-        per_ns = _UNITS[self.unit][0]
-        if max(ticks) // per_ns >= 2**63:
+        unit_ns = _UNITS[self.unit][0]
+        if max(ticks) * unit_ns // TICKS >= 2**63:
             raise ValueError(f"is out of range for times {self.description}; set trace.time_unit")
-        return np.fromiter((tick // per_ns for tick in ticks), np.int64, len(ticks))
+        return np.fromiter((tick * unit_ns // TICKS for tick in ticks), np.int64, len(ticks))
 
     def is_doubtful(self, rate: float) -> bool:
         return self.is_assumed and not _USUAL_RATES[0] <= rate <= _USUAL_RATES[1]
@@ -53,13 +56,16 @@ def find_clock(ticks: list[int], column: str, given: TimeUnit | None, usual: Tim
     if stated := given or split_unit(column)[1]:
         return Clock(stated, f"in {_word(stated)}")
     first, last = min(ticks) / TICKS, max(ticks) / TICKS
-    for unit, (per_s, _) in _UNITS.items():
-        if _EPOCH_S[0] <= first / per_s and last / per_s <= _EPOCH_S[1]:
+    has_decimals = any(tick % TICKS for tick in ticks)
+    if has_decimals and _SERIAL_DAYS[0] <= first and last <= _SERIAL_DAYS[1]:
+        raise ValueError("could be a spreadsheet's dates; set trace.time_unit to days, or to s or ms")
+    for unit, (unit_ns, _) in _UNITS.items():
+        if unit != "days" and _EPOCH_NS[0] <= first * unit_ns and last * unit_ns <= _EPOCH_NS[1]:
             return Clock(unit, f"in {_word(unit)} since 1970", is_assumed=True)
     if usual:
         return Clock(usual, f"in {_word(usual)}", is_assumed=True)
     # Times with decimals that close together would be over a hundred requests a second in any smaller unit.
-    if first == last or (last - first < 10 * len(ticks) and any(tick % TICKS for tick in ticks)):
+    if first == last or (last - first < 10 * len(ticks) and has_decimals):
         return Clock("s", "taken to be in seconds (trace.time_unit sets another unit)")
     rate = len(ticks) / (last - first)
     raise ValueError(

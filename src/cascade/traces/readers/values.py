@@ -2,12 +2,13 @@
 
 import hashlib
 import re
-import sys
+import unicodedata
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 
 from cascade.traces import limits
 
@@ -90,12 +91,19 @@ def session(value: object) -> str | None:
 
 
 def class_name(value: object) -> str:
-    name = " ".join((value if isinstance(value, str) else _label(value)).split())
-    if isinstance(value, list) or not name.isprintable():
-        raise ValueError("is not a printable name")
+    if isinstance(value, list):
+        raise ValueError("is a list, not a name")
+    return _plain_name(value if isinstance(value, str) else _label(value))
+
+
+@lru_cache(maxsize=1024)  # millions of rows share a few names
+def _plain_name(text: str) -> str:
+    name = " ".join(unicodedata.normalize("NFKC", text).split())
     if len(name) > limits.MAX_NAME_CHARS:
         raise ValueError(f"is over the limit of {limits.MAX_NAME_CHARS} characters for a class")
-    return sys.intern(name)  # millions of rows share a few names
+    if any(unicodedata.category(char) in ("Cc", "Cs") for char in name):
+        raise ValueError("is not a printable name")
+    return name
 
 
 def _label(value: object) -> str:

@@ -162,6 +162,7 @@ def test_however_it_was_saved(load, write, assert_same_requests, content):
         ([mooncake(), {"timestamp": 1, "input_length": 5}], ":2: output_length is missing"),
         ([mooncake(), mooncake(float("nan"))], ":2: timestamp nan is not a finite number"),
         ([mooncake(1e300)], ":1: timestamp 1E+300 is out of range"),
+        ('{"time": 1e9999999999999999999, "isl": 1, "osl": 1}', ":1: time inf is not a finite number"),
         ([mooncake(output_length=-1)], ":1: output_length -1 is negative"),
         ([mooncake(output_length=True)], ":1: output_length True is not a number"),
         (

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from itertools import chain, islice
 from pathlib import Path
 
@@ -32,18 +32,21 @@ def text_source(path: Path, is_header: Callable[[list[str]], bool]) -> Source:
         raise InputError(f"{path}: the file is empty")
     if _JSON_ARRAY.match("".join(text for _, text in content[:2])):
         raise RowError(path, head[0][0], "a JSON array; write one object on each line, as `jq -c '.[]'` does")
-    headers = [
-        (line, delimiter, next(csv.reader([text[:10_000]], delimiter=delimiter, skipinitialspace=True)))
-        for line, text in content
-        for delimiter in _DELIMITERS
-    ]
-    known = [header for header in headers if is_header(header[2])]
-    first_json = next((line for line, text in content if text.lstrip().startswith("{")), None)
-    if first_json and not (known and known[0][0] < first_json):
-        return _json_source(path, [each for each in content if each[0] >= first_json], _content(rest))
-    # With no known header, the likeliest one serves to say which columns there are.
-    line, delimiter, _ = (known or [header for header in headers if len(header[2]) >= 3] or headers)[0]
-    return _csv_source(path, chain((each for each in head if each[0] >= line), rest), delimiter)
+
+    def csv_from(line: int, delimiter: str) -> Source:
+        return _csv_source(path, chain((each for each in head if each[0] >= line), rest), delimiter)
+
+    tables = []  # where one could start. With no known header, the first serves to name the columns
+    for index, (line, text) in enumerate(content):
+        if text.lstrip().startswith("{"):
+            return _json_source(path, content[index:], _content(rest))
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([text[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            if is_header(cells):
+                return csv_from(line, delimiter)
+            if len(cells) >= 3:
+                tables.append((line, delimiter))
+    return csv_from(*tables[0]) if tables else csv_from(content[0][0], ",")
 
 
 def _content(numbered: Lines) -> Lines:
@@ -77,7 +80,7 @@ def _json_fields(path: Path, line: int, text: str) -> list[tuple[str, object]]:
 def _decode(text: str) -> object:
     try:
         return _DECODER.decode(text)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, InvalidOperation):
         return json.loads(text)  # slower, but it reads NaN, so that the error can name the field
 
 

@@ -58,7 +58,7 @@ GENERIC = Format(name="generic", columns={})
 
 # Tried for a role that neither the user nor the format names, as are the formats' own required columns.
 USUAL_NAMES = {
-    "time": "time arrival arrival_time arrived_at start start_time request_time created created_at ts datetime",
+    "time": "time arrival arrival_time arrived_at start start_time created created_at ts datetime",
     "input_tokens": "input_tokens input_len prompt_tokens prompt_len prompt_length prefill_tokens tokens_in isl "
     "num_input_tokens num_prompt_tokens usage.input_tokens usage.prompt_tokens",
     "output_tokens": "output_tokens output_len completion_tokens decode_tokens tokens_out osl "

@@ -1,0 +1,78 @@
+"""The unit of a file's times."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cascade.config import TimeUnit
+from cascade.traces.readers.values import TICKS
+
+_UNITS: dict[TimeUnit, tuple[int, str]] = {  # its nanoseconds, and how column names spell them
+    "days": (86_400 * 10**9, "days"),
+    "s": (10**9, "seconds s sec secs"),
+    "ms": (10**6, "milliseconds ms msec millis"),
+    "us": (10**3, "microseconds us µs usec micros"),
+    "ns": (1, "nanoseconds ns nsec nanos"),
+}
+_LAST_WORD = re.compile(r"(.*[^\W_])(?:[\W_]+|(?<=[a-z])(?=[A-Z]))([^\W_]+)\W*")
+# The years 2010 to 2040, as Unix counts them and as spreadsheets do.
+_EPOCH_NS = (1_262_304_000 * 10**9, 2_208_988_800 * 10**9)
+_SERIAL_DAYS = (40_179, 51_136)
+_USUAL_RATES = (0.01, 1000)  # requests a second
+
+
+@dataclass(frozen=True)
+class Clock:
+    unit: TimeUnit
+    description: str
+    is_assumed: bool = False  # nothing but custom speaks for the unit
+
+    def nanoseconds(self, ticks: list[int]) -> NDArray[np.int64]:
+        unit_ns = _UNITS[self.unit][0]
+        if max(ticks) * unit_ns // TICKS >= 2**63:
+            raise ValueError(f"is out of range for times {self.description}; set trace.time_unit")
+        return np.fromiter((tick * unit_ns // TICKS for tick in ticks), np.int64, len(ticks))
+
+    def is_doubtful(self, rate: float) -> bool:
+        return self.is_assumed and not _USUAL_RATES[0] <= rate <= _USUAL_RATES[1]
+
+
+DATE_TIMES = Clock("s", "as date-times")
+
+
+def split_unit(column: str) -> tuple[str, TimeUnit | None]:
+    """("arrival", "ms") from arrival_ms, arrivalMs or Arrival (ms)."""
+    if parts := _LAST_WORD.fullmatch(column[:200]):
+        for unit, (_, spellings) in _UNITS.items():
+            if parts[2].lower() in spellings.split():
+                return parts[1], unit
+    return column, None
+
+
+def find_clock(ticks: list[int], column: str, given: TimeUnit | None, usual: TimeUnit | None) -> Clock:
+    """Raises ValueError, with the rest of a sentence, if nothing tells the unit."""
+    if stated := given or split_unit(column)[1]:
+        return Clock(stated, f"in {_word(stated)}")
+    first, last = min(ticks) / TICKS, max(ticks) / TICKS
+    has_decimals = any(tick % TICKS for tick in ticks)
+    if has_decimals and _SERIAL_DAYS[0] <= first and last <= _SERIAL_DAYS[1]:
+        raise ValueError("could be a spreadsheet's dates; set trace.time_unit to days, or to s or ms")
+    for unit, (unit_ns, _) in _UNITS.items():
+        if unit != "days" and _EPOCH_NS[0] <= first * unit_ns and last * unit_ns <= _EPOCH_NS[1]:
+            return Clock(unit, f"in {_word(unit)} since 1970", is_assumed=True)
+    if usual:
+        return Clock(usual, f"in {_word(usual)}", is_assumed=True)
+    # Times with decimals that close together would be over a hundred requests a second in any smaller unit.
+    if first == last or (last - first < 10 * len(ticks) and has_decimals):
+        return Clock("s", "taken to be in seconds (trace.time_unit sets another unit)")
+    rate = len(ticks) / (last - first)
+    raise ValueError(
+        f"has no unit: seconds would give {rate:.3g} requests a second, and milliseconds {1000 * rate:.3g}; "
+        "set trace.time_unit to s, ms, us or ns"
+    )
+
+
+def _word(unit: TimeUnit) -> str:
+    return _UNITS[unit][1].split()[0]

@@ -21,8 +21,9 @@ def write_report(run_folder: Path, figures: Path) -> None:
         loader=PackageLoader("analysis", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["cell"] = cell_text
-    captions = read_json(run_folder / "captions.json", dict[str, dict[str, str]])
-    captions |= read_json(run_folder / "ttca" / "captions.json", dict[str, dict[str, str]])
+    captions: dict[str, dict[str, str]] = {}
+    for name in ("captions.json", "validation_captions.json", "ttca/captions.json"):
+        captions |= read_json(run_folder / name, dict[str, dict[str, str]])
     # A job's simulations share their inputs, but each trace has its own.
     folders = run.select("main").drop_duplicates("trace").folder
     manifests = [read_json(Path(folder, "manifest.json"), dict[str, Any]) for folder in folders]

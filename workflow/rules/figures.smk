@@ -71,6 +71,7 @@ rule html_report:
         rules.tables.output,
         rules.claims.output,
         f"{RUN}/ttca/captions.json",
+        f"{RUN}/validation_captions.json",
     output:
         reported(f"{RUN}/report.html", "Claims"),
     log:
@@ -95,6 +96,7 @@ rule extended_beyond:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=500,
+        runtime=10,
     shell:
         f"{STAGE} beyond {RUN}/extended {RUN}/extended/figures" + LOGGED
 

@@ -61,6 +61,7 @@ rule contest:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=120,
     shell:
         RUN_JOB
 
@@ -76,6 +77,7 @@ rule contests:
         job=job_file,
     resources:
         mem_mb=500,
+        runtime=10,
     shell:
         RUN_JOB
 

@@ -78,6 +78,7 @@ rule validation_figure:
     output:
         reported(f"{OUT}/validation.png", "Validation"),
         expand(f"{OUT}/validation.{{kind}}", kind=["pdf", "csv", "json"]),
+        captions=f"{RUN}/validation_captions.json",
     log:
         f"{RUN}/logs/validation.log",
     params:
@@ -86,7 +87,7 @@ rule validation_figure:
         mem_mb=900,
         runtime=20,
     shell:
-        f"{STAGE} validation {shlex.quote(str(MEASURED))} {OUT}" + LOGGED
+        f"{STAGE} validation {shlex.quote(str(MEASURED))} {OUT} {{output.captions}}" + LOGGED
 
 
 rule validate:

@@ -8,6 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from analysis.csvs import read_csv
 from analysis.figures import chart as plots
 from analysis.figures import style
 from analysis.figures.captions import listing, number, span
@@ -25,7 +26,7 @@ def write_beyond(run_folder: Path, out: Path) -> None:
 
 
 def beyond_capacity(run_folder: Path) -> Chart:
-    rows = pd.read_csv(run_folder / "beyond.csv", dtype={"model": str, "trace": str})
+    rows = read_csv(run_folder / "beyond.csv")
     published_qps = rows[_KEYS].merge(where(rows, entrant=PUBLISHED), on=_KEYS, how="left").qps
     rows = rows.assign(ratio=rows.qps / published_qps, bound_ratio=rows.bound_qps / published_qps)
     trace, models = rows.trace.iloc[0], rows.model.unique()

@@ -21,10 +21,12 @@ _RESCALED: dict[str, Any] = {"marker": "x", "color": "black", "linestyle": ""}
 _BAR_WIDTH = 0.38
 
 
-def write_validation(measurements: Path, out: Path) -> None:
+def write_validation(measurements: Path, out: Path, captions: Path) -> None:
     requests, about = read_runs(measurements)
     scores = score(requests, about)
-    draw_validation(requests, scores).save(out / "validation")
+    chart = draw_validation(requests, scores)
+    chart.save(out / "validation")
+    write_json(captions, {"validation": {"title": chart.title, "caption": chart.caption}})
     write_json(out / "validation.json", scores)
 
 
@@ -62,7 +64,19 @@ def draw_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
             "Simulated afterwards, at the run's own speed": Line2D([], [], **_RESCALED),
         }
     )
-    return chart.finish(runs.drop(columns="violation_pct"), scores["source"], "")
+    return chart.finish(runs.drop(columns="violation_pct"), scores["source"], _caption(scores))
+
+
+def _caption(scores: dict[str, Any]) -> str:
+    def errors(each: dict[str, float]) -> str:
+        return ", ".join(f"{each[key]:.0%}" for key in LATENCIES)
+
+    ratios = scores["step_time_ratio"].values()
+    return (
+        f"The worst errors in p50 TTFT, p90 TTFT and TPOT are {errors(scores)}, and two live runs differ by "
+        f"{errors(scores['noise'])}. Live steps took {min(ratios):.2f} to {max(ratios):.2f}× the profile's time. "
+        f"Simulated afterwards at each run's own speed, the errors are {errors(scores['rescaled'])}."
+    )
 
 
 def _bars(ax: Axes, runs: pd.DataFrame, column: str) -> None:

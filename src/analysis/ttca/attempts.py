@@ -1,15 +1,16 @@
 """A log of attempts: a row each, in any order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from cascade.errors import InputError
+from cascade.traces import names
 from cascade.traces.readers import values
-from cascade.traces.readers.formats import column_key
-from cascade.traces.readers.text import Record, RowError, records
+from cascade.traces.readers.source import RowError
+from cascade.traces.readers.text import text_source
 
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -24,7 +25,12 @@ class Attempt(NamedTuple):
 
 def read_attempts(path: Path) -> pd.DataFrame:
     """In the order of each request's attempts. The log may count them from 0 or from 1."""
-    rows = {line: _parse(path, line, record) for line, record in records(path, Attempt._fields)}
+    source = text_source(path, lambda columns: len(_absent(columns)) <= 1)
+    if absent := _absent(source.columns):
+        raise RowError(
+            path, source.line, f"expected a header with {', '.join(Attempt._fields)}; no {absent[0]}"
+        )
+    rows = {line: _parse(path, line, cells) for line, cells in source.rows(Attempt._fields)}
     if not rows:
         raise InputError(f"{path}: the file has no attempts")
     log = pd.DataFrame(rows.values(), index=list(rows), columns=Attempt._fields).sort_values(
@@ -40,11 +46,14 @@ def read_attempts(path: Path) -> pd.DataFrame:
     return log.assign(attempt=log.attempt + 1 - first)
 
 
-def _parse(path: Path, line: int, record: Record) -> Attempt:
+def _absent(columns: Sequence[str]) -> list[str]:
+    return [field for field in Attempt._fields if names.key(field) not in map(names.key, columns)]
+
+
+def _parse(path: Path, line: int, cells: Sequence[object]) -> Attempt:
     fields = []
-    for column, parse in _PARSERS.items():
-        value = record.get(column_key(column))
-        value = value.strip() if isinstance(value, str) else value
+    for (column, parse), cell in zip(_PARSERS.items(), cells, strict=True):
+        value = cell.strip() if isinstance(cell, str) else cell
         if value is None or value == "":
             raise RowError(path, line, f"{column} is missing")
         try:
@@ -55,20 +64,21 @@ def _parse(path: Path, line: int, record: Record) -> Attempt:
 
 
 def _seconds(value: object) -> float:
-    if ":" in str(value):
+    if values.is_date_time(value):
         raise ValueError("is not a number of seconds")
-    return values.time_ns(value, "seconds") / 1e9
+    # No attempt takes thousands of seconds, so the mark in 1,300 or 1.300 is a decimal one.
+    return values.number_ticks(value, {".": True, ",": True}) / values.TICKS
 
 
 def _truth(value: object) -> bool:
-    if (truth := _TRUTH.get(values.label(value).lower())) is None:
+    if (truth := _TRUTH.get(str(value).removesuffix(".0").lower())) is None:
         raise ValueError(f"is not one of {', '.join(_TRUTH)}")
     return truth
 
 
 _PARSERS: dict[str, Callable[[object], object]] = {
     "request_id": str,
-    "attempt": values.count,
+    "attempt": lambda value: values.count(value, {}),
     "model": str,
     "latency_s": _seconds,
     "correct": _truth,

@@ -18,19 +18,14 @@ from profiling.accuracy.outcomes import Outcome
 
 
 class Instance:
-    """The engine's rows are made in advance: `attempts` for each request, which share its prompt's blocks.
-
-    The engine runs up to a row's arrival, and then skips the row if it is rejected. So one more row, always
-    rejected, moves the clock. A last one is never reached, since the engine would then run to the end.
-    """
+    """The engine's rows are made in advance: `attempts` for each request, which share its prompt's blocks."""
 
     def __init__(self, config: Config, system: System, outcomes: Sequence[Outcome], attempts: int) -> None:
         trace = _trace(outcomes, attempts)
         self._sim = sim = build(config, system, trace, np.zeros(len(trace)))
         if sim.requests["rejected"].any():
             raise InputError(f"{config.model.name} was profiled with too short a context for its queries")
-        self._attempts, self._clock_row = attempts, len(trace) - 2
-        sim.requests["rejected"][self._clock_row] = True
+        self._attempts = attempts
         # Called for every step, so without Numba's dispatch on types, which would take most of the time.
         advance = cast(Any, compiled_advance(sim))
         self._advance = advance.get_overload(advance.signatures[0])
@@ -45,13 +40,13 @@ class Instance:
     def submit(self, request: int, attempt: int, now_s: float, deadline_s: float) -> None:
         """`attempt` counts from 0, and `now_s` is no later than `wake_s`."""
         row = request * self._attempts + attempt
-        self._deadline_s[row] = deadline_s
+        self._arrival_s[row], self._deadline_s[row] = now_s, deadline_s
         self._rows.append(row)
-        self._run(row, now_s)
+        self._run(row, row + 1, now_s)
 
     def step(self) -> list[int]:
         """End the step under way and start the next. Returns the requests that have finished."""
-        self._run(self._clock_row, math.nextafter(self.wake_s, math.inf))
+        self._run(0, 0, math.nextafter(self.wake_s, math.inf))
         if self._unfinished.item(0) == len(self._rows):
             return []
         finished = [row for row in self._rows if not math.isnan(self._finish_s.item(row))]
@@ -73,14 +68,13 @@ class Instance:
             hbm.lookup(sim.hbm, sim.instances[0], sim.requests[request * self._attempts])[0]
         )
 
-    def _run(self, row: int, arrival_s: float) -> None:
-        self._arrival_s[row] = arrival_s
-        self._advance(self._sim, row, row + 1)
+    def _run(self, start: int, stop: int, until_s: float) -> None:
+        self._advance(self._sim, start, stop, until_s)
         self.wake_s = self._wakes_s.item(1)
 
 
 def _trace(outcomes: Sequence[Outcome], attempts: int) -> Trace:
-    request = np.append(np.arange(len(outcomes)).repeat(attempts), [0, 0])
+    request = np.arange(len(outcomes)).repeat(attempts)
     inputs, outputs = np.array([(outcome.input_tokens, outcome.output_tokens) for outcome in outcomes]).T
     return Trace(
         name="lookups",

@@ -148,6 +148,7 @@ def test_no_decision_uses_the_future(seed):
     """Lengthen one reply and drop late arrivals: what happened before either could be known stands."""
     config, system, requests = random_case(seed)
     system = system._replace(context_tokens=10**4, hbm_tokens=max(system.hbm_tokens, 800))
+    requests[0].slo_s = 0.03  # the tightest target is a setting, which the engine reads off the trace
     before = run(*engine_inputs(config, system, requests)).requests
     changed, cut = len(requests) // 2, len(requests) * 3 // 4
     requests[changed].output_tokens += 50

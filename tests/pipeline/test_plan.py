@@ -43,6 +43,22 @@ def test_a_policy_override_reruns_only_that_policy():
     assert {run.setting.config.policy.name for job in new for run in job.runs.values()} == {"cascade"}
 
 
+def test_a_users_policy_joins_the_study_and_an_edit_reruns_only_it():
+    def simulated(source):
+        Path("mine.py").write_text(source)
+        jobs = planned.__wrapped__("policy.path=mine.py")
+        return {
+            (run.setting.config.policy.name, output)
+            for output, job in jobs.items()
+            if isinstance(job, Sweep)
+            for run in job.runs.values()
+        }
+
+    before, after = (simulated(f"def order(request):\n    return {key}") for key in (1, 2))
+    assert {name for name, _ in before} >= {"mine", "cascade", "fcfs"}
+    assert {name for name, _ in after - before} == {"mine"}
+
+
 def test_other_overrides_rerun_from_the_stage_that_they_touch():
     simulations = {"points", "sweeps", "capacities", "characteristics"}
     assert new_stages("memory.nvme_gb_s=7") == simulations

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from cascade.config import PolicyConfig
 from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
@@ -54,9 +55,9 @@ class Engine(VirtualEngine):
 
 @pytest.fixture
 def make_engine():
-    def make(hbm_tokens=10_000, async_scheduling=False, connector=False, **options):
+    def make(hbm_tokens=10_000, async_scheduling=False, connector=False, policy=None, **options):
         server = Server(
-            settings=SETTINGS,
+            settings=replace(SETTINGS, policy=replace(SETTINGS.policy, **policy or {})),
             hbm_tokens=hbm_tokens,
             token_budget=100,
             max_seqs=8,

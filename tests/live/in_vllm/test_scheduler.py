@@ -7,6 +7,7 @@ import math
 import random
 
 import pytest
+from prometheus_client import REGISTRY
 from vllm.sampling_params import SamplingParams
 from vllm.v1.core.sched.interface import PauseState
 from vllm.v1.core.sched.scheduler import Scheduler as StockScheduler
@@ -88,6 +89,17 @@ def test_a_request_with_no_xargs_gets_the_default_class(make_engine):
     request = Request("0", [1, 2], SamplingParams(max_tokens=1), None, arrival_time=0.0)
     engine.scheduler.add_request(request)
     assert engine.scheduler.tickets[request].deadline_s == 100
+
+
+def test_a_users_rule_orders_the_queue_and_its_mistake_stops_nothing(make_engine, tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text("def order(request):\n    return 1 / (request.input_tokens - 300)\n")
+    engine = make_engine(policy={"path": str(path)})
+    before = REGISTRY.get_sample_value("cascade:policy_errors_total")
+    for number, tokens in enumerate([400, 300, 100]):
+        engine.add(number, tokens, slo_s=50)
+    assert [batch(engine) for _ in range(5)] == [{2: 100}, {1: 100}, {1: 100}, {1: 100}, {0: 100}]
+    assert REGISTRY.get_sample_value("cascade:policy_errors_total") > before
 
 
 def state_of(scheduler, request):

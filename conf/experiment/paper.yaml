@@ -1,3 +1,5 @@
+defaults: [/capacity@capacity, _self_]
+
 # Figure 8 runs every model on every trace. The public traces are left out when their files are absent.
 models: [qwen25_72b, llama3_70b, llama3_405b]
 traces: [chatbot, tool_agent, coder, reasoning, mixed, chatbot_heavy, tool_agent_heavy, coder_heavy,
@@ -10,10 +12,7 @@ seeds: 5
 fewer_instances: [1, 2]         # Figure 13
 load_qps: [32, 36, 40, 44, 48]  # Figures 14 and 15, for Mixed at 37.46; other rates are scaled alike
 
-capacity:
-  attainment: 0.9               # in every input-length bin
-  ttft_p99_s: 60                # of all requests, Tier 2 included
-  tolerance: 0.01               # relative, of the rate
+capacity:                       # its targets are in conf/capacity.yaml
   all_traces: false
 
 ablations:                      # each changes the keys of `policy` that it lists
@@ -49,7 +48,27 @@ sensitivity_baselines:          # the claims are scored again on those of the pa
   paper: [fcfs, edf, sjf, fcfs_prefetch]
   matched: [fcfs]
 
+beyond:                         # cascade_plus against Cascade, both as conf/policy has them
+  seeds: [1, 2]                 # it was tuned on seed 0
+  token_budgets: [2048, 4096, 1024, 512]  # a tuned baseline gets its best; the likeliest first saves time
+  same_router: []               # baselines that also get the router of cascade_plus
+  ablations: {}
+  overload: 1.3                 # times Cascade's capacity
+  all_traces: false
+
 extended:                       # what `snakemake extended` changes
+  beyond:
+    seeds: [3]
+    same_router: [cascade, fcfs_prefetch, edf_demote]
+    ablations:
+      fixed_steps: {max_token_budget: 0}
+      no_gathering: {gather_share: 0.0}
+      no_headroom: {tier2_headroom: 0.0}
+      usual_router: {route_by_load: false}
+      budget_order: {order: budget}
+      reserved_share: {reserved_share: 0.05}
+      bounded_restores: {bound_restore: true}
+    all_traces: true
   capacity: {all_traces: true}
   sensitivity:
     policy:

@@ -12,6 +12,7 @@ Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 
 
@@ -61,6 +62,20 @@ class HardwareConfig(Section, frozen=True):
     profile: str | None = None
 
 
+TimeUnit = Literal["days", "s", "ms", "us", "ns"]
+
+
+class TraceColumns(Section, frozen=True):
+    """A file's column for each role. None finds it by its name, and "" reads none."""
+
+    time: Annotated[str, Meta(min_length=1)] | None = None
+    input_tokens: Annotated[str, Meta(min_length=1)] | None = None
+    output_tokens: Annotated[str, Meta(min_length=1)] | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+    prefix_ids: str | None = None
+    session: str | None = None
+
+
 class TraceConfig(Section, frozen=True):
     name: str
     path: str | None
@@ -70,6 +85,10 @@ class TraceConfig(Section, frozen=True):
     requests: Count | None = None
     input_scale: Fraction = 1.0
     output_scale: Fraction = 1.0
+    columns: TraceColumns = TraceColumns()
+    time_unit: TimeUnit | None = None
+    time_format: str | None = None
+    decimal_mark: Literal["point", "comma"] | None = None
 
 
 class PolicyConfig(Section, frozen=True):
@@ -81,13 +100,20 @@ class PolicyConfig(Section, frozen=True):
     demote_on_arrival: bool = False
     demote_expired: bool = False
     promote: bool = False
-    reserved_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    reserved_share: Share = 0.0
     background_restore: bool = False
     stage_on_arrival: bool = False
     bound_restore: bool = False
     tier2_restores: bool = False
     preempt_by_budget: bool = False
     spill: bool = False
+    max_token_budget: Annotated[int, Meta(ge=0, le=2**20)] = 0
+    tpot_share: Positive = 1.0
+    gather_share: Share = 0.0
+    tier2_headroom: Share = 0.0
+    route_by_load: bool = False
+    path: str | None = None
+    checksum: str | None = None  # of the file at `path`, so that an edit to it outdates stored results
     guardband: Positive | None = None
     estimate_noise: Annotated[float, Meta(ge=0, le=10)] = 0.0
 
@@ -118,10 +144,15 @@ class MemoryConfig(Section, frozen=True):
 
 
 class SloConfig(Section, frozen=True):
-    ttft_s: Positive | None
-    tpot_s: Positive | None
+    ttft_s: Positive | dict[str | int, Positive] | None  # for all classes, or by class
+    tpot_s: Positive | dict[str | int, Positive] | None
     ttft_scale: Positive
     tpot_scale: Positive
+
+    def __post_init__(self) -> None:
+        for key in ("ttft_s", "tpot_s"):
+            if isinstance(by_class := getattr(self, key), dict):  # Hydra reads the class 1 as a number
+                msgspec.structs.force_setattr(self, key, {str(name): s for name, s in by_class.items()})
 
 
 class LoadConfig(Section, frozen=True):

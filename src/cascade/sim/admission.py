@@ -14,6 +14,10 @@ def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
     owed_slots = max(tiers.reserved(sim.policy, sim.settings.slots) - instance.num_tier2_running, 0)
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
+    if sim.policy.tier2_headroom and owed_slots == 0:
+        spare_share = _spare_blocks(sim, instance) / sim.settings.hbm_blocks
+        if not tiers.leaves_headroom(sim.policy, free_slots / sim.settings.slots, spare_share):
+            return False
     return tiers.tier2_may_admit(free_slots, owed_slots, instance.tier1.count, instance.tier1_blocked)
 
 
@@ -57,14 +61,20 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
 
 @inline
 def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
-    """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not free."""
     needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request)[1]
+    return needed - _spare_blocks(sim, instance)
+
+
+@inline
+def _spare_blocks(sim: Sim, instance: Instance) -> int:
+    """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not spare."""
+    blocks = hbm.free_blocks(instance)
     r = instance.prefilling.first
     while r != NONE:
         started = sim.requests[r]
-        needed += hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
+        blocks -= hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
         r = sim.watched_links[r].next
-    return needed - hbm.free_blocks(instance)
+    return blocks
 
 
 @inline

@@ -8,10 +8,11 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from analysis.figures import style
 from analysis.figures.captions import span
-from analysis.figures.chart import Chart, patches, reference_line
+from analysis.figures.chart import Chart, log_axis, patches, reference_line
 from analysis.pipeline.outputs import LAAR_FIGURES
 from analysis.run_folder import where
 from analysis.ttca.results import Results, read_results
@@ -120,7 +121,11 @@ def under_load(results: Results) -> Chart:
             _lines(ax, where(shown, policy=policy), "load", column)
             ax.set(title=style.label(policy), xlabel="Load (× LAAR's capacity)", ylabel=label)
     for ax, column in zip(chart.axes[0], columns, strict=True):
-        ax.set_ylim(0, None if column.endswith("_s") else 103)
+        if column.endswith("_s"):
+            log_axis(ax, "y")
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        else:
+            ax.set_ylim(0, 103)
     chart.legend(_markers(rows.router.unique()))
     caption = (
         "Poisson arrivals of all lengths and languages. Joint routes on success probability and on Cascade's "

@@ -25,7 +25,8 @@ class Results(NamedTuple):
         rows = self.single_shot
         models = ", ".join(Path(model).name for model in rows.model.unique())
         lengths = f"{rows.length_tokens.min():,} to {rows.length_tokens.max():,} tokens"
-        return f"{self.summary['source']}: {models}, at {lengths}."
+        queries = f"{rows.queries.min()} queries a language and length, in two splits"
+        return f"{self.summary['source']}: {models}; {lengths}; {queries}."
 
     @property
     def replayed(self) -> str:

@@ -13,6 +13,7 @@ def reported(path, category):
 rule figures:
     input:
         METRICS,
+        f"{RUN}/beyond.csv",
     output:
         [reported(f"{OUT}/{name}.png", "Figures") for name in DRAWN],
         expand(f"{OUT}/{{name}}.{{kind}}", name=DRAWN, kind=["pdf", "csv"]),
@@ -23,6 +24,7 @@ rule figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=1500,
+        runtime=30,
     shell:
         f"{STAGE} figures {RUN} {OUT}" + LOGGED
 
@@ -39,6 +41,7 @@ rule tables:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=400,
+        runtime=10,
     shell:
         f"{STAGE} tables {RUN} {OUT}" + LOGGED
 
@@ -46,6 +49,7 @@ rule tables:
 rule claims:
     input:
         METRICS,
+        pipeline.lookups.replayed,
     output:
         reported(f"{OUT}/claims.md", "Claims"),
         f"{OUT}/claims.json",
@@ -56,6 +60,7 @@ rule claims:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         f"{STAGE} claims {RUN} {OUT}" + LOGGED
 
@@ -65,6 +70,8 @@ rule html_report:
         rules.figures.output,
         rules.tables.output,
         rules.claims.output,
+        f"{RUN}/ttca/captions.json",
+        f"{RUN}/validation_captions.json",
     output:
         reported(f"{RUN}/report.html", "Claims"),
     log:
@@ -73,8 +80,25 @@ rule html_report:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=400,
+        runtime=10,
     shell:
         f"{STAGE} report {RUN} {OUT}" + LOGGED
+
+
+rule extended_beyond:
+    input:
+        f"{RUN}/extended/beyond.csv",
+    output:
+        expand(f"{RUN}/extended/figures/{BEYOND_FIGURE}.{{kind}}", kind=["png", "pdf", "csv"]),
+    log:
+        f"{RUN}/extended/logs/beyond_figure.log",
+    params:
+        code=ANALYSIS_CODE,
+    resources:
+        mem_mb=500,
+        runtime=10,
+    shell:
+        f"{STAGE} beyond {RUN}/extended {RUN}/extended/figures" + LOGGED
 
 
 rule extended_figures:
@@ -89,5 +113,6 @@ rule extended_figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         f"{STAGE} extended_figures {RUN}/extended {RUN}/extended/figures" + LOGGED

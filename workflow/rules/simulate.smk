@@ -10,6 +10,7 @@ rule match_load:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=60,
     shell:
         RUN_JOB
 
@@ -26,6 +27,7 @@ rule sweep:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=60,
     shell:
         RUN_JOB
 
@@ -42,6 +44,40 @@ rule capacity:
         job=job_file,
     resources:
         mem_mb=800,
+        runtime=60,
+    shell:
+        RUN_JOB
+
+
+rule contest:
+    """The capacity of cascade_plus, and of the baselines that it is set against."""
+    input:
+        job_inputs(stored("contests")),
+    output:
+        stored("contests"),
+    log:
+        job_log("contests"),
+    params:
+        job=job_file,
+    resources:
+        mem_mb=800,
+        runtime=120,
+    shell:
+        RUN_JOB
+
+
+rule contests:
+    input:
+        job_inputs("{folder}/beyond.csv"),
+    output:
+        "{folder}/beyond.csv",
+    log:
+        "{folder}/logs/beyond.log",
+    params:
+        job=job_file,
+    resources:
+        mem_mb=500,
+        runtime=10,
     shell:
         RUN_JOB
 
@@ -58,6 +94,7 @@ rule characterize:
         job=job_file,
     resources:
         mem_mb=1000,
+        runtime=20,
     shell:
         RUN_JOB
 
@@ -75,5 +112,6 @@ rule metrics:
         job=job_file,
     resources:
         mem_mb=500,
+        runtime=10,
     shell:
         RUN_JOB

@@ -17,13 +17,16 @@ from cascade.files import write_json
 
 _LATENCY_LABELS = {"ttft_p50_s": "p50 TTFT (s)", "ttft_p90_s": "p90 TTFT (s)", "tpot_mean_s": "Mean TPOT (s)"}
 _REPEAT: dict[str, Any] = {"marker": "D", "color": "black", "markerfacecolor": "white", "linestyle": ""}
+_RESCALED: dict[str, Any] = {"marker": "x", "color": "black", "linestyle": ""}
 _BAR_WIDTH = 0.38
 
 
-def write_validation(measurements: Path, out: Path) -> None:
+def write_validation(measurements: Path, out: Path, captions: Path) -> None:
     requests, about = read_runs(measurements)
     scores = score(requests, about)
-    draw_validation(requests, scores).save(out / "validation")
+    chart = draw_validation(requests, scores)
+    chart.save(out / "validation")
+    write_json(captions, {"validation": {"title": chart.title, "caption": chart.caption}})
     write_json(out / "validation.json", scores)
 
 
@@ -58,9 +61,22 @@ def draw_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
             "Simulated": Patch(facecolor="white", edgecolor="0.45", hatch="////", linewidth=1),
             "Simulated TTFT": dashed(),
             "Second live run": Line2D([], [], **_REPEAT),
+            "Simulated afterwards, at the run's own speed": Line2D([], [], **_RESCALED),
         }
     )
-    return chart.finish(runs.drop(columns="violation_pct"), scores["source"], "")
+    return chart.finish(runs.drop(columns="violation_pct"), scores["source"], _caption(scores))
+
+
+def _caption(scores: dict[str, Any]) -> str:
+    def errors(each: dict[str, float]) -> str:
+        return ", ".join(f"{each[key]:.0%}" for key in LATENCIES)
+
+    ratios = scores["step_time_ratio"].values()
+    return (
+        f"The worst errors in p50 TTFT, p90 TTFT and TPOT are {errors(scores)}, and two live runs differ by "
+        f"{errors(scores['noise'])}. Live steps took {min(ratios):.2f} to {max(ratios):.2f}× the profile's time. "
+        f"Simulated afterwards at each run's own speed, the errors are {errors(scores['rescaled'])}."
+    )
 
 
 def _bars(ax: Axes, runs: pd.DataFrame, column: str) -> None:
@@ -71,6 +87,8 @@ def _bars(ax: Axes, runs: pd.DataFrame, column: str) -> None:
             ax.bar(x, value, _BAR_WIDTH, color=colour)
         elif side == "repeat":
             ax.plot(x, value, markersize=5, **_REPEAT)
+        elif side == "rescaled":
+            ax.plot(x + _BAR_WIDTH, value, markersize=5, **_RESCALED)
         else:
             ax.bar(
                 x + _BAR_WIDTH, value, _BAR_WIDTH, color="white", edgecolor=colour, hatch="////", linewidth=1

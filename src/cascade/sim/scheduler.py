@@ -2,7 +2,7 @@
 
 import math
 
-from cascade.policy import tiers
+from cascade.policy import order, pace, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.sim import admission, hbm, preemption, queues, residents, restores
 from cascade.sim.jit import inline, jit
@@ -12,6 +12,8 @@ from cascade.sim.state import Instance, Request, Sim
 
 @inline
 def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
+    if sim.policy.max_token_budget or sim.policy.gather_share:
+        _keep_pace(sim, instance, now_s)
     instance.prefill_tokens = 0
     instance.attention_pairs = 0.0
     instance.preempted = instance.tier1_blocked = False
@@ -22,19 +24,36 @@ def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
         preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, False, now_s), now_s)
     hbm.allocate(sim.hbm, instance, residents.decode_blocks_needed(sim, instance))
 
-    if instance.prefilling.first != NONE or instance.tier1.count or instance.tier2.count:
+    has_work = instance.prefilling.first != NONE or instance.tier1.count > 0 or instance.tier2.count > 0
+    if has_work and not pace.gathers(instance.gather_until_s, instance.decoding.count, now_s):
         _schedule_prefills(sim, instance, now_s)
+
+
+@inline
+def _keep_pace(sim: Sim, instance: Instance, now_s: float) -> None:
+    """Take account of the step that has just ended."""
+    policy, settings, prefilled = sim.policy, sim.settings, instance.prefill_tokens > 0
+    instance.due_s = pace.step_due_s(
+        policy, settings.tpot_slo_s, instance.due_s, prefilled, instance.decoding.count, now_s
+    )
+    if prefilled:
+        unfinished = instance.prefilling.first != NONE
+        instance.gather_until_s = pace.gather_until_s(policy, settings.ttft_slo_s, unfinished, now_s)
 
 
 @jit
 def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
-    tokens = sim.settings.token_budget - instance.decoding.count
+    least, most = sim.settings.token_budget, sim.settings.most_tokens
+    token_budget = pace.step_tokens(
+        sim.estimator, least, most, instance.due_s - now_s, instance.context_tokens
+    )
+    tokens = token_budget - instance.decoding.count
     if not sim.policy.overtake:
         _continue_started(sim, instance, tokens, now_s)
     if not _tier2_has_work(sim, instance):
         _fill(sim, instance, TIER_1, tokens, now_s)
     else:
-        _fill(sim, instance, TIER_1, tokens - tiers.reserved(sim.policy, sim.settings.token_budget), now_s)
+        _fill(sim, instance, TIER_1, tokens - tiers.reserved(sim.policy, token_budget), now_s)
     # Tier 1 may just have demoted some, so ask again.
     if _tier2_has_work(sim, instance):
         _fill(sim, instance, TIER_2, tokens, now_s)
@@ -100,8 +119,8 @@ def _first_started(sim: Sim, instance: Instance, tier: int, now_s: float) -> tup
     while r != NONE:
         request = sim.requests[r]
         if request.tier == tier and _runnable(request, now_s):
-            key = queues.order_key(sim, request)
-            if key < least_key:
+            key = order.order_key(sim.policy, request)
+            if first == NONE or key < least_key:
                 first, least_key = r, key
         r = sim.watched_links[r].next
     return first, least_key

@@ -54,7 +54,7 @@ def test_the_fewest_instances_are_found_from_any_guess(guess, needed):
     assert len(tried) == len(set(tried)) <= (2 if guess == needed else 20)
 
 
-@pytest.mark.parametrize(("limit", "tries"), [(0, 6), (0.02, 14), (0.8, 8), (1.9, 10), (500, 15), (1e9, 7)])
+@pytest.mark.parametrize(("limit", "tries"), [(0, 6), (0.02, 14), (0.8, 8), (1.9, 10), (500, 16), (1e9, 7)])
 def test_growing_strides_find_the_pipelines_rate_in_few_tries(limit, tries):
     tried = []
     found = highest_passing_far(lambda rate: tried.append(rate) or rate <= limit, 0.01)

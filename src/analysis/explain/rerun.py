@@ -102,5 +102,7 @@ def _difference(folder: Path, result: Result) -> str | None:
         requests = pd.read_parquet(path)
     except pa.ArrowException as error:
         raise InputError(f"{path}: {error}") from error
-    unequal = (name for name in requests if not requests[name].equals(result.requests.get(name)))
-    return next((f"the requests' {name}" for name in unequal), None)
+    for name in requests:
+        if name not in result.requests or not requests[name].equals(result.requests[name]):
+            return f"the requests' {name}"
+    return None

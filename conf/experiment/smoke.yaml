@@ -9,6 +9,13 @@ experiment:
   models: [qwen25_72b]
   traces: [coder, mixed, mooncake]
   load_qps: [32, 48]
+  beyond: {token_budgets: [512]}
   sensitivity:
     engine: {token_budget: []}
     hardware: {step_overhead_ms: []}
+
+retries:
+  requests: 1
+  max_attempts: 4
+  resamples: 100
+  open_loop: {loads: [0.9], requests: 1, policies: [cascade]}

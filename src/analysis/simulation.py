@@ -19,6 +19,7 @@ from analysis.slo import Slo, class_slos
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, source_digest
 from cascade.sim.build import build
+from cascade.sim.own_rules import raise_mistake
 from cascade.sim.records import Table
 from cascade.sim.run import compiled_advance, run_to_end
 from cascade.sim.state import Request
@@ -35,11 +36,12 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
     ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
     timings: dict[str, float] = {}
     with _timed(timings, "engine_cpu_s"):
-        sim = build(config, system, trace, ttft_slo_s)
+        sim = build(config, system, trace, ttft_slo_s, tpot_slo_s.min())
     with _timed(timings, "compile_or_load_cpu_s"):
         compiled_advance(sim)
     with _timed(timings, "engine_cpu_s"):
         run_to_end(sim, config.policy.name)
+    raise_mistake()
     columns = _columns(config, system, trace, sim.requests, ttft_slo_s, tpot_slo_s)
     summary = {
         "format_version": FORMAT_VERSION,

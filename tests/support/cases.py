@@ -1,13 +1,16 @@
 """Small simulations with round numbers, for tests that are worked out by hand."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from cascade.cli.compose import compose, to_config
+from cascade.files import sha256
 from cascade.policy.budget import Estimator
 from cascade.sim.run import run
 from cascade.sim.step_time import StepTime
@@ -15,7 +18,7 @@ from cascade.sim.system import System
 from cascade.traces.block_ids import tree_from_ids
 from cascade.traces.trace import Trace
 
-POLICIES = ("fcfs", "edf", "sjf", "fcfs_prefetch", "edf_demote", "cascade_literal", "cascade")
+POLICIES = ("fcfs", "edf", "sjf", "fcfs_prefetch", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 
 
 @dataclass
@@ -41,6 +44,10 @@ def make_trace(requests):
         synthetic=False,
         checksums={},
     )
+
+
+def own_policy(path=Path(__file__).parents[2] / "examples/short_first.py"):
+    return {"path": str(path), "checksum": sha256(path)}
 
 
 @cache
@@ -74,11 +81,11 @@ def make_system(config, **changes):
     )._replace(**changes)
 
 
-def run_case(requests, name="fcfs", system=None, **sections):
+def run_case(requests, name="fcfs", system=None, tpot_slo_s=math.inf, **sections):
     """The requests' records, with `ttft_ms`, and the first instance's."""
     config = make_config(name, **sections)
     slos_s = np.array([r.slo_s for r in requests])
-    sim = run(config, make_system(config, **(system or {})), make_trace(requests), slos_s)
+    sim = run(config, make_system(config, **(system or {})), make_trace(requests), slos_s, tpot_slo_s)
     frame = pd.DataFrame(np.asarray(sim.requests))
     frame["ttft_ms"] = (1e3 * (frame.first_token_s - [r.arrival_s for r in requests])).round(6)
     for name in ("finish", "queue", "restore", "preemption", "prefill"):

@@ -6,9 +6,14 @@ It shares only the rules in cascade.policy with the real one. It knows nothing o
 import math
 from collections import defaultdict
 from itertools import takewhile
+from pathlib import Path
 
-from cascade.policy import budget, order, restore, tiers
-from cascade.sim.build import switches
+import pytest
+
+from cascade.policy import budget, order, pace, restore, tiers
+from cascade.policy.own import OwnRules
+from cascade.policy.own_file import PolicyFile
+from cascade.policy.switches import policy_estimator, switches
 
 BLOCK = 16
 
@@ -32,8 +37,8 @@ class Request:
         ]
         self.prompt_keys = self.keys[: spec.input_tokens // BLOCK]
         self.tier, self.instance = 1, 0
-        self.computed = self.generated = self.chunk = self.private = self.staged = self.lost = 0
-        self.pending = self.reusable = self.preemptions = self.cached_tokens = 0
+        self.computed = self.generated_tokens = self.chunk = self.private = self.staged = self.lost = 0
+        self.pending = self.reusable_tokens = self.preemptions = self.cached_tokens = 0
         self.restored_tokens = self.nvme_tokens = 0
         self.ready_s = self.latest_start_s = 0.0
         self.first_token_s = self.finish_s = math.nan
@@ -42,7 +47,7 @@ class Request:
 
     @property
     def known(self):
-        return self.input_tokens + self.generated
+        return self.input_tokens + self.generated_tokens
 
 
 class Pool:
@@ -70,9 +75,14 @@ class Link:
 
 
 class Instance:
-    def __init__(self, config, system, dram, nvme):
-        self.policy, self.system, self.dram, self.nvme = switches(config.policy), system, dram, nvme
+    def __init__(self, config, system, dram, nvme, ttft_slo_s, tpot_slo_s):
+        own = PolicyFile(Path(config.policy.path)).guarded(pytest.fail) if config.policy.path else {}
+        self.policy = switches(config.policy, OwnRules(**own))
+        self.system, self.dram, self.nvme = system, dram, nvme
         self.token_budget, self.slots = config.engine.token_budget, config.engine.slots
+        self.estimator = policy_estimator(system.estimator, None, config.policy.max_token_budget)
+        self.ttft_slo_s, self.tpot_slo_s = ttft_slo_s, tpot_slo_s
+        self.due_s, self.gather_until_s, self.prefilled = math.inf, 0.0, False
         self.block_bytes = system.kv_bytes_per_token * BLOCK
         self.dram_link = Link(config.memory.dram_latency_ms, config.memory.dram_gb_s)
         self.nvme_link = Link(config.memory.nvme_latency_ms, config.memory.nvme_gb_s)
@@ -95,20 +105,18 @@ class Instance:
         return sorted((r for r in self.waiting if r.tier == tier), key=lambda r: (self.key(r), r.index))
 
     def key(self, r):
-        return order.order_key(
-            self.policy, r.tier, r.generated > 0, r.arrival_s, r.deadline_s, r.input_tokens, r.latest_start_s
-        )
+        return order.order_key(self.policy, r)
 
     def rank(self, r, now):
-        return order.victim_rank(self.policy, r.generated == 0, r.tier, r.latest_start_s - now)
+        return order.victim_rank(self.policy, r, now)
 
     def estimate(self, r):
         load = len(self.decodes()), sum(d.computed for d in self.decodes())
-        estimate_s = budget.latency_s(self.system.estimator, r.known - r.reusable, r.reusable, *load)
+        estimate_s = budget.latency_s(self.estimator, r.known - r.reusable_tokens, r.reusable_tokens, *load)
         r.latest_start_s = r.deadline_s - estimate_s
 
     def due_tier(self, r, now):
-        return r.tier if r.generated else tiers.next_tier(self.policy, r.tier, r.latest_start_s - now)
+        return tiers.next_tier(self.policy, r, now)
 
     # HBM
 
@@ -146,13 +154,13 @@ class Instance:
         hbm, dram, nvme = (
             min(held_prefix(s, r.keys), limit) for s in (self.cache, self.dram.lru, self.nvme.lru)
         )
-        r.reusable = max(hbm, dram, nvme) * BLOCK
+        r.reusable_tokens = max(hbm, dram, nvme) * BLOCK
         self.estimate(r)
         return hbm, max(dram - hbm, 0), max(nvme - max(hbm, dram), 0)
 
     def plan(self, r, found, now):
         hbm, dram, nvme = found
-        budget_s = restore.restore_budget_s(self.policy, r.tier, r.generated > 0, r.latest_start_s - now)
+        budget_s = restore.restore_budget_s(self.policy, r, now)
         paths = self.dram_link.path(now), self.nvme_link.path(now)
         from_dram, from_nvme = restore.plan_restore(budget_s, self.block_bytes, dram, nvme, *paths)
         return hbm, max(from_dram, min(r.staged - hbm, dram)), from_nvme
@@ -162,7 +170,7 @@ class Instance:
             return False
         self.nvme.store(r.prompt_keys, 0)
         r.ready_s = self.nvme_link.send(plan[2] * self.block_bytes, now)
-        r.staged, r.reusable = sum(plan), sum(plan) * BLOCK
+        r.staged, r.reusable_tokens = sum(plan), sum(plan) * BLOCK
         r.nvme_tokens += plan[2] * BLOCK
         self.staging.append(r)
         return True
@@ -187,7 +195,7 @@ class Instance:
     def arrive(self, r, now):
         found = self.find(r)
         r.pending = r.input_tokens - found[0] * BLOCK
-        r.tier = tiers.tier_on_arrival(self.policy, r.latest_start_s - now)
+        r.tier = tiers.tier_on_arrival(self.policy, r)
         if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
             self.waiting.append(r)
         if not self.stepping:
@@ -199,7 +207,7 @@ class Instance:
         affordable = restore.spills(
             self.policy, r.latest_start_s - now, blocks * self.block_bytes, self.dram_link.path(now)
         )
-        if not r.generated and affordable and 0 < blocks <= self.dram.capacity:
+        if not r.generated_tokens and affordable and 0 < blocks <= self.dram.capacity:
             self.dram.store(r.prompt_keys, blocks)
         self.leave(r)
         r.preemptions += 1
@@ -218,12 +226,19 @@ class Instance:
         owed = max(tiers.reserved(self.policy, self.slots) - sum(r.tier == 2 for r in self.running), 0)
         if tier == 1:
             return tiers.tier1_may_admit(free, owed, len(self.queue(2)))
+        spare = (self.free() - self.promised()) / (self.system.hbm_tokens // BLOCK)
+        if self.policy.tier2_headroom and not (
+            owed or tiers.leaves_headroom(self.policy, free / self.slots, spare)
+        ):
+            return False
         return tiers.tier2_may_admit(free, owed, len(self.queue(1)), self.tier1_blocked)
+
+    def promised(self):
+        return sum(blocks_for(p.known) - blocks_for(p.computed) for p in self.prefills())
 
     def make_room(self, r, now):
         while True:
-            promised = sum(blocks_for(p.known) - blocks_for(p.computed) for p in self.prefills())
-            short = blocks_for(r.known) - len(self.pinned() & set(r.keys)) + promised - self.free()
+            short = blocks_for(r.known) - len(self.pinned() & set(r.keys)) + self.promised() - self.free()
             if short <= 0:
                 return True
             victims = [p for p in self.prefills() if not p.chunk and self.rank(p, now) > self.rank(r, now)]
@@ -240,7 +255,7 @@ class Instance:
         self.running.append(r)
         if plan[1] or plan[2]:
             self.load(r, plan[1], plan[2], now)
-        r.evicted, r.computed, r.reusable = False, sum(plan) * BLOCK, sum(plan) * BLOCK
+        r.evicted, r.computed, r.reusable_tokens = False, sum(plan) * BLOCK, sum(plan) * BLOCK
         r.pending = r.known - r.computed
         self.estimate(r)
         if not r.preemptions:
@@ -284,21 +299,43 @@ class Instance:
                 self.estimate(r)
                 self.waiting.append(r)
         for r in self.prefills():
-            r.reusable = r.computed
+            r.reusable_tokens = r.computed
             self.estimate(r)
             r.tier = self.due_tier(r, now)
         self.demote_expired(now)
         for r in self.queue(2):
-            if self.policy.promote and r.deadline_s > now and not r.generated:
+            if self.policy.promote and r.deadline_s > now and not r.generated_tokens:
                 self.estimate(r)
                 r.tier = self.due_tier(r, now)
 
     def tier2_has_work(self):
         return any(r.tier == 2 for r in self.waiting + self.prefills())
 
+    def schedule_prefills(self, now):
+        limits, context = (
+            (self.token_budget, self.estimator.token_budget),
+            sum(r.computed for r in self.decodes()),
+        )
+        token_budget = pace.step_tokens(self.estimator, *limits, self.due_s - now, context)
+        tokens = token_budget - len(self.decodes())
+        for r in [] if self.policy.overtake else self.runnable(now):
+            if r in self.running and self.prefill_tokens() < tokens and not self.run_chunk(r, tokens, now):
+                break
+        self.fill(1, tokens - self.tier2_has_work() * tiers.reserved(self.policy, token_budget), now)
+        if self.tier2_has_work():
+            self.fill(2, tokens, now)
+            self.fill(1, tokens, now)
+
     def start_step(self, now):
         self.preempted = self.tier1_blocked = False
         self.stall_end_s = now
+        self.due_s = pace.step_due_s(
+            self.policy, self.tpot_slo_s, self.due_s, self.prefilled, len(self.decodes()), now
+        )
+        if self.prefilled:
+            self.gather_until_s = pace.gather_until_s(
+                self.policy, self.ttft_slo_s, bool(self.prefills()), now
+            )
         self.review(now)
         while sum(r.computed % BLOCK == 0 for r in self.decodes()) > self.free():
             self.preempt(self.running, now)
@@ -306,17 +343,11 @@ class Instance:
             r.private = 1
         self.evict()
 
-        tokens = self.token_budget - len(self.decodes())
-        for r in [] if self.policy.overtake else self.runnable(now):
-            if r in self.running and self.prefill_tokens() < tokens and not self.run_chunk(r, tokens, now):
-                break
-        self.fill(1, tokens - self.tier2_has_work() * tiers.reserved(self.policy, self.token_budget), now)
-        if self.tier2_has_work():
-            self.fill(2, tokens, now)
-            self.fill(1, tokens, now)
+        if not pace.gathers(self.gather_until_s, len(self.decodes()), now):
+            self.schedule_prefills(now)
 
         decodes, prefill, model = len(self.decodes()), self.prefill_tokens(), self.system.step_time
-        self.stepping = decodes + prefill > 0
+        self.stepping, self.prefilled = decodes + prefill > 0, prefill > 0
         landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
         self.wake_s = now if self.preempted else min(landings, default=math.inf)
         if self.stepping:
@@ -336,7 +367,7 @@ class Instance:
         for r in prefills:
             r.chunk = 0
             if r.computed == r.known:
-                if not r.generated:
+                if not r.generated_tokens:
                     r.first_token_s = now
                     for pool in (self.dram, self.nvme):
                         pool.store(r.prompt_keys, len(r.prompt_keys))
@@ -344,15 +375,15 @@ class Instance:
                 self.emit(r, now)
 
     def emit(self, r, now):
-        r.generated += 1
-        if r.generated == r.output_tokens:
+        r.generated_tokens += 1
+        if r.generated_tokens == r.output_tokens:
             r.finish_s = now
             self.leave(r)
 
     def account(self, start, end):
         """Split the time between two events, in which nothing changes, for all that await a first token."""
         for r in self.requests():
-            if not r.generated:
+            if not r.generated_tokens:
                 restoring = min(max(max(self.stall_end_s, r.ready_s) - start, 0), end - start)
                 rest = end - start - restoring
                 repeated = sum(token < r.lost for token in range(r.computed - r.chunk, r.computed))
@@ -368,17 +399,24 @@ def route(config, instances, r):
     def cost(instance):
         hit = min(held_prefix(instance.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
         queued = sum(other.pending for other in instance.requests())
-        return (queued + r.input_tokens - hit) * (len(instance.requests()) + 1)
+        tokens, count = queued + r.input_tokens - hit, len(instance.requests()) + 1
+        if not config.policy.route_by_load:
+            return tokens * count
+        blocks = instance.system.hbm_tokens // BLOCK
+        load = max(count / instance.slots, (blocks - instance.free() + tokens / BLOCK) / blocks)
+        return (tokens + instance.token_budget) * load * load
 
     if config.cluster.router == "round_robin":
         return r.index % len(instances)
     return instances.index(min(instances, key=cost))
 
 
-def simulate(config, system, specs):
+def simulate(config, system, specs, tpot_slo_s):
     count, block_bytes = config.cluster.instances, system.kv_bytes_per_token * BLOCK
     pools = [Pool(gb * 1e9 * count // block_bytes) for gb in (config.memory.dram_gb, config.memory.nvme_gb)]
-    instances = [Instance(config, system, *pools) for _ in range(count)]
+    instances = [
+        Instance(config, system, *pools, min(spec.slo_s for spec in specs), tpot_slo_s) for _ in range(count)
+    ]
     requests = [Request(index, spec) for index, spec in enumerate(specs)]
     arriving, now = list(requests), 0.0
     while True:

@@ -8,6 +8,7 @@ rule vllm_oracle:
     input:
         # `make vllm-env vllm-newest-env` builds these.
         lambda wildcards: Path(workflow.basedir, f".venv-{wildcards.release}/installed"),
+        policy=Path(workflow.basedir, "examples/short_first.py"),
     output:
         f"{RUN}/oracles/{{release,vllm|vllm-newest}}.json",
     log:
@@ -17,8 +18,9 @@ rule vllm_oracle:
         python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
     resources:
         mem_mb=2000,
+        runtime=60,
     shell:
-        PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q}" + LOGGED
+        PYTHON + " -m cascade.cli.vllm_oracle {output} {params.python:q} --policy {input.policy:q}" + LOGGED
 
 
 rule vidur_oracle:
@@ -35,6 +37,7 @@ rule vidur_oracle:
         python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
     resources:
         mem_mb=1500,
+        runtime=60,
     shell:
         STAGE + " vidur {output} {params.python:q}" + LOGGED
 

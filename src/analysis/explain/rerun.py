@@ -41,7 +41,8 @@ class Rerun(NamedTuple):
 
     def start(self) -> Sim:
         """The engine before the first arrival."""
-        return build(self.config, self.system, self.trace, self.result.requests.ttft_slo_s.to_numpy())
+        slos = self.result.requests
+        return build(self.config, self.system, self.trace, slos.ttft_slo_s.to_numpy(), slos.tpot_slo_s.min())
 
 
 def rerun(folder: Path, trace_path: str | None) -> Rerun:

@@ -94,6 +94,8 @@ class Instance(Record):
     stalled_s: float  # the sum of all stalls, up to `compute_start_s`
     prefill_tokens: int  # of the step under way
     attention_pairs: float
+    due_s: float = math.inf  # when its decodes need the step to end
+    gather_until_s: float
     preempted: bool  # in this step, which closes it to admissions
     tier1_blocked: bool  # in this step, for want of a slot or of HBM
 
@@ -151,6 +153,10 @@ class Pool(NamedTuple):
 
 class Settings(Record):
     token_budget: int
+    most_tokens: int  # to which a step may grow
+    ttft_slo_s: float  # the tightest targets
+    tpot_slo_s: float
+    hbm_blocks: int
     slots: int
     block_bytes: float
     round_robin: bool

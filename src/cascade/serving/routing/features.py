@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, get_args
 
 Language = Literal["en", "ja", "zh"]
@@ -17,6 +18,8 @@ _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff]")
 def language_of(text: str) -> Language:
     """Kana mean Japanese, Han characters without them Chinese, and anything else counts as English."""
     sample = text[:SAMPLE_CHARS] + text[-SAMPLE_CHARS:]
+    if sample.isascii():
+        return "en"
     if _KANA.search(sample):
         return "ja"
     return "zh" if _HAN.search(sample) else "en"
@@ -24,7 +27,4 @@ def language_of(text: str) -> Language:
 
 def bucket_of(chars: int, bucket_chars: Sequence[int]) -> int:
     """The bucket whose typical length is nearest by ratio. The lengths ascend."""
-    for bucket in range(len(bucket_chars) - 1):
-        if chars * chars <= bucket_chars[bucket] * bucket_chars[bucket + 1]:
-            return bucket
-    return len(bucket_chars) - 1
+    return sum(chars * chars > shorter * longer for shorter, longer in pairwise(bucket_chars))

@@ -46,8 +46,8 @@ def write_laar_figures(folder: Path, out: Path) -> None:
 def accuracy(results: Results) -> Chart:
     rows = results.single_shot.drop(columns=["timed_queries", "mean_latency_s"])
     chart = _by_model("Accuracy of one attempt", rows, "accuracy", 100, "Accuracy (%)")
-    caption = f"Each bar is {span(rows.queries, 'd')} queries of both splits, with a 95% Wilson interval."
-    return chart.finish(rows, results.measured, caption)
+    source = f"{results.measured} Queries a bar: {span(rows.queries, 'd')}."
+    return chart.finish(rows, source, "Over both splits, with 95% Wilson intervals.")
 
 
 def latency(results: Results) -> Chart:
@@ -55,10 +55,8 @@ def latency(results: Results) -> Chart:
     chart = _by_model(
         "Latency of one attempt, alone and uncached", rows, "mean_latency_s", 1, "Mean latency (s)"
     )
-    caption = (
-        f"Each bar is {span(rows.timed_queries, 'd')} queries. The paper shows only its longest context."
-    )
-    return chart.finish(rows, results.measured, caption)
+    source = f"{results.measured} Queries a bar: {span(rows.timed_queries, 'd')}."
+    return chart.finish(rows, source, "The paper shows only its longest context.")
 
 
 def retries(results: Results) -> Chart:

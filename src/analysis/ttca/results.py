@@ -25,12 +25,12 @@ class Results(NamedTuple):
         rows = self.single_shot
         models = ", ".join(Path(model).name for model in rows.model.unique())
         lengths = f"{rows.length_tokens.min():,} to {rows.length_tokens.max():,} tokens"
-        queries = f"{rows.queries.min()} queries a language and length, in two splits"
-        return f"{self.summary['source']}: {models}; {lengths}; {queries}."
+        return f"{self.summary['source']}: {models}; {lengths}."
 
     @property
     def replayed(self) -> str:
-        return f"Simulated instances with measured step times, replaying held-out answers. {self.measured}"
+        queries = f"{self.closed_loop.queries.min()} held-out queries a language and length"
+        return f"Simulated instances with measured step times, replaying {queries}. {self.measured}"
 
 
 def read_results(folder: Path) -> Results:

@@ -119,3 +119,12 @@ def test_bad_keys_name_their_cause(capsys, monkeypatch):
     }.items():
         assert explain(*overrides.split()) == 2
         assert message in capsys.readouterr().err
+
+
+def test_a_users_own_policy_is_explained_until_its_file_changes(capsys):
+    Path("mine.py").write_text("def order(request):\n    return request.input_tokens\n")
+    cascade.simulate(*LINEAR, "trace.path=trace.csv", "policy.path=mine.py", "out=my run")
+    assert explain("request=1") == 0
+    Path("mine.py").write_text("def order(request):\n    return -request.input_tokens\n")
+    assert explain("request=1") == 2
+    assert "mine.py has changed" in capsys.readouterr().err

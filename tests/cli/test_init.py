@@ -1,4 +1,4 @@
-"""`cascade init`. tests/live/test_installed.py runs the pipeline that it lays out."""
+"""`cascade init`. tests/system/test_installed.py runs the pipeline that it lays out."""
 
 import tomllib
 from pathlib import Path

@@ -15,7 +15,7 @@ from cascade.files import atomic
 CONFIG = "init"
 
 # They lie beside conf/, in a checkout and in a wheel. pyproject.toml lists them too.
-LAYOUT = ("Snakefile", "workflow", "profiles", "data/measurements", "data/traces/README.md")
+LAYOUT = ("Snakefile", "workflow", "profiles", "examples", "data/measurements", "data/traces/README.md")
 
 
 def main(overrides: list[str]) -> None:
@@ -46,5 +46,5 @@ def _sources() -> list[Path]:
         file
         for top in tops
         for file in (top, *sorted(top.rglob("*")))
-        if file.is_file() and file.suffix != ".log"
+        if file.is_file() and file.suffix not in (".log", ".pyc")
     ]

@@ -58,7 +58,8 @@ def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tu
     """Each policy on each kind of instance. What cannot run fails here, before any simulation."""
     if keys.gpus and given.hardware.profile:
         raise InputError("hardware.profile names the GPU that it measured, so leave out gpus")
-    names = dict.fromkeys(keys.policies or [given.policy.name])
+    own = [given.policy.name] if given.policy.path or not keys.policies else []
+    names = dict.fromkeys([*(keys.policies or []), *own])
     policies = [given.policy if name == given.policy.name else policy_named(name) for name in names]
     choices = [[f"hardware={name}"] for name in keys.gpus] if keys.gpus else [[]]
     widths = _one_each("tensor_parallel", keys.tensor_parallel, len(choices))

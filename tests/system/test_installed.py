@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import cascade
 
 ROOT = Path(__file__).parents[2]
@@ -16,7 +14,6 @@ UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
 def call(*command, cwd=None):
-    # Only the engine's cache is shared with the checkout, to spare a compilation.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
@@ -39,10 +36,20 @@ def from_git():
     return f"git+{ROOT.as_uri()}@{call('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"
 
 
-@pytest.mark.parametrize("source", [from_a_wheel, from_git])
-def test_it_simulates_and_runs_the_pipeline_elsewhere(source):
+def installed(source):
+    """Install it, check a simulation against the checkout's, and lay out a pipeline. Returns Snakemake's command."""
     scripts = new_environment()
-    call(sys.executable, "-m", "pip", "--python", scripts / "python", "install", "--no-deps", source())
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        scripts / "python",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        source,
+    )
     home = call(scripts / "python", "-c", "from cascade.cli.compose import CONF; print(CONF)")
     assert Path(home.strip()).is_relative_to(scripts.parent)
 
@@ -50,7 +57,14 @@ def test_it_simulates_and_runs_the_pipeline_elsewhere(source):
     assert json.loads(Path("there/summary.json").read_text()) == cascade.simulate(*SMALL).summary
 
     call(scripts / "cascade", "init", "my study")
-    smoke = ["--config", "hydra=experiment=smoke"]
-    call(scripts / "snakemake", "--cores", "2", "all", *smoke, cwd="my study")
+    return scripts / "snakemake", "--cores", "2", "all", "--config", "hydra=experiment=smoke"
+
+
+def test_from_git_it_simulates_and_plans_the_whole_pipeline():
+    assert "track_overview" in call(*installed(from_git()), "--dry-run", cwd="my study")
+
+
+def test_from_a_wheel_it_simulates_and_runs_the_pipeline():
+    call(*installed(from_a_wheel()), cwd="my study")
     assert Path("my study/paper_figures/fig08_goodput.pdf").read_bytes().startswith(b"%PDF")
     assert 'id="fig08_goodput"' in Path("my study/results/default/report.html").read_text()

@@ -12,6 +12,7 @@ import pytest
 import cascade
 from analysis.explain import window
 from cascade.cli.main import main
+from cascade.sim import own_rules
 
 LINEAR = ["hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1"]
 ROWS = "arrived_at,num_prefill_tokens,num_decode_tokens\n0,5000,30\n0.1,4000,3\n0.2,600,5\n9,200000,1\n"
@@ -126,5 +127,6 @@ def test_a_users_own_policy_is_explained_until_its_file_changes(capsys):
     cascade.simulate(*LINEAR, "trace.path=trace.csv", "policy.path=mine.py", "out=my run")
     assert explain("request=1") == 0
     Path("mine.py").write_text("def order(request):\n    return -request.input_tokens\n")
+    own_rules._compile_file.cache_clear()  # as in a new process
     assert explain("request=1") == 2
     assert "mine.py has changed" in capsys.readouterr().err

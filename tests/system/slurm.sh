@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
 # slurm.sh FOLDER COMMAND...: run a command beside a one-node Slurm, whose files go in FOLDER.
-# Start it in new network, process and host-name namespaces: the daemons then see only loopback, and end with it.
+# Start it in new network, process, mount and host-name namespaces: the daemons then see only loopback, and end with it.
 set -euo pipefail
+[ $$ = 1 ] || { echo "run it under unshare, as test_slurm.py does" >&2; exit 2; }
 state=$1
 shift
 mkdir -p "$state"
-export SLURM_CONF=$state/slurm.conf
+mount --bind "$state" /etc/slurm  # SLURM_CONF would not do: Snakemake hides it from srun
 
 hostname node
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo  # with only 127.0.0.1, the resolver finds no IPv4 at all
 
-cat > "$SLURM_CONF" <<CONF
+cat > /etc/slurm/slurm.conf <<CONF
 ClusterName=test
 SlurmctldHost=node(127.0.0.1)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny

@@ -12,7 +12,7 @@ from support.runs import ROOT, command, products, tracked
 
 pytestmark = pytest.mark.skipif(os.geteuid() or not shutil.which("slurmctld"), reason="needs Slurm, and root")
 
-NAMESPACES = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
+NAMESPACES = ["unshare", "--net", "--uts", "--pid", "--mount", "--mount-proc", "--kill-child"]
 # This Slurm has no accounting database, and its jobs are short.
 FLAGS = ["--slurm-no-account", "--slurm-status-command=squeue", "--slurm-init-seconds-before-status-checks=2"]
 

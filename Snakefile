@@ -8,7 +8,7 @@ import shlex
 import sys
 
 from analysis.pipeline.claim import claim_store, discard_damaged
-from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
+from analysis.pipeline.outputs import BEYOND_FIGURE, EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
 from analysis.pipeline.store import STORE
 from cascade.cli.pipeline import Pipeline
 from cascade.errors import InputError
@@ -40,6 +40,7 @@ include: "workflow/rules/profile.smk"
 include: "workflow/rules/fit.smk"
 include: "workflow/rules/simulate.smk"
 include: "workflow/rules/figures.smk"
+include: "workflow/rules/ttca.smk"
 include: "workflow/rules/validate.smk"
 include: "workflow/rules/oracles.smk"
 include: "workflow/rules/track.smk"
@@ -49,6 +50,7 @@ rule all:
     default_target: True
     input:
         rules.figures.output,
+        rules.laar_figures.output,
         rules.validation_figure.output,
         rules.tables.output,
         rules.claims.output,
@@ -59,3 +61,4 @@ rule all:
 rule extended:
     input:
         rules.extended_figures.output,
+        rules.extended_beyond.output,

@@ -1,10 +1,11 @@
-"""Searches over load: the matched operating point, and capacity."""
+"""Searches over load and size: the matched operating point, capacity, and the fewest instances."""
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from cascade.config import Fraction, Positive, Section
 
@@ -15,15 +16,24 @@ Probe = Callable[
 
 _STRIDE = 1.5
 _MAX_STRIDES = 16
+_FAR_STRIDES = 40  # ten million times the rate, since a user's trace may be very sparse
 _MAX_INSTANCES = 1024
 _MATCH_WITHIN = 0.01
 _MATCH_RATE_TOLERANCE = 1e-4
 
 
-class CapacityRule(Section, frozen=True):
+class CapacityTargets(Section, frozen=True):
     attainment: Fraction
     ttft_p99_s: Positive
-    tolerance: Fraction
+    tolerance: Annotated[float, Meta(ge=1e-6, le=1)]
+
+    def met_by(self, summary: Summary, *, shedding: bool = False) -> bool:
+        """With `shedding`, late requests may wait without end."""
+        attains = summary["worst_bin_attainment"] >= self.attainment
+        return bool(attains and (shedding or summary["ttft_p99_s"] <= self.ttft_p99_s))
+
+
+class CapacityRule(CapacityTargets, frozen=True):
     all_traces: bool
 
 
@@ -56,15 +66,40 @@ def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint
     return OperatingPoint(chosen, min(errors, key=errors.__getitem__))
 
 
-def capacity(probe: Probe, instances: int, rule: CapacityRule, *, shedding: bool) -> float | None:
-    """The highest speedup that meets the rule, or None. With `shedding`, late requests may wait without end."""
+def capacity(probe: Probe, instances: int, rule: CapacityTargets, *, shedding: bool) -> float | None:
+    """The highest speedup that meets the rule, or None."""
+    return highest_passing(
+        lambda speedup: rule.met_by(probe(instances, speedup), shedding=shedding), rule.tolerance
+    )
 
-    def passes(speedup: float) -> bool:
-        summary = probe(instances, speedup)
-        attains = summary["worst_bin_attainment"] >= rule.attainment
-        return bool(attains and (shedding or summary["ttft_p99_s"] <= rule.ttft_p99_s))
 
-    return highest_passing(passes, rule.tolerance)
+def fewest_passing(passes: Callable[[int], bool], guess: int, most: int, stride: int) -> int | None:
+    """Stride ever further from `guess` until `passes` changes, then bisect. None if even `most` fails."""
+    low, high = 0, most + 1
+    count = min(guess, most)
+    while high - low > 1:
+        low, high = (low, count) if passes(count) else (count, high)
+        if high > most:
+            count = min(low + stride, most)
+        elif low == 0:
+            count = max(high - stride, 1)
+        else:
+            count = (low + high) // 2
+        stride *= 2
+    return high if high <= most else None
+
+
+def highest_passing_far(passes: Callable[[float], bool], tolerance: float) -> float | None:
+    """As `highest_passing`, but its strides grow, so that an answer far from 1, or none, takes few tries."""
+    rungs = [_STRIDE**power for power in range(-_MAX_STRIDES, _FAR_STRIDES + 1)]
+    failing = fewest_passing(lambda count: not passes(rungs[count - 1]), _MAX_STRIDES + 1, len(rungs), 1)
+    if failing is None or failing == 1:
+        return None
+    low, high = rungs[failing - 2 : failing]
+    while high > low * (1 + tolerance):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if passes(middle) else (low, middle)
+    return low
 
 
 def highest_passing(

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from analysis.pipeline.jobs import Job
 from analysis.pipeline.plan import plan
 from analysis.pipeline.store import RESULTS, STORE, Store
 from cascade.cli.compose import checked, compose, key_of, policy_named, suggestion, to_config
+from cascade.cli.lookups import LookupJobs
 from cascade.cli.validation import Validation
 from cascade.errors import InputError
 from cascade.files import digest, write_json, write_text
@@ -44,11 +46,12 @@ class Pipeline:
         extended = study._replace(
             experiment=_experiment(OmegaConf.to_object(OmegaConf.merge(experiment, wider)))
         )
-        store.add(plan(store, study, self.folder))
-        store.add(plan(store, extended, self.folder / "extended"))
+        plan(store, study, self.folder)
+        plan(store, extended, self.folder / "extended")
         rule = study.experiment.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
-        self.jobs: dict[str, Job] = store.jobs | self.validation.jobs
+        self.lookups = LookupJobs(self.values, self.folder)
+        self.jobs: dict[str, Job] = store.jobs | self.validation.jobs | self.lookups.jobs
         self.has_public_traces = any(trace.name in PUBLIC for trace in study.traces)
 
     def inputs(self, output: str) -> list[str]:
@@ -93,6 +96,7 @@ class Pipeline:
             policies=[
                 config.policy if name == config.policy.name else policy_named(name) for name in policies
             ],
+            built_in=cache(policy_named),
         )
 
 

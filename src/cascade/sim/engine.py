@@ -11,15 +11,14 @@ from cascade.sim.state import Instance, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-def advance(sim: Sim, start: int, stop: int) -> None:
-    """Take in requests `start` to `stop`. After the last request, run until all have ended."""
+def advance(sim: Sim, start: int, stop: int, until_s: float) -> None:
+    """Take in requests `start` to `stop`, then go on to just before `until_s`, which no arrival may precede."""
     for r in range(start, stop):
         # Arrivals go before steps of the same time, so a step sees all that arrived by its start.
         _run_until(sim, sim.requests[r].arrival_s)
         if not sim.requests[r].rejected:
             _arrive(sim, r)
-    if stop == len(sim.requests):
-        _run_until(sim, math.inf)
+    _run_until(sim, until_s)
 
 
 @jit
@@ -33,7 +32,7 @@ def _arrive(sim: Sim, r: int) -> None:
 
     found = restores.find_prefix(sim, instance, request)
     queues.set_pending(instance, request, request.input_tokens - found.hbm_blocks * BLOCK_TOKENS)
-    queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, queues.budget_s(request, now_s)))
+    queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, request))
     planned = restores.plan(sim, instance, request, found, now_s)
     if sim.policy.stage_on_arrival and restores.can_stage(sim, planned):
         restores.stage(sim, instance, r, planned, now_s)

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
@@ -16,7 +16,7 @@ from cascade.errors import InputError
 
 # Not OPENAI_API_KEY, which would hand one service's key to whatever server is being measured.
 API_KEY_VARIABLE = "CASCADE_API_KEY"
-_FAILURES = (aiohttp.ClientError, TimeoutError, ValueError)
+FAILURES = (aiohttp.ClientError, TimeoutError, ValueError)
 
 
 class Endpoint(Section, frozen=True):
@@ -32,8 +32,10 @@ class Reply:
     first_token_s: float = math.nan
     last_token_s: float = math.nan
     output_tokens: int = 0
-    cached_tokens: int | None = None  # not every server says
+    input_tokens: int | None = None  # not every server says
+    cached_tokens: int | None = None
     text: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
     error: str | None = None
 
 
@@ -48,6 +50,7 @@ class _Details(msgspec.Struct):
 
 class _Usage(msgspec.Struct):
     completion_tokens: int
+    prompt_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
 
 
@@ -65,39 +68,45 @@ class Client:
     vllm_fields: bool
 
     async def complete(self, prompt: list[int], output_tokens: int, xargs: Mapping[str, object]) -> Reply:
+        fields = {"ignore_eos": True, "vllm_xargs": dict(xargs)} if self.vllm_fields else {}
+        return await self.send({"prompt": prompt, "max_tokens": output_tokens, **fields}, {})
+
+    async def send(self, fields: Mapping[str, object], headers: Mapping[str, str]) -> Reply:
         """Greedy. Whatever goes wrong is put in the reply's `error`."""
-        body: dict[str, object] = {
+        body = {
             "model": self.model,
-            "prompt": prompt,
-            "max_tokens": output_tokens,
             "temperature": 0,
             "stream": True,
             "stream_options": {"include_usage": True},
+            **fields,
         }
-        if self.vllm_fields:
-            body |= {"ignore_eos": True, "vllm_xargs": dict(xargs)}
         reply = Reply(time.monotonic())
         try:
-            async with self.session.post(f"{self.api}/completions", json=body) as response:
+            async with self.session.post(f"{self.api}/completions", json=body, headers=headers) as response:
+                reply.headers = response.headers
                 if not response.ok:
                     raise ValueError(f"HTTP {response.status}: {await response.text()}")
                 await _read_stream(response, reply)
-        except _FAILURES as error:
-            reply.error = _describe(error)
+        except FAILURES as error:
+            reply.error = describe(error)
         return reply
 
 
 @asynccontextmanager
 async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
     api = endpoint.url.rstrip("/").removesuffix("/v1") + "/v1"
-    key = os.environ.get(API_KEY_VARIABLE)
     async with aiohttp.ClientSession(
         # No cap, or the client would queue requests itself. No reuse, which can meet a closing connection.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         timeout=aiohttp.ClientTimeout(total=endpoint.timeout_s),
-        headers={"Authorization": f"Bearer {key}"} if key else {},
+        headers=authorization(),
     ) as session:
         yield Client(session, api, await _model_name(session, api, endpoint.model), endpoint.vllm_fields)
+
+
+def authorization() -> dict[str, str]:
+    key = os.environ.get(API_KEY_VARIABLE)
+    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 async def _model_name(session: aiohttp.ClientSession, api: str, wanted: str | None) -> str:
@@ -105,16 +114,16 @@ async def _model_name(session: aiohttp.ClientSession, api: str, wanted: str | No
     try:
         async with session.get(f"{api}/models", raise_for_status=wanted is None) as response:
             return wanted or str((await response.json())["data"][0]["id"])
-    except (*_FAILURES, LookupError, TypeError) as error:
-        raise InputError(f"no OpenAI-compatible server answers at {api}: {_describe(error)}") from error
+    except (*FAILURES, LookupError, TypeError) as error:
+        raise InputError(f"no OpenAI-compatible server answers at {api}: {describe(error)}") from error
 
 
 async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
     finished = False
     async for line in response.content:
         now_s = time.monotonic()
-        field, _, data = line.partition(b":")
-        if field != b"data" or data.strip() == b"[DONE]":
+        name, _, data = line.partition(b":")
+        if name != b"data" or data.strip() == b"[DONE]":
             continue
         event = msgspec.json.decode(data, type=_Event)
         if event.error is not None:
@@ -129,13 +138,13 @@ async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
                 raise ValueError(f"the server ended the request with {choice.finish_reason!r}")
             finished |= choice.finish_reason is not None
         if event.usage:
-            reply.output_tokens = event.usage.completion_tokens
+            reply.input_tokens, reply.output_tokens = event.usage.prompt_tokens, event.usage.completion_tokens
             reply.cached_tokens = (event.usage.prompt_tokens_details or _Details()).cached_tokens
     if not finished:
         raise ValueError("the stream ended before the completion did")
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         return "the URL must look like http://HOST:PORT"
     return "timed out" if isinstance(error, TimeoutError) else (str(error) or type(error).__name__)[:300]

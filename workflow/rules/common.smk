@@ -26,3 +26,8 @@ def job_inputs(pattern):
 
 def job_file(wildcards, output):
     return pipeline.job_file(str(output[0]))
+
+
+def gpus(settings):
+    """What the largest server among these settings needs."""
+    return max(map(int, [1, *re.findall(r"(?:--tensor-parallel-size|-tp)\W+(\d+)", str(settings))]))

@@ -15,8 +15,12 @@ rule measure_model:
         f"{RUN}/logs/measure/{{model}}.log",
     params:
         job=job_file,
-    localrule: True
     threads: workflow.cores
+    resources:
+        mem_mb=6000,
+        runtime=480,
+        gpu=gpus(pipeline.values["lookups"]),
+        live_engines=1,
     shell:
         f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
 
@@ -31,6 +35,9 @@ rule measure:
         f"{RUN}/logs/measure.log",
     params:
         job=job_file,
+    resources:
+        mem_mb=600,
+        runtime=10,
     shell:
         RUN_JOB
 
@@ -42,8 +49,12 @@ rule live_retries:
         f"{RUN}/logs/live_retries.log",
     params:
         job=job_file,
-    localrule: True
     threads: workflow.cores
+    resources:
+        mem_mb=6000,
+        runtime=240,
+        gpu=gpus(pipeline.values["lookups"]),
+        live_engines=1,
     shell:
         RUN_JOB
 
@@ -60,6 +71,7 @@ rule replay_retries:
         code=source_digest("analysis/ttca", "profiling", "cascade/sim", "cascade/policy", "cascade/serving/routing"),
     resources:
         mem_mb=900,
+        runtime=30,
     shell:
         RUN_JOB
 
@@ -78,5 +90,6 @@ rule laar_figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=600,
+        runtime=10,
     shell:
         f"{STAGE} laar_figures {RUN}/ttca {OUT}" + LOGGED

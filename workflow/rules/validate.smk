@@ -4,15 +4,14 @@ import os
 
 VALIDATION = pipeline.validation
 # Snakemake has not read its targets yet. A cluster's job is given the name of its rule instead.
-LIVE = VALIDATION.live or any(word == "validate" or word.startswith("live_") for word in sys.argv)
+LIVE = VALIDATION.live or any(word == "validate" or re.match("live_(profile|plan|run)", word) for word in sys.argv)
 FRESH = LIVE or VALIDATION.is_complete()
 MEASURED = VALIDATION.folder if FRESH else Path(workflow.basedir, VALIDATION.committed)
 
 if LIVE:
     # Snakemake would give a CPU engine a thread for each of --cores, even past the machine's own.
     RUN_LIVE = f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
-    FLAGS = " ".join(pipeline.values["validate"]["profile"]["server"]["flags"])
-    GPUS = int([1, *re.findall(r"(?:--tensor-parallel-size|-tp)[= ](\d+)", FLAGS)][-1])
+    GPUS = gpus(pipeline.values["validate"])
 
     rule live_profile:
         """Step times and transfers, measured. Like each live run, it takes every core to be left alone."""

@@ -65,5 +65,5 @@ def test_a_verdict_that_changes_with_an_assumption_depends_on_it():
 
 def test_names_stay_text_in_tables():
     rows = pd.DataFrame({"model_id": ["a|b <i> 5% & $x_1$"], "tokens": [12345.6]})
-    assert markdown_table(rows).splitlines()[2] == r"| a\|b \<i> 5% & $x_1$ | 12,346 |"
+    assert markdown_table(rows).splitlines()[2] == r"| a\|b \<i> 5% & \$x_1\$ | 12,346 |"
     assert r"a\textbar{}b \textless{}i\textgreater{} 5\% \& \$x\_1\$ & 12,346 \\" in latex_table(rows, "")

@@ -58,7 +58,7 @@ def test_a_perfect_simulator_has_no_error(perfect):
 )
 def test_each_check_can_fail(perfect, run, column, change, missed):
     assert not missed & set(score(perfect, {})["missed"])
-    rows = (perfect[["experiment", "policy", "side"]] == run).all(axis=1)
+    rows = (perfect[["experiment", "policy", "side"]] == list(run)).all(axis=1)
     perfect.loc[rows, column] = change(perfect.loc[rows, column])
     assert missed <= set(score(perfect, {})["missed"])
 

@@ -36,7 +36,11 @@ rule measure:
     params:
         job=job_file,
     resources:
+        mem_mb=500,
+        runtime=10,
+    resources:
         mem_mb=600,
+        runtime=10,
         runtime=10,
     shell:
         RUN_JOB
@@ -71,6 +75,7 @@ rule replay_retries:
         code=source_digest("analysis/ttca", "profiling", "cascade/sim", "cascade/policy", "cascade/serving/routing"),
     resources:
         mem_mb=900,
+        runtime=20,
         runtime=30,
     shell:
         RUN_JOB
@@ -90,6 +95,7 @@ rule laar_figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=600,
+        runtime=10,
         runtime=10,
     shell:
         f"{STAGE} laar_figures {RUN}/ttca {OUT}" + LOGGED

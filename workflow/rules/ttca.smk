@@ -36,11 +36,7 @@ rule measure:
     params:
         job=job_file,
     resources:
-        mem_mb=500,
-        runtime=10,
-    resources:
         mem_mb=600,
-        runtime=10,
         runtime=10,
     shell:
         RUN_JOB
@@ -75,7 +71,6 @@ rule replay_retries:
         code=source_digest("analysis/ttca", "profiling", "cascade/sim", "cascade/policy", "cascade/serving/routing"),
     resources:
         mem_mb=900,
-        runtime=20,
         runtime=30,
     shell:
         RUN_JOB
@@ -95,7 +90,6 @@ rule laar_figures:
         code=ANALYSIS_CODE,
     resources:
         mem_mb=600,
-        runtime=10,
         runtime=10,
     shell:
         f"{STAGE} laar_figures {RUN}/ttca {OUT}" + LOGGED

@@ -30,7 +30,8 @@ Variant = tuple[str, float | None, Run]  # what differs from the main run, its v
 
 def plan(store: Store, study: Study, folder: Path) -> None:
     """Add the study's jobs to the store, with those that gather their results in `folder`."""
-    cells, capacities, contests = [], [], []
+    cells, capacities = [], []
+    contests: list[str] = []
     for config in study.configs:
         planner = _ModelPlanner(store, study, config)
         cells += planner.cells()

@@ -66,6 +66,12 @@ def is_tested() -> bool:
     return ".".join(version("vllm").split(".")[:2]) in TESTED_VERSIONS
 
 
+def skips_restores(request: Any) -> bool:
+    """Whether a request may read nothing from a connector. vLLM 0.35 renamed the flag."""
+    renamed = hasattr(request, "skip_reading_external_kv")
+    return bool(request.skip_reading_external_kv if renamed else request.skip_reading_prefix_cache)
+
+
 def check_interface(scheduler: Any, stock: Any) -> None:
     """`stock` is vLLM's own scheduler class."""
     require(scheduler, _SCHEDULER_NAMES, "vllm")

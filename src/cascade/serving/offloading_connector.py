@@ -7,7 +7,7 @@ from vllm.v1.kv_offload.base import LookupResult
 from vllm.v1.request import Request
 
 from cascade.errors import InputError
-from cascade.serving.compatibility import require
+from cascade.serving.compatibility import require, skips_restores
 from cascade.serving.connector import BudgetConnector, Found
 
 _NAMES = ("_acquire_step", "_req_status", "config.kv_group_configs", "manager.lookup")
@@ -26,7 +26,7 @@ class BudgetOffloadingConnector(BudgetConnector, OffloadingConnector):
 
     def find(self, request: Request, hit_tokens: int) -> Found | None:
         """Ask each tier by itself: a lookup through their manager would start to copy all that it finds."""
-        if request.skip_reading_prefix_cache:
+        if skips_restores(request):
             return Found(0, 0)
         self.connector_scheduler._acquire_step()
         manager = self.connector_scheduler.manager

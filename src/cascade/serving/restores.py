@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from vllm.v1.request import Request, RequestStatus
 
 from cascade.policy import restore
+from cascade.serving.compatibility import skips_restores
 from cascade.serving.connector import BudgetConnector, Found
 from cascade.serving.settings import Link
 from cascade.serving.ticket import Ticket
@@ -86,7 +87,7 @@ class Restores:
         if self._connector is None:
             return 0, False
         tokens, in_background = self._connector.get_num_new_matched_tokens(request, hit_tokens)
-        return (0, False) if request.skip_reading_prefix_cache else (tokens, in_background)
+        return (0, False) if skips_restores(request) else (tokens, in_background)
 
     def affordable_tokens(self, request: Request, hit_tokens: int, found: Found, chunk_tokens: int) -> int:
         """How much of `found` to restore, in the connector's chunks. Its NVMe hop begins on this answer."""

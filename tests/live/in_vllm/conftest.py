@@ -55,9 +55,9 @@ class Engine(VirtualEngine):
 
 @pytest.fixture
 def make_engine():
-    def make(hbm_tokens=10_000, async_scheduling=False, connector=False, policy=None, **options):
+    def make(hbm_tokens=10_000, async_scheduling=False, connector=False, switches=None, **options):
         server = Server(
-            settings=replace(SETTINGS, policy=replace(SETTINGS.policy, **policy or {})),
+            settings=replace(SETTINGS, policy=replace(SETTINGS.policy, **switches or {})),
             hbm_tokens=hbm_tokens,
             token_budget=100,
             max_seqs=8,

@@ -94,7 +94,7 @@ def test_a_request_with_no_xargs_gets_the_default_class(make_engine):
 def test_a_users_rule_orders_the_queue_and_its_mistake_stops_nothing(make_engine, tmp_path):
     path = tmp_path / "mine.py"
     path.write_text("def order(request):\n    return 1 / (request.input_tokens - 300)\n")
-    engine = make_engine(policy={"path": str(path)})
+    engine = make_engine(switches={"path": str(path)})
     before = REGISTRY.get_sample_value("cascade:policy_errors_total")
     for number, tokens in enumerate([400, 300, 100]):
         engine.add(number, tokens, slo_s=50)

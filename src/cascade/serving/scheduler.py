@@ -34,6 +34,12 @@ from cascade.serving.ticket import Ticket
 
 log = logging.getLogger("vllm.cascade")  # under vLLM's logger, to share its handlers
 
+_RESTORING = (
+    RequestStatus.WAITING_FOR_REMOTE_KVS,
+    RequestStatus.WAITING,
+    RequestStatus.PREEMPTED,
+)  # or just landed
+
 
 class Scheduler(StockScheduler):
     clock = staticmethod(time.time)  # the clock of Request.arrival_time
@@ -139,7 +145,8 @@ class Scheduler(StockScheduler):
     # One step.
 
     def _in_prefill(self, request: Request) -> bool:
-        return request in self._withheld or request in self._inflight_prefills
+        """From 0.35, vLLM does not count a request among its prefills until its restore has landed."""
+        return request in self._inflight_prefills or request in self._withheld or request.status in _RESTORING
 
     def _plan(self) -> StepPlan:
         queues = self.queues

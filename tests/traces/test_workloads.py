@@ -127,7 +127,8 @@ def test_a_warm_load_imports_nothing_heavy(load):
     load("reasoning")
     script = f"""
 import sys
-from cascade.traces.workloads import TraceConfig, load_workload
+from cascade.config import TraceColumns, TraceConfig
+from cascade.traces.workloads import load_workload
 load_workload({config("reasoning")!r}, 0)
 print(sorted(sys.modules.keys() & {{"numba", "pandas", "pooch", "scipy", "tqdm", "cascade.traces.standin"}}))
 """

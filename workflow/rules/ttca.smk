@@ -5,6 +5,7 @@ import os
 from analysis.pipeline.outputs import LAAR_FIGURES
 
 LOOKUPS = pipeline.lookups
+CORES = workflow.resource_settings.cores or 1  # `--report` and `--dag` are given none
 
 
 rule measure_model:
@@ -15,14 +16,14 @@ rule measure_model:
         f"{RUN}/logs/measure/{{model}}.log",
     params:
         job=job_file,
-    threads: workflow.cores
+    threads: CORES
     resources:
         mem_mb=6000,
         runtime=480,
         gpu=gpus(pipeline.values["lookups"]),
         live_engines=1,
     shell:
-        f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
+        f"OMP_NUM_THREADS={min(CORES, os.cpu_count())} {RUN_JOB}"
 
 
 rule measure:
@@ -49,7 +50,7 @@ rule live_retries:
         f"{RUN}/logs/live_retries.log",
     params:
         job=job_file,
-    threads: workflow.cores
+    threads: CORES
     resources:
         mem_mb=6000,
         runtime=240,

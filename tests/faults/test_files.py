@@ -18,6 +18,7 @@ import cascade
 from analysis.pipeline.claim import claim_store, discard_damaged
 from analysis.pipeline.store import STORE
 from cascade.files import atomic, write_json, write_text
+from cascade.sim.jit import compile_entry
 
 SMALL = [
     "trace=reasoning",
@@ -78,6 +79,23 @@ def test_two_results_written_to_one_folder_never_mix(results):
         for _ in range(10):
             list(pool.map(lambda result: result.write("both"), results))
             assert contents("both") in (contents("alone0"), contents("alone1"))
+
+
+def doubled(number):
+    return 2 * number
+
+
+@pytest.mark.parametrize("suffix", ["nbc", "nbi"])
+@pytest.mark.parametrize("filler", [b"", b"\xff" * 99], ids=["cut off", "overwritten"])
+def test_damaged_machine_code_is_compiled_again(suffix, filler, monkeypatch):
+    monkeypatch.setenv("CASCADE_CACHE", "cache")
+    compile_entry(doubled, 1)
+    (file,) = Path("cache").rglob(f"*.{suffix}")
+    whole = file.read_bytes()
+    middle = len(whole) // 2
+    file.write_bytes(whole[:middle] + filler + (whole[middle + len(filler) :] if filler else b""))
+    again, later = compile_entry(doubled, 1), compile_entry(doubled, 1)
+    assert (again(4), len(again.stats.cache_hits), len(later.stats.cache_hits)) == (8, 0, 1)
 
 
 def test_a_second_run_waits_for_the_first(capsys):

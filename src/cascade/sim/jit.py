@@ -2,7 +2,9 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,7 +12,7 @@ from filelock import FileLock
 from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
-from cascade.files import cache_dir, source_digest
+from cascade.files import cache_dir, sha256, source_digest
 from cascade.policy import budget, order, own, pace, restore, tiers
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -41,12 +43,28 @@ def compile_entry(function: F, *example: object) -> F:
     signature = tuple(numba.typeof(argument) for argument in example)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        with FileLock(folder / "lock"):  # one process compiles while the others wait for it
+        # One process compiles while the others wait for it.
+        with FileLock(folder / "lock"), _verified(folder):
             if not any(folder.rglob("*.nbc")):
                 logging.getLogger("cascade").info("Compiling the engine; later runs reuse it.")
             return cast(F, numba.njit(signature, cache=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = usual
+
+
+@contextmanager
+def _verified(folder: Path) -> Iterator[None]:
+    """Numba would run damaged machine code, so only files that have a mark of their checksum are kept."""
+
+    def marks() -> dict[Path, Path]:
+        return {file: file.with_name(f"{sha256(file)}.whole") for file in folder.rglob("*.nb[ic]")}
+
+    for file, mark in marks().items():
+        if not mark.exists():
+            file.unlink()
+    yield
+    for mark in marks().values():
+        mark.touch()
 
 
 @intrinsic

@@ -63,6 +63,7 @@ class HardwareConfig(Section, frozen=True):
 
 
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
+DecimalMark = Literal["point", "comma"]
 
 
 class TraceColumns(Section, frozen=True):
@@ -88,7 +89,7 @@ class TraceConfig(Section, frozen=True):
     columns: TraceColumns = TraceColumns()
     time_unit: TimeUnit | None = None
     time_format: str | None = None
-    decimal_mark: Literal["point", "comma"] | None = None
+    decimal_mark: DecimalMark | None = None
 
 
 class PolicyConfig(Section, frozen=True):
@@ -180,6 +181,11 @@ class Config(Section, frozen=True):
     fit: FitConfig
     seed: Seed
 
+    @property
+    def most_tokens(self) -> int:
+        """To which a step may grow."""
+        return max(self.engine.token_budget, self.policy.max_token_budget)
+
     def changed(self, changes: Mapping[str, object]) -> Self:
         """A copy with other values under keys such as "seed" or "cluster.instances". They are not checked."""
         config = self
@@ -188,6 +194,10 @@ class Config(Section, frozen=True):
             new = replace(getattr(config, section), **{name: value}) if name else value
             config = replace(config, **{section: new})
         return config
+
+
+# For `Config.changed`: one engine by itself, as a lone vLLM server is.
+LONE_INSTANCE = {"cluster.instances": 1, "memory.dram_gb": 0.0, "memory.nvme_gb": 0.0, "model.paper": None}
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

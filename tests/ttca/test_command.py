@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from analysis.ttca.metrics import interval
 from cascade.cli.main import main
+from cascade.files import sha256
 
 HEADER = "request_id,attempt,model,latency_s,correct\n"
 # a is right at once, b at its third attempt, and c never.
@@ -45,6 +47,18 @@ def test_a_spreadsheet_s_log_that_counts_from_zero_reads_the_same():
     assert headline(summary(text, "max_attempts=2")) == (3.5, 1, 0)
 
 
+def test_a_comma_in_a_latency_is_read_as_the_user_says():
+    text = HEADER + 'a,1,x,"1,300",1\n'
+    assert headline(summary(text, "decimal_mark=comma"))[0] == 1.3
+    assert headline(summary(text, "decimal_mark=point"))[0] == 1300
+
+
+def test_a_parquet_log_reads_the_same():
+    expected = summary(HEADER + ROWS)
+    pd.read_csv("log.csv").astype({"correct": bool}).to_parquet("log.parquet")
+    assert summary("", "attempts=log.parquet") == expected | {"attempts_sha256": sha256(Path("log.parquet"))}
+
+
 def test_one_failed_request_has_no_interval_and_no_uncensored_mean():
     result = summary(HEADER + "a,1,x,1,0\n")
     assert result["mean_ttca_interval_s"] == [None, None]
@@ -67,6 +81,7 @@ def test_the_interval_is_as_wide_as_the_standard_error_says():
         (HEADER + "a,1,x,1,0\na,3,y,1,1\n", "log.csv:3: request a has no attempt 2"),
         (HEADER + "a,1,x,-1,0\n", "log.csv:2: latency_s '-1' is negative"),
         (HEADER + "a,1,x,nan,0\n", "not a finite number"),
+        (HEADER + 'a,1,x,"1,300",0\n', "is ambiguous; set decimal_mark"),
         (HEADER + "a,1,x,,0\n", "latency_s is missing"),
         (HEADER + "a,1,x,1,0.7\n", "correct '0.7' is not one of"),
     ],

@@ -1,16 +1,18 @@
 """A log of attempts: a row each, in any order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from cascade.config import DecimalMark
 from cascade.errors import InputError
 from cascade.traces import names
 from cascade.traces.readers import values
+from cascade.traces.readers.cells import Column, open_source, parse_cells
 from cascade.traces.readers.source import RowError
-from cascade.traces.readers.text import text_source
 
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -23,26 +25,34 @@ class Attempt(NamedTuple):
     correct: bool
 
 
-def read_attempts(path: Path) -> pd.DataFrame:
+def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.DataFrame:
     """In the order of each request's attempts. The log may count them from 0 or from 1."""
-    source = text_source(path, lambda columns: len(_absent(columns)) <= 1)
+    source = open_source(path, lambda columns: len(_absent(columns)) <= 1)
     if absent := _absent(source.columns):
         raise RowError(
             path, source.line, f"expected a header with {', '.join(Attempt._fields)}; no {absent[0]}"
         )
-    rows = {line: _parse(path, line, cells) for line, cells in source.rows(Attempt._fields)}
-    if not rows:
+    time_marks, count_marks = values.marks("decimal_mark", decimal_mark, source.semicolons)
+    columns = [
+        Column("request_id", str),
+        Column("attempt", partial(values.count, marks=count_marks)),
+        Column("model", str),
+        Column("latency_s", partial(_seconds, marks=time_marks)),
+        Column("correct", _truth),
+    ]
+    lines, cells = parse_cells(path, source.rows(Attempt._fields), columns)
+    if not lines:
         raise InputError(f"{path}: the file has no attempts")
-    log = pd.DataFrame(rows.values(), index=list(rows), columns=Attempt._fields).sort_values(
-        "attempt", kind="stable"
-    )
+    log = pd.DataFrame(dict(zip(Attempt._fields, cells, strict=True)), index=lines)
+    log = log.sort_values("attempt", kind="stable")
     first = min(log.attempt.min(), 1)
     expected = log.groupby("request_id").cumcount() + first
     if (wrong := log.index[log.attempt != expected]).size:
         # A lost or repeated row would change that request's TTCA unseen.
-        row, due = rows[wrong[0]], expected[wrong[0]]
-        problem = f"attempt {row.attempt} twice" if row.attempt < due else f"no attempt {due}"
-        raise RowError(path, wrong[0], f"request {row.request_id} has {problem}")
+        line = wrong[0]
+        found, due = log.attempt[line], expected[line]
+        problem = f"attempt {found} twice" if found < due else f"no attempt {due}"
+        raise RowError(path, line, f"request {log.request_id[line]} has {problem}")
     return log.assign(attempt=log.attempt + 1 - first)
 
 
@@ -50,36 +60,13 @@ def _absent(columns: Sequence[str]) -> list[str]:
     return [field for field in Attempt._fields if names.key(field) not in map(names.key, columns)]
 
 
-def _parse(path: Path, line: int, cells: Sequence[object]) -> Attempt:
-    fields = []
-    for (column, parse), cell in zip(_PARSERS.items(), cells, strict=True):
-        value = cell.strip() if isinstance(cell, str) else cell
-        if value is None or value == "":
-            raise RowError(path, line, f"{column} is missing")
-        try:
-            fields.append(parse(value))
-        except ValueError as error:
-            raise RowError(path, line, f"{column} {value!r} {error}") from error
-    return Attempt._make(fields)
-
-
-def _seconds(value: object) -> float:
+def _seconds(value: object, marks: values.Marks) -> float:
     if values.is_date_time(value):
         raise ValueError("is not a number of seconds")
-    # No attempt takes thousands of seconds, so the mark in 1,300 or 1.300 is a decimal one.
-    return values.number_ticks(value, {".": True, ",": True}) / values.TICKS
+    return values.number_ticks(value, marks) / values.TICKS
 
 
 def _truth(value: object) -> bool:
     if (truth := _TRUTH.get(str(value).removesuffix(".0").lower())) is None:
         raise ValueError(f"is not one of {', '.join(_TRUTH)}")
     return truth
-
-
-_PARSERS: dict[str, Callable[[object], object]] = {
-    "request_id": str,
-    "attempt": lambda value: values.count(value, {}),
-    "model": str,
-    "latency_s": _seconds,
-    "correct": _truth,
-}

@@ -10,7 +10,7 @@ from analysis.ttca.design import Resamples
 from analysis.ttca.metrics import CONFIDENCE, summarize
 from cascade.cli.compose import checked, compose, output_folder
 from cascade.cli.printing import print_table
-from cascade.config import Count, Section, Seed
+from cascade.config import Count, DecimalMark, Section, Seed
 from cascade.errors import InputError
 from cascade.files import sha256, write_json
 
@@ -19,6 +19,7 @@ CONFIG = "ttca"
 
 class _Settings(Section, frozen=True):
     attempts: str | None
+    decimal_mark: DecimalMark | None
     max_attempts: Count
     resamples: Resamples
     seed: Seed
@@ -31,7 +32,8 @@ def main(overrides: list[str]) -> None:
     if settings.attempts is None:
         raise InputError("name the log of attempts: attempts=FILE")
     path = Path(settings.attempts).expanduser()
-    summary = summarize(read_attempts(path), settings.max_attempts, settings.resamples, settings.seed)
+    log = read_attempts(path, settings.decimal_mark)
+    summary = summarize(log, settings.max_attempts, settings.resamples, settings.seed)
     file = output_folder(values) / "summary.json"
     write_json(file, summary | {"attempts_sha256": sha256(path)})
 

@@ -1,4 +1,4 @@
-"""Read trace files: `text` and `parquet` find the cells, `layout` their meaning, and `rows` their values."""
+"""Read trace files: `text` and `parquet` find the cells, `layout` their meaning, and `cells` their values."""
 
 from cascade.traces.readers.assemble import read_trace
 

@@ -1,13 +1,9 @@
 """A file's rows, checked and in common units."""
 
-import reprlib
-from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +11,10 @@ from numpy.typing import NDArray
 from cascade.config import TraceConfig
 from cascade.errors import InputError
 from cascade.traces.readers import values
+from cascade.traces.readers.cells import Column, Parser, open_source, parse_cells
 from cascade.traces.readers.clock import DATE_TIMES, Clock, find_clock
 from cascade.traces.readers.layout import Layout, find_layout, is_header
-from cascade.traces.readers.source import RowError, Rows, Source
-from cascade.traces.readers.stream import opened
-from cascade.traces.readers.text import text_source
-
-Parser = Callable[[Any], object]
+from cascade.traces.readers.source import RowError, Source
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class Table:
 
 
 def read_table(path: Path, config: TraceConfig) -> Table:
-    source = _source(path, config)
+    source = open_source(path, lambda columns: is_header(columns, config.columns))
     try:
         layout = find_layout(source.columns, config.columns)
     except ValueError as error:
@@ -53,7 +46,12 @@ def read_table(path: Path, config: TraceConfig) -> Table:
     if (first := next(rows, None)) is None:
         raise InputError(f"{path}: there is a header, but no request")
     is_dated = bool(config.time_format) or values.is_date_time(first[1][list(layout.columns).index("time")])
-    lines, cells = _parse(path, layout, chain([first], rows), _parsers(source, config, is_dated))
+    parsers = _parsers(source, config, is_dated)
+    columns = [
+        Column(name, parsers[role], role in layout.form.required) for role, name in layout.columns.items()
+    ]
+    lines, parsed = parse_cells(path, chain([first], rows), columns)
+    cells = dict(zip(layout.columns, parsed, strict=True))
 
     ticks, time_column = cells["time"], layout.columns["time"]
     try:
@@ -79,24 +77,9 @@ def read_table(path: Path, config: TraceConfig) -> Table:
     return Table(path, layout, clock, synthetic, np.array(lines), time_ns, inputs, outputs, *optional)
 
 
-def _source(path: Path, config: TraceConfig) -> Source:
-    with opened(path) as file:
-        is_parquet = file.read(4) == b"PAR1"
-    if not is_parquet:
-        return text_source(path, lambda columns: is_header(columns, config.columns))
-    from cascade.traces.readers.parquet import parquet_source  # PyArrow is slow to import
-
-    return parquet_source(path)
-
-
 def _parsers(source: Source, config: TraceConfig, is_dated: bool) -> dict[str, Parser]:
-    """By role. Unless told, 1.300 is a time with decimals, and 1,300 a count with none."""
-    if config.decimal_mark:
-        time_marks = count_marks = {".": config.decimal_mark == "point", ",": config.decimal_mark == "comma"}
-    elif source.semicolons:
-        time_marks, count_marks = {".": True, ",": True}, {}
-    else:
-        time_marks, count_marks = {".": True}, {",": False}
+    """By role."""
+    time_marks, count_marks = values.marks("trace.decimal_mark", config.decimal_mark, source.semicolons)
     count = partial(values.count, marks=count_marks)
     return {
         "time": partial(values.date_time_ticks, time_format=config.time_format)
@@ -111,27 +94,3 @@ def _parsers(source: Source, config: TraceConfig, is_dated: bool) -> dict[str, P
         "parent": values.session,
         "kind": lambda kind: kind == "synthetic",
     }
-
-
-def _parse(
-    path: Path, layout: Layout, rows: Rows, parsers: dict[str, Parser]
-) -> tuple[list[int], dict[str, list[Any]]]:
-    """The line numbers, and each role's values."""
-    lines: list[int] = []
-    cells: dict[str, list[Any]] = {role: [] for role in layout.columns}
-    fields = [
-        (column, role in layout.form.required, parsers[role], cells[role].append)
-        for role, column in layout.columns.items()
-    ]
-    for line, row in rows:
-        lines.append(line)
-        for cell, (column, is_required, parse, keep) in zip(row, fields, strict=True):
-            value = (cell.strip() or None) if isinstance(cell, str) else cell
-            if value is None and is_required:
-                raise RowError(path, line, f"{column} is missing")
-            try:
-                keep(None if value is None else parse(value))
-            except ValueError as error:
-                shown = str(value)[:40] if isinstance(value, Decimal) else reprlib.repr(value)
-                raise RowError(path, line, f"{column} {shown} {error}") from error
-    return lines, cells

@@ -9,13 +9,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
+from typing import NamedTuple
 
+from cascade.config import DecimalMark
 from cascade.traces import limits
 
 TICKS = 10**9  # to one unit of time. Whole ticks keep the digits that a float would lose.
-
-# Whether a comma or a point is a decimal mark, where it could also set off thousands, as in 1,300.
-Marks = Mapping[str, bool]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE_TIME = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)[T ](\d\d?):(\d\d(?::\d\d)?)(?:[.,](\d+))? ?(.*)")
@@ -24,6 +23,23 @@ _EITHER_MARK = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _WITH_POINT = re.compile(rf"[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+(\.\d+)?")
 _WITH_COMMA = re.compile(rf"(-?\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+([eE][+-]?\d+)?)?")
 _NO_LABEL = ("-1", "nan", "NaN", "null", "NULL", "None", "NA", "N/A", "#N/A", "\\N")
+
+
+class Marks(NamedTuple):
+    """Whether a comma or a point is a decimal mark, where it could also set off thousands, as in 1,300."""
+
+    is_decimal: Mapping[str, bool]  # one that is left out is ambiguous...
+    key: str  # ...and this setting decides
+
+
+def marks(key: str, given: DecimalMark | None, semicolons: bool) -> tuple[Marks, Marks]:
+    """For times and for counts. Unless told, 1.300 is a time with decimals, and 1,300 a count with none."""
+    if given:
+        both = Marks({".": given == "point", ",": given == "comma"}, key)
+        return both, both
+    if semicolons:
+        return Marks({".": True, ",": True}, key), Marks({}, key)
+    return Marks({".": True}, key), Marks({",": False}, key)
 
 
 def count(value: object, marks: Marks) -> int:
@@ -139,9 +155,9 @@ def _number(value: object, marks: Marks) -> int | Decimal:
 
 def _without_separators(text: str, marks: Marks) -> str:
     if either := _EITHER_MARK.fullmatch(text):
-        if either[1] not in marks:
-            raise ValueError("is ambiguous; set trace.decimal_mark to point or comma")
-        return text.replace(either[1], "." if marks[either[1]] else "")
+        if either[1] not in marks.is_decimal:
+            raise ValueError(f"is ambiguous; set {marks.key} to point or comma")
+        return text.replace(either[1], "." if marks.is_decimal[either[1]] else "")
     if _WITH_POINT.fullmatch(text):
         return re.sub(f"[,{_SPACES}]", "", text)
     if _WITH_COMMA.fullmatch(text):

@@ -26,5 +26,5 @@ def throughput_bound_qps(config: Config, system: System, trace: Trace) -> float:
     work_s = new * (prefill_s + step_time.pair_ms / 1e3 * (trace.input_tokens - new / 2)) + decodes * (
         decode_s + step_time.kv_token_ms / 1e3 * (trace.input_tokens + (decodes - 1) / 2)
     )
-    served = trace.input_tokens + trace.output_tokens <= min(system.context_tokens, system.hbm_tokens + 1)
+    served = trace.input_tokens + trace.output_tokens <= system.longest_tokens
     return float(config.cluster.instances * len(trace) / work_s[served].sum())

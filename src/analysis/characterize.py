@@ -6,10 +6,9 @@ import pandas as pd
 from analysis.slo import derived
 from cascade.config import Config
 from cascade.policy import restore
-from cascade.sim.run import run
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
-from profiling.estimator_fit import accuracy, regimes
+from profiling.estimator_fit import accuracy, regimes, run_without_slos
 
 _LONG_PROMPT_TOKENS = 65_536
 _CACHED_SHARES = (0.25, 0.5, 0.75)
@@ -48,10 +47,10 @@ def slo_rows(config: Config, system: System, trace: Trace) -> pd.DataFrame:
 def long_prompt_rows(config: Config, system: System, nvme_speeds_gb_s: list[float]) -> pd.DataFrame:
     """A 64k prompt on an idle instance, with part of it restored from each tier (Eq. 6)."""
     memory = config.memory
-    dram = restore.Path(memory.dram_latency_ms / 1e3, 1e-9 / memory.dram_gb_s)
+    dram = restore.link(memory.dram_latency_ms, memory.dram_gb_s)
     paths = [("HBM", np.nan, restore.Path(0.0, 0.0)), ("DRAM", memory.dram_gb_s, dram)]
     for gb_s in sorted({memory.nvme_gb_s, *nvme_speeds_gb_s}):
-        nvme = restore.Path(memory.nvme_latency_ms / 1e3, 1e-9 / gb_s)
+        nvme = restore.link(memory.nvme_latency_ms, gb_s)
         paths.append(("NVMe", gb_s, restore.in_series(nvme, dram)))
     rows = [(0.0, "none", np.nan, restore.Path(0.0, 0.0))]
     rows += [(share, *path) for share in _CACHED_SHARES for path in paths]
@@ -71,7 +70,7 @@ def long_prompt_rows(config: Config, system: System, nvme_speeds_gb_s: list[floa
 
 def estimator_rows(config: Config, system: System, trace: Trace) -> pd.DataFrame:
     """Predictions on a trace that the fit never saw: a sample of them, and the accuracy of all."""
-    requests = run(config, system, trace, np.full(len(trace), np.inf)).requests
+    requests = run_without_slos(config, system, trace)
     frames = []
     for name, regime in regimes(requests, system).items():
         predicted_s = regime.predict_s(system.estimator)

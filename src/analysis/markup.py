@@ -14,9 +14,9 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    **{
-        character: f"{{{character}}}" for character in "[*"
-    },  # after the \\ that ends a row, these are its options
+    # After the \\ that ends a row, these are its options.
+    "[": "{[}",
+    "*": "{*}",
 }
 
 

@@ -4,12 +4,31 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from analysis.causes import CAUSES, Columns
+from cascade.policy.tiers import TIER_2
 
 _BIN_EDGES = (50, 75, 90, 95, 99)
 LENGTH_BINS = ("p0-50", "p50-75", "p75-90", "p90-95", "p95-99", "p99+")
+
+
+def latencies(
+    arrival_s: ArrayLike, first_token_s: ArrayLike, finish_s: ArrayLike, output_tokens: NDArray[np.int64]
+) -> Columns:
+    """A reply of one token has no TPOT."""
+    gaps = np.where(output_tokens > 1, output_tokens - 1, np.nan)
+    return {
+        "ttft_s": np.subtract(first_token_s, arrival_s),
+        "tpot_s": np.subtract(finish_s, first_token_s) / gaps,
+        "e2e_s": np.subtract(finish_s, arrival_s),
+    }
+
+
+def against_slos(times: Columns, ttft_slo_s: NDArray[np.float64], tpot_slo_s: NDArray[np.float64]) -> Columns:
+    """A request with no first token has missed."""
+    met = (times["ttft_s"] <= ttft_slo_s) & ~(times["tpot_s"] > tpot_slo_s)
+    return {"met_slo": met, "ttft_slo_s": ttft_slo_s, "tpot_slo_s": tpot_slo_s}
 
 
 def summarize(requests: Columns, classes: Sequence[str]) -> dict[str, Any]:
@@ -19,11 +38,10 @@ def summarize(requests: Columns, classes: Sequence[str]) -> dict[str, Any]:
     by_length = attainment(met, length_bins(inputs), LENGTH_BINS)
     by_class = attainment(met, requests["class_id"], classes)
     span_s = float(np.ptp(requests["arrival_s"]))
-    tier2 = served & (requests["tier"] == 2)
+    tier2 = served & (requests["tier"] == TIER_2)
     causes = np.bincount(requests["cause_id"], minlength=len(CAUSES))
-    would_meet = (ttft_s - requests["restore_s"] <= requests["ttft_slo_s"]) & ~(
-        requests["tpot_s"] > requests["tpot_slo_s"]
-    )
+    unrestored = {**requests, "ttft_s": ttft_s - requests["restore_s"]}
+    would_meet = against_slos(unrestored, requests["ttft_slo_s"], requests["tpot_slo_s"])["met_slo"]
     return {
         "requests": len(met),
         "completed": int(served.sum()),

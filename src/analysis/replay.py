@@ -9,10 +9,10 @@ import numpy as np
 from tqdm import tqdm
 
 from analysis.causes import MET, Columns
-from analysis.metrics import summarize
+from analysis.metrics import against_slos, latencies, summarize
 from analysis.result import FAILED, Result
 from analysis.simulation import versions
-from analysis.slo import Slo
+from analysis.slo import Slo, by_name, by_request
 from cascade.files import FORMAT_VERSION, digest
 from cascade.serving.replay.client import Endpoint, Reply
 from cascade.serving.replay.open_loop import Arrival, send_all
@@ -39,22 +39,21 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], speedup: float
     started = datetime.now(UTC).isoformat(timespec="seconds")
     start_s, replies = send_all(endpoint, tqdm(arrivals, total=len(trace), unit=" requests", disable=None))
     columns = _columns(trace, slos, arrival_s, start_s - arrival_s[0], replies)
-    data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
     summary = {
         "format_version": FORMAT_VERSION,
         "trace": trace.name,
         "speedup": speedup,
         "synthetic": trace.synthetic,
-        "source": f"Measured on a live server, with {data}",
+        "source": f"Measured on a live server, with {trace.label}",
         **_summarize(columns, trace.classes),
-        "slo": {name: slo._asdict() for name, slo in zip(trace.classes, slos, strict=True) if slo.ttft_s > 0},
+        "slo": by_name(slos, trace),
     }
     manifest = {
         "format_version": FORMAT_VERSION,
         "started": started,
         "server": msgspec.to_builtins(endpoint),
         "seed": seed,
-        "trace": {"synthetic": trace.synthetic, "checksums": trace.checksums, "notes": trace.notes},
+        "trace": trace.provenance(),
         "versions": versions(),
     }
     return Result(summary, manifest, columns, trace.classes)
@@ -65,11 +64,10 @@ def _columns(
 ) -> Columns:
     """Times count from when a request was due, so a late client cannot flatter the server."""
     failed = np.array([reply.error is not None for reply in replies])
-    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - zero_s - arrival_s
-    ttft_s, e2e_s = np.where(failed, np.nan, times_s[1:])
+    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - zero_s
+    first_token_s, finish_s = np.where(failed, np.nan, times_s[1:])
     outputs = np.where(failed, trace.output_tokens, [reply.output_tokens for reply in replies])
-    tpot_s = (e2e_s - ttft_s) / np.where(outputs > 1, outputs - 1, np.nan)
-    ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
+    times = latencies(arrival_s, first_token_s, finish_s, outputs)
     cached = np.array([reply.cached_tokens for reply in replies], np.float64)
     return {
         "arrival_s": arrival_s,
@@ -77,17 +75,13 @@ def _columns(
         "input_tokens": trace.input_tokens,
         "output_tokens": outputs,
         "rejected": np.where(failed, FAILED, 0),
-        "ttft_s": ttft_s,
-        "tpot_s": tpot_s,
-        "e2e_s": e2e_s,
+        **times,
         "cached_tokens": np.ma.array(np.nan_to_num(cached), np.int64, mask=np.isnan(cached)),
-        "met_slo": (ttft_s <= ttft_slo_s) & ~(tpot_s > tpot_slo_s),
-        "ttft_slo_s": ttft_slo_s,
-        "tpot_slo_s": tpot_slo_s,
+        **against_slos(times, *by_request(slos, trace)),
         **{name: np.ma.array(np.zeros(len(trace)), mask=True) for name in _UNSEEN_TIMES},
         **{name: np.ma.array(np.zeros(len(trace), np.int64), mask=True) for name in _UNSEEN_COUNTS},
         "cause_id": np.full(len(trace), MET),
-        "send_lag_s": times_s[0],
+        "send_lag_s": times_s[0] - arrival_s,
         "text_digest": np.array([None if reply.error else digest(reply.text) for reply in replies]),
         "error": np.array([reply.error or "" for reply in replies]),
     }

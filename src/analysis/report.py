@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from msgspec.structs import asdict
 
+from analysis.captions import Caption, read_captions
 from analysis.claims.table import VERDICTS
 from analysis.csvs import read_csv
 from analysis.markup import cell_text
@@ -21,9 +23,9 @@ def write_report(run_folder: Path, figures: Path) -> None:
         loader=PackageLoader("analysis", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["cell"] = cell_text
-    captions: dict[str, dict[str, str]] = {}
+    captions: dict[str, Caption] = {}
     for name in ("captions.json", "validation_captions.json", "ttca/captions.json"):
-        captions |= read_json(run_folder / name, dict[str, dict[str, str]])
+        captions |= read_captions(run_folder / name)
     # A job's simulations share their inputs, but each trace has its own.
     folders = run.select("main").drop_duplicates("trace").folder
     manifests = [read_json(Path(folder, "manifest.json"), dict[str, Any]) for folder in folders]
@@ -32,7 +34,8 @@ def write_report(run_folder: Path, figures: Path) -> None:
         verdicts=VERDICTS,
         claims=pd.read_csv(run_folder / "claims.csv", dtype=str, keep_default_na=False),
         figures=[
-            text | {"name": name, "png": base64.b64encode((figures / f"{name}.png").read_bytes()).decode()}
+            asdict(text)
+            | {"name": name, "png": base64.b64encode((figures / f"{name}.png").read_bytes()).decode()}
             for name, text in captions.items()
         ],
         tables={

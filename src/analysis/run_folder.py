@@ -10,6 +10,7 @@ import yaml
 
 from analysis.csvs import read_csv
 from analysis.pipeline.collect import simulation_folder
+from cascade.files import check_version
 
 
 class RunFolder:
@@ -50,7 +51,7 @@ class RunFolder:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return dict(yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8")))
+        return read_config(self.path / "config.yaml")
 
     @property
     def source(self) -> str:
@@ -58,6 +59,12 @@ class RunFolder:
 
     def _in_trace(self, class_name: str) -> bool:
         return bool(self.focus()[f"attainment_by_class.{class_name}"].notna().any())
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    config = dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+    check_version(path, config.pop("format_version", 1))
+    return config
 
 
 def where(frame: pd.DataFrame, **labels: object) -> pd.DataFrame:

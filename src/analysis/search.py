@@ -10,9 +10,8 @@ from msgspec import Meta
 from cascade.config import Fraction, Positive, Section
 
 Summary = Mapping[str, Any]
-Probe = Callable[
-    [int, float], Summary
-]  # (instances, speedup) → a run's summary; it should remember its answers
+# From instances and speedup to a run's summary. It should remember its answers.
+Probe = Callable[[int, float], Summary]
 
 _STRIDE = 1.5
 _MAX_STRIDES = 16

@@ -13,15 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.causes import Columns, cause_ids
-from analysis.metrics import summarize
+from analysis.metrics import against_slos, latencies, summarize
 from analysis.result import Result
-from analysis.slo import Slo, class_slos
+from analysis.slo import Slo, by_name, by_request, class_slos
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, source_digest
 from cascade.sim.build import build
-from cascade.sim.own_rules import raise_mistake
 from cascade.sim.records import Table
-from cascade.sim.run import compiled_advance, run_to_end
+from cascade.sim.run import compiled_advance, run
 from cascade.sim.state import Request
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
@@ -33,15 +32,14 @@ _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarro
 def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Result:
     """`slos`, by class id, replace those that follow from the settings."""
     slos = slos or class_slos(config, system, trace)
-    ttft_slo_s, tpot_slo_s = np.array(slos, np.float64).T[:, trace.class_id]
+    ttft_slo_s, tpot_slo_s = by_request(slos, trace)
     timings: dict[str, float] = {}
     with _timed(timings, "engine_cpu_s"):
         sim = build(config, system, trace, ttft_slo_s, tpot_slo_s.min())
     with _timed(timings, "compile_or_load_cpu_s"):
         compiled_advance(sim)
     with _timed(timings, "engine_cpu_s"):
-        run_to_end(sim, config.policy.name)
-    raise_mistake()
+        run(sim, config.policy.name)
     columns = _columns(config, system, trace, sim.requests, ttft_slo_s, tpot_slo_s)
     summary = {
         "format_version": FORMAT_VERSION,
@@ -56,13 +54,13 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         **summarize(columns, trace.classes),
         **{name: int(sim.instances[name].sum()) for name in _COUNTERS},
         "guardband": sim.estimator.guardband,
-        "slo": {name: slo._asdict() for name, slo in zip(trace.classes, slos, strict=True) if slo.ttft_s > 0},
+        "slo": by_name(slos, trace),
     }
     manifest = {
         "format_version": FORMAT_VERSION,
         "config": msgspec.to_builtins(config),
         "system": msgspec.to_builtins(system._asdict() | {"estimator": system.estimator._asdict()}),
-        "trace": {"synthetic": trace.synthetic, "checksums": trace.checksums, "notes": trace.notes},
+        "trace": trace.provenance(),
         "versions": versions(),
         "timings": timings,
     }
@@ -70,8 +68,7 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
 
 
 def source_label(trace: Trace, system: System) -> str:
-    data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
-    return f"Simulated on {data}; step times {system.step_time.source}"
+    return f"Simulated on {trace.label}; step times {system.step_time.source}"
 
 
 @contextmanager
@@ -90,25 +87,18 @@ def _columns(
     tpot_slo_s: NDArray[np.float64],
 ) -> Columns:
     arrival_s = trace.arrival_s / config.load.speedup
-    rejected, cached, first_token_s, finish_s = (
-        requests[name].copy() for name in ("rejected", "cached_tokens", "first_token_s", "finish_s")
-    )
-    ttft_s = first_token_s - arrival_s
-    tpot_s = (finish_s - first_token_s) / np.where(trace.output_tokens > 1, trace.output_tokens - 1, np.nan)
+    rejected, cached = requests["rejected"].copy(), requests["cached_tokens"].copy()
+    times = latencies(arrival_s, requests["first_token_s"], requests["finish_s"], trace.output_tokens)
     idle_s = system.step_time.prefill_s(config.engine.token_budget, trace.input_tokens - cached, cached)
-    columns = {
+    columns: dict[str, NDArray[Any]] = {
         "arrival_s": arrival_s,
         "class_id": trace.class_id,
         "input_tokens": trace.input_tokens,
         "output_tokens": trace.output_tokens,
         "rejected": rejected,
-        "ttft_s": ttft_s,
-        "tpot_s": tpot_s,
-        "e2e_s": finish_s - arrival_s,
+        **times,
         "cached_tokens": cached,
-        "met_slo": (ttft_s <= ttft_slo_s) & ~(tpot_s > tpot_slo_s),
-        "ttft_slo_s": ttft_slo_s,
-        "tpot_slo_s": tpot_slo_s,
+        **against_slos(times, ttft_slo_s, tpot_slo_s),
         "idle_ttft_s": idle_s + system.request_overhead_s,
         **{
             name: np.where(rejected, np.nan, requests[name])

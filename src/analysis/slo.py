@@ -1,8 +1,10 @@
 """Each class's targets."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cascade.config import Config
 from cascade.errors import InputError
@@ -25,6 +27,16 @@ def class_slos(config: Config, system: System, trace: Trace) -> list[Slo]:
         slo = _published(config, name) or derived(config, system, trace, class_id)
         slos.append(Slo(ttft_s[class_id] or slo.ttft_s, tpot_s[class_id] or slo.tpot_s))
     return slos
+
+
+def by_request(slos: Sequence[Slo], trace: Trace) -> NDArray[np.float64]:
+    """A row of TTFT targets, and one of TPOT targets."""
+    return np.array(slos, np.float64).T[:, trace.class_id]
+
+
+def by_name(slos: Sequence[Slo], trace: Trace) -> dict[str, dict[str, float]]:
+    """A class with no requests has no derived targets, and is left out."""
+    return {name: slo._asdict() for name, slo in zip(trace.classes, slos, strict=True) if slo.ttft_s > 0}
 
 
 def derived(config: Config, system: System, trace: Trace, class_id: int) -> Slo:

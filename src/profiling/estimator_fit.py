@@ -6,15 +6,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import Config, PolicyConfig
+from cascade.config import LONE_INSTANCE, Config, PolicyConfig
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.policy.budget import Estimator, Terms, prefill_features
+from cascade.sim.build import build
 from cascade.sim.records import Table
 from cascade.sim.run import run
 from cascade.sim.state import Request
 from cascade.sim.system import System
 from cascade.traces.standin import calibration_trace
+from cascade.traces.trace import Trace
 
 _MIN_SAMPLES = 100
 
@@ -81,6 +83,10 @@ def fit_estimator(config: Config, system: System) -> EstimatorFit:
     )
 
 
+def run_without_slos(config: Config, system: System, trace: Trace) -> Table[Request]:
+    return run(build(config, system, trace, np.full(len(trace), np.inf), np.inf), config.policy.name).requests
+
+
 def regimes(requests: Table[Request], system: System) -> dict[str, Regime]:
     """The four regimes, for the requests of an FCFS run that were never preempted.
 
@@ -122,12 +128,8 @@ def accuracy(predicted_s: NDArray[np.float64], actual_s: NDArray[np.float64]) ->
 def _calibration_run(config: Config, system: System) -> tuple[Table[Request], float]:
     """FCFS on one instance with no pools, at a fixed share of the rate that it sustains when saturated."""
     trace = calibration_trace(config.fit.seed)
-    no_deadline_s = np.full(len(trace), np.inf)
-    fcfs = PolicyConfig(name="calibration")
-    config = config.changed(
-        {"policy": fcfs, "cluster.instances": 1, "memory.dram_gb": 0, "memory.nvme_gb": 0}
-    )
-    saturated = run(config.changed({"load.speedup": 1e9}), system, trace, no_deadline_s).requests
+    config = config.changed(LONE_INSTANCE | {"policy": PolicyConfig(name="calibration")})
+    saturated = run_without_slos(config.changed({"load.speedup": 1e9}), system, trace)
     if (~saturated["rejected"]).sum() < _MIN_SAMPLES:
         raise InputError(
             f"{config.model.name} holds only {min(system.context_tokens, system.hbm_tokens)} tokens of "
@@ -135,4 +137,4 @@ def _calibration_run(config: Config, system: System) -> tuple[Table[Request], fl
         )
     duration_s = float(np.nanmax(saturated["first_token_s"])) / config.fit.utilization
     config = config.changed({"load.speedup": float(np.ptp(trace.arrival_s)) / duration_s})
-    return run(config, system, trace, no_deadline_s).requests, len(trace) / duration_s
+    return run_without_slos(config, system, trace), len(trace) / duration_s

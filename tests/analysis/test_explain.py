@@ -117,7 +117,7 @@ def test_watching_changes_nothing_and_agrees_with_the_engines_own_accounts(seed)
     inputs = engine_inputs(config, system, requests[:25])
     sim = build(*inputs)
     tracks = watch(sim, range(config.cluster.instances), 0, 1e3).tracks
-    assert sim.requests.tobytes() == run(*inputs).requests.tobytes()
+    assert sim.requests.tobytes() == run(build(*inputs)).requests.tobytes()
     for instance, track in zip(sim.instances, tracks.values(), strict=True):
         assert sum(bool(step.decodes or step.chunks) for step in track.steps) == instance.steps
         assert sum(s.compute_start_s - s.start_s for s in track.steps) == pytest.approx(instance.stalled_s)

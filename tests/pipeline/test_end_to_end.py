@@ -52,7 +52,16 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
 
     claims = json.loads((figures / "claims.json").read_text())
     assert len(claims) >= 20
-    assert list(claims[0]) == ["id", "claim", "paper", "ours", "verdict", "operating_point", "source"]
+    assert list(claims[0]) == [
+        "id",
+        "claim",
+        "paper",
+        "ours",
+        "verdict",
+        "operating_point",
+        "source",
+        "format_version",
+    ]
     assert abs(claims[0]["ours"] - rows.goodput_ratio["cascade", "paper", "mixed"]) < 1e-4
     page = Path("results/smoke/report.html").read_text()
     assert page.index('id="goodput_max"') < page.index('id="fig08_goodput"') < page.index('id="provenance"')

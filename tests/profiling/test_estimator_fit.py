@@ -1,12 +1,10 @@
-import numpy as np
 import pytest
 
 from cascade.cli.compose import compose, to_config
 from cascade.files import cache_dir
 from cascade.policy.budget import predict_prefill_s
-from cascade.sim.run import run
 from cascade.traces.workloads import load_workload
-from profiling.estimator_fit import accuracy, regimes
+from profiling.estimator_fit import accuracy, regimes, run_without_slos
 from profiling.systems import calibrate, estimator_key, linear_step_time, load_system
 
 
@@ -24,7 +22,7 @@ def test_on_linear_hardware_it_recovers_the_line():
 def test_it_predicts_a_trace_that_it_never_saw_and_the_guardband_covers_it():
     config = config_of("policy=fcfs", "trace.fraction=0.1", "cluster.instances=4")
     system, trace = load_system(config), load_workload(config.trace, config.seed)
-    samples = regimes(run(config, system, trace, np.full(len(trace), np.inf)).requests, system)
+    samples = regimes(run_without_slos(config, system, trace), system)
     predicted_s = {name: regime.predict_s(system.estimator) for name, regime in samples.items()}
     assert len(samples) == 4
     for name, regime in samples.items():

@@ -26,7 +26,9 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     system = make_system(config)
     settings = load_settings({"cascade": str(write_scheduler_settings(tmp_path, config, system, SLOS))})
     assert settings.policy == config.policy
-    assert settings.policy_estimator() == build(config, system, make_trace([Req(0, 1)]), np.ones(1)).estimator
+    assert (
+        settings.policy_estimator() == build(config, system, make_trace([Req(0, 1)]), np.ones(1), 1).estimator
+    )
     assert settings.policy_estimator().guardband == 1.5
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
 

@@ -17,7 +17,7 @@ from support.cases import make_config
 def own_run(requests):
     """A case, and the simulator's own result in the form that vLLM's comes in."""
     case = next(comparisons({"fcfs": make_config()}, TIGHT._replace(requests=requests), seed=0))
-    sim = run(case.config, case.system, case.trace, case.slos_s()[0])
+    sim = run(case.start())
     times_s = [sim.requests[name].tolist() for name in ("first_token_s", "finish_s")]
     return case, Run([], *times_s, preemptions=int(sim.instances[0].preemptions))
 

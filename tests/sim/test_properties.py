@@ -73,7 +73,7 @@ def engine_inputs(config, system, requests):
 @pytest.mark.parametrize("seed", range(280))
 def test_matches_the_reference(seed):
     case = random_case(seed)
-    ours, expected = run(*engine_inputs(*case)).requests, reference.simulate(*case, TPOT_SLO_S)
+    ours, expected = run(build(*engine_inputs(*case))).requests, reference.simulate(*case, TPOT_SLO_S)
     for name in COUNTS:
         assert ours[name].tolist() == [getattr(r, name) for r in expected], name
     for name in ("first_token_s", "finish_s"):
@@ -85,7 +85,7 @@ def test_matches_the_reference(seed):
 def test_the_random_cases_reach_every_mechanism():
     seen = Counter()
     for seed in range(280):
-        sim = run(*engine_inputs(*random_case(seed)))
+        sim = run(build(*engine_inputs(*random_case(seed))))
         seen.update(
             n for n in ("decode_preemptions", "spills", "promotions", "stalled_s") if sim.instances[n].any()
         )
@@ -97,7 +97,7 @@ def test_the_random_cases_reach_every_mechanism():
 @pytest.mark.parametrize("seed", range(1000, 1010))
 def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
     for each in range(100 * seed, 100 * seed + 100):
-        sim = run(*engine_inputs(*random_case(each)))
+        sim = run(build(*engine_inputs(*random_case(each))))
         requests = np.asarray(sim.requests)
         done = requests[~requests["rejected"]]
         assert np.isnan(requests["finish_s"]).tolist() == requests["rejected"].tolist()
@@ -140,7 +140,11 @@ def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
             assert held + evictable + instance.empty_blocks == system.hbm_tokens // 16
         for pool in (sim.dram, sim.nvme):
             assert pool.rows["cached_blocks"].sum() == pool.usage.used_blocks <= pool.usage.capacity_blocks
-    assert sim.requests.tobytes() == run(*inputs).requests.tobytes() == run(*inputs).requests.tobytes()
+    assert (
+        sim.requests.tobytes()
+        == run(build(*inputs)).requests.tobytes()
+        == run(build(*inputs)).requests.tobytes()
+    )
 
 
 @pytest.mark.parametrize("seed", range(28))
@@ -149,9 +153,9 @@ def test_no_decision_uses_the_future(seed):
     config, system, requests = random_case(seed)
     system = system._replace(context_tokens=10**4, hbm_tokens=max(system.hbm_tokens, 800))
     requests[0].slo_s = 0.03  # the tightest target is a setting, which the engine reads off the trace
-    before = run(*engine_inputs(config, system, requests)).requests
+    before = run(build(*engine_inputs(config, system, requests))).requests
     changed, cut = len(requests) // 2, len(requests) * 3 // 4
     requests[changed].output_tokens += 50
-    after = run(*engine_inputs(config, system, requests[:cut])).requests
+    after = run(build(*engine_inputs(config, system, requests[:cut]))).requests
     early = before["first_token_s"][:cut] < min(before["finish_s"][changed], requests[cut].arrival_s)
     assert after["first_token_s"][early].tolist() == before["first_token_s"][:cut][early].tolist()

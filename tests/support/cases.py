@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from cascade.cli.compose import compose, to_config
 from cascade.files import sha256
 from cascade.policy.budget import Estimator
+from cascade.sim.build import build
 from cascade.sim.run import run
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
@@ -85,7 +86,7 @@ def run_case(requests, name="fcfs", system=None, tpot_slo_s=math.inf, **sections
     """The requests' records, with `ttft_ms`, and the first instance's."""
     config = make_config(name, **sections)
     slos_s = np.array([r.slo_s for r in requests])
-    sim = run(config, make_system(config, **(system or {})), make_trace(requests), slos_s, tpot_slo_s)
+    sim = run(build(config, make_system(config, **(system or {})), make_trace(requests), slos_s, tpot_slo_s))
     frame = pd.DataFrame(np.asarray(sim.requests))
     frame["ttft_ms"] = (1e3 * (frame.first_token_s - [r.arrival_s for r in requests])).round(6)
     for name in ("finish", "queue", "restore", "preemption", "prefill"):

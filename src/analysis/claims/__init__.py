@@ -1,1 +1,1 @@
-"""The Cascade paper's quantitative claims, scored on a run."""
+"""The two papers' quantitative claims, scored on a run."""

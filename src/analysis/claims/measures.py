@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.claims.evidence import Evidence, Policies, Values
 from analysis.run_folder import RunFolder, where
+from cascade.traces.mixes import LIGHT_SHARE
 from cascade.traces.stats import TABLE_II
 
 QWEN, LLAMA_405B = "qwen25_72b", "llama3_405b"
@@ -58,10 +59,10 @@ def intrinsic_budgets_s(run: RunFolder, quantile: float) -> list[float]:
 
 
 def heavy_shares(_: Evidence) -> list[float]:
-    """By the recipe that gives Table II its counts, the other classes add 5% of their requests."""
+    """By the recipe that gives Table II its counts, the other classes add a fixed share of their requests."""
     others = {name: row["requests"] for name, row in TABLE_II.items() if f"{name}_heavy" in TABLE_II}
     return [
-        1 - 0.05 * (sum(others.values()) - count) / TABLE_II[f"{name}_heavy"]["requests"]
+        1 - LIGHT_SHARE * (sum(others.values()) - count) / TABLE_II[f"{name}_heavy"]["requests"]
         for name, count in others.items()
     ]
 

@@ -15,7 +15,7 @@ from analysis.claims.scoring import TOLERANCE, Claim, Span, measure, verdict
 from analysis.csvs import write_csv
 from analysis.markup import cell_text, markdown_table, markdown_text
 from analysis.run_folder import RunFolder
-from cascade.files import write_json, write_text
+from cascade.files import FORMAT_VERSION, write_json, write_text
 
 VERDICTS = {
     "holds": f"within {TOLERANCE:.0%} of the paper's figure or range",
@@ -82,6 +82,7 @@ def write_claims(run_folder: Path, out: Path) -> None:
             "verdict": each.verdict,
             "operating_point": each.claim.point,
             "source": f"Paper: {each.claim.section}. Ours: {ours[each.claim.point]} {each.note}".strip(),
+            "format_version": FORMAT_VERSION,
         }
         for each in scores
     ]

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from analysis.csvs import read_csv
 from analysis.figures import chart as plots
 from analysis.figures import style
-from analysis.figures.captions import listing, number, span
 from analysis.figures.chart import Chart
+from analysis.figures.phrases import listing, number, span
 from analysis.pipeline.beyond import PLUS, PUBLISHED
 from analysis.pipeline.outputs import BEYOND_FIGURE
 from analysis.run_folder import source_of, where

@@ -7,8 +7,8 @@ import seaborn as sns
 from analysis.causes import CAUSES
 from analysis.figures import chart as plots
 from analysis.figures import style
-from analysis.figures.captions import listing, span
 from analysis.figures.chart import Chart
+from analysis.figures.phrases import listing, span
 from analysis.metrics import LENGTH_BINS
 from analysis.pipeline.experiment import POINTS
 from analysis.run_folder import RunFolder, where

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from analysis.figures import beyond, breakdowns, goodput, motivation, robustness, variations
-from analysis.figures.chart import Chart
+from analysis.figures.chart import Chart, save_charts
 from analysis.pipeline.outputs import BEYOND_FIGURE, EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE
 from analysis.run_folder import RunFolder
-from cascade.files import write_json
 from cascade.traces.workloads import PUBLIC
 
 DRAWINGS: dict[str, Callable[[RunFolder], Chart]] = {
@@ -45,9 +44,4 @@ def write_extended_figures(run_folder: Path, out: Path) -> None:
 
 
 def _write(run: RunFolder, names: Iterable[str], out: Path) -> None:
-    captions = {}
-    for name in names:
-        chart = DRAWINGS[name](run)
-        chart.save(out / name)
-        captions[name] = {"title": chart.title, "caption": chart.caption}
-    write_json(run.path / "captions.json", captions)
+    save_charts(((name, DRAWINGS[name](run)) for name in names), out, run.path / "captions.json")

@@ -3,7 +3,7 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,9 +19,10 @@ from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from analysis.captions import Caption
 from analysis.csvs import write_csv
 from analysis.figures import style
-from cascade.files import atomic
+from cascade.files import atomic, write_json
 
 _MIN_WIDTH_IN = 8.5
 _MARGINS_IN = 1.1  # title, legend and source line
@@ -82,6 +83,15 @@ class Chart:
             with atomic(stem.with_name(stem.name + suffix)) as scratch:
                 self.figure.savefig(scratch, dpi=130, metadata=metadata)
         write_csv(stem.with_name(f"{stem.name}.csv"), self.data.assign(source=self.source))
+
+
+def save_charts(charts: Iterable[tuple[str, Chart]], out: Path, captions_file: Path) -> None:
+    """Each under its name. An iterator keeps only one of them in memory."""
+    captions = {}
+    for name, chart in charts:
+        chart.save(out / name)
+        captions[name] = Caption(chart.title, chart.caption)
+    write_json(captions_file, captions)
 
 
 def patches(colours: Mapping[str, str]) -> dict[str, Artist]:

@@ -5,6 +5,7 @@ import seaborn as sns
 
 from analysis.figures import style
 from analysis.figures.chart import Chart
+from analysis.markup import cell_text
 from analysis.run_folder import source_of
 
 _PANELS = {
@@ -27,8 +28,7 @@ def draw_comparison(summaries: pd.DataFrame) -> Chart:
             x=rows[column], y=names, hue=rows.policy, palette=colours, saturation=1, legend=False, ax=ax
         )
         for y, value in zip(names[rows[column].notna()], rows[column].dropna(), strict=True):
-            text = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-            ax.annotate(text, (value, y), (3, 0), textcoords="offset points", va="center", size=8)
+            ax.annotate(cell_text(value), (value, y), (3, 0), textcoords="offset points", va="center", size=8)
         ax.set(xlabel=axis_label, ylabel="", xlim=(0, 1.3 * ax.get_xlim()[1]))
         ax.locator_params(axis="x", nbins=4)
     return chart.finish(rows, source_of(summaries), "")

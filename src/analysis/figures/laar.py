@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
 from analysis.figures import style
-from analysis.figures.captions import span
-from analysis.figures.chart import Chart, log_axis, patches, reference_line
+from analysis.figures.chart import Chart, log_axis, patches, reference_line, save_charts
+from analysis.figures.phrases import span
 from analysis.pipeline.outputs import LAAR_FIGURES
 from analysis.run_folder import where
 from analysis.ttca.results import Results, read_results
@@ -34,12 +34,9 @@ _GROUP_WIDTH = 0.8
 
 
 def write_laar_figures(folder: Path, out: Path) -> None:
-    results, captions = read_results(folder), {}
-    for name, draw in zip(LAAR_FIGURES, (accuracy, latency, retries, gains, under_load), strict=True):
-        chart = draw(results)
-        chart.save(out / name)
-        captions[name] = {"title": chart.title, "caption": chart.caption}
-    write_json(folder / "captions.json", captions)
+    results = read_results(folder)
+    charts = (draw(results) for draw in (accuracy, latency, retries, gains, under_load))
+    save_charts(zip(LAAR_FIGURES, charts, strict=True), out, folder / "captions.json")
     write_json(out / "laar_summary.json", results.summary)
 
 

@@ -6,8 +6,8 @@ import seaborn as sns
 
 from analysis.figures import chart as plots
 from analysis.figures import style
-from analysis.figures.captions import listing, number, span
 from analysis.figures.chart import Chart
+from analysis.figures.phrases import listing, number, span
 from analysis.pipeline.experiment import POINTS
 from analysis.run_folder import RunFolder, where
 

@@ -4,8 +4,8 @@ import pandas as pd
 
 from analysis.figures import chart as plots
 from analysis.figures import style
-from analysis.figures.captions import listing
 from analysis.figures.chart import Chart
+from analysis.figures.phrases import listing
 from analysis.run_folder import RunFolder, relative_goodput, source_of, where
 
 _KEYS = ["point", "model"]

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from analysis.figures import style
-from analysis.figures.chart import Chart, dashed, log_axis
+from analysis.figures.chart import Chart, dashed, log_axis, save_charts
 from analysis.run_folder import where
 from analysis.validation.compare import LATENCIES, read_runs, score, tabulate
 from cascade.files import write_json
@@ -24,9 +24,7 @@ _BAR_WIDTH = 0.38
 def write_validation(measurements: Path, out: Path, captions: Path) -> None:
     requests, about = read_runs(measurements)
     scores = score(requests, about)
-    chart = draw_validation(requests, scores)
-    chart.save(out / "validation")
-    write_json(captions, {"validation": {"title": chart.title, "caption": chart.caption}})
+    save_charts([("validation", draw_validation(requests, scores))], out, captions)
     write_json(out / "validation.json", scores)
 
 

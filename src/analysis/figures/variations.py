@@ -8,8 +8,8 @@ from scipy import stats
 
 from analysis.figures import chart as plots
 from analysis.figures import style
-from analysis.figures.captions import listing, span
 from analysis.figures.chart import Chart
+from analysis.figures.phrases import listing, span
 from analysis.run_folder import RunFolder, relative_goodput, where
 
 _KEYS = ["point", "model"]

@@ -17,7 +17,7 @@ from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
-from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree
+from cascade.traces.tree import unshared_tree
 
 MAX_TIME_ERROR_S = 1e-6
 # The first leaves the instance idle at times, and the last fills its sequence slots and queues.
@@ -52,7 +52,7 @@ def _unshared(trace: Trace, qps: float) -> Trace:
     return replace(
         trace,
         arrival_s=trace.arrival_s * len(trace) / qps / np.ptp(trace.arrival_s) + 1e-5 * requests,
-        tree=compact_tree(np.full(len(trace), NO_NODE), trace.input_tokens // BLOCK_TOKENS, requests),
+        tree=unshared_tree(trace.input_tokens),
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import Config
+from cascade.config import LONE_INSTANCE, Config
 from cascade.policy.budget import Estimator
 from cascade.serving.virtual_case import Arrival, Case, Server
 from cascade.sim.build import build
@@ -21,14 +21,11 @@ from profiling.systems import linear_step_time
 POLICIES = ("fcfs", "edf", "sjf", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 SLOS_S = {"tight": (0.15, 0.05), "middle": (0.6, 0.05), "loose": (3.0, 0.05)}  # TTFT and TPOT
 
-_SETTINGS = {
+_SETTINGS = LONE_INSTANCE | {
     "hardware.base_ms": 7.0,
     "hardware.per_token_ms": 0.1,
-    "cluster.instances": 1,
     "engine.token_budget": 256,
     "engine.max_seqs": 24,
-    "memory.dram_gb": 0,
-    "memory.nvme_gb": 0,
     "load.speedup": 1.0,
 }
 
@@ -96,7 +93,7 @@ def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> It
         server = Server(
             settings=None if name == "stock" else scheduler_settings(config, system, SLOS_S),
             hbm_tokens=scenario.hbm_tokens,
-            token_budget=max(config.engine.token_budget, config.policy.max_token_budget),
+            token_budget=config.most_tokens,
             max_seqs=config.engine.max_seqs,
             base_ms=config.hardware.base_ms,
             per_token_ms=config.hardware.per_token_ms,

@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from analysis.metrics import against_slos, latencies
 from analysis.oracles.vllm_cases import ROOMY, TIGHT, Comparison, comparisons
 from cascade.config import Config
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.serving.virtual_case import Batch, Case, Run, Runs, offline_environment
 from cascade.sim import engine
-from cascade.sim.run import run_to_end
-from cascade.sim.state import Sim
+from cascade.sim.run import run
 
 MAX_TIME_ERROR_S = 1e-9
 MAX_PREEMPTION_ERROR = 0.05
@@ -75,7 +75,7 @@ def simulated_batches(comparison: Comparison) -> list[Batch]:
 
 
 def compare_steps(comparison: Comparison, batches: list[Batch], real: Run) -> dict[str, Any]:
-    sim = _simulate(comparison)
+    sim = run(comparison.start(), comparison.name)
     pairs = enumerate(zip_longest(batches, real.batches))
     differing = [
         {"step": step, "simulated": ours, "vllm": theirs} for step, (ours, theirs) in pairs if ours != theirs
@@ -95,7 +95,7 @@ def compare_steps(comparison: Comparison, batches: list[Batch], real: Run) -> di
 
 
 def compare_totals(comparison: Comparison, real: Run) -> dict[str, Any]:
-    sim = _simulate(comparison)
+    sim = run(comparison.start(), comparison.name)
     preemptions = int(sim.instances[0].preemptions)
     real_preemptions = real.preemptions + real.recalls
     preemption_error = abs(preemptions - real_preemptions) / max(real_preemptions, 1)
@@ -112,14 +112,7 @@ def compare_totals(comparison: Comparison, real: Run) -> dict[str, Any]:
     }
 
 
-def _simulate(comparison: Comparison) -> Sim:
-    sim = comparison.start()
-    run_to_end(sim, comparison.name)
-    return sim
-
-
 def _violation_rate(comparison: Comparison, first_token_s: ArrayLike, finish_s: ArrayLike) -> float:
-    trace, (ttft_slo_s, tpot_slo_s) = comparison.trace, comparison.slos_s()
-    late = np.subtract(first_token_s, trace.arrival_s) > ttft_slo_s
-    slow = np.subtract(finish_s, first_token_s) > tpot_slo_s * (trace.output_tokens - 1)
-    return float(np.mean(late | slow))
+    trace = comparison.trace
+    times = latencies(trace.arrival_s, first_token_s, finish_s, trace.output_tokens)
+    return float(np.mean(~against_slos(times, *comparison.slos_s())["met_slo"]))

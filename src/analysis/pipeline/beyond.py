@@ -1,17 +1,15 @@
 """The jobs that set `cascade_plus` against Cascade, and against baselines that are tuned too."""
 
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from analysis import search
 from analysis.bound import throughput_bound_qps
 from analysis.pipeline.jobs import Job
-from analysis.pipeline.sweeps import Capacities, Run
+from analysis.pipeline.sweeps import Capacities, Run, prober
 from analysis.search import CapacityRule
-from analysis.simulation import simulate
-from analysis.slo import Slo, class_slos
+from analysis.slo import class_slos
 from cascade.files import read_json, write_json
 
 PUBLISHED, PLUS = "cascade", "cascade_plus"
@@ -36,20 +34,20 @@ class Contest(Job, frozen=True):
         config, (system, trace) = published.config(), published.setting.load()
         # Derived targets depend on the token budget, and all entrants must be held to the same.
         slos = class_slos(config, system, trace)
-        probes = {name: [_prober(run, slos) for run in runs] for name, runs in self.entrants.items()}
-        instances = config.cluster.instances
+        probes = {
+            name: [prober(run.config(), *run.setting.load(), slos) for run in runs]
+            for name, runs in self.entrants.items()
+        }
+        instances, bound_qps = config.cluster.instances, throughput_bound_qps(config, system, trace)
         reference = search.capacity(probes[PUBLISHED][0], instances, self.rule, shedding=False)
         for name, options in probes.items():
             speedup, probe = (
                 self.best(options, instances, reference) if name != PUBLISHED else (reference, options[0])
             )
-            summary = probe(instances, speedup or 1.0)
+            summary, winner = probe(instances, speedup or 1.0), self.entrants[name][options.index(probe)]
             row = {key: summary[key] for key in ("model", "trace", "policy", "instances", "source")}
-            row |= {"seed": config.seed, "entrant": name, "token_budget": summary["token_budget"]}
-            row |= {
-                "qps": summary["qps"] if speedup else None,
-                "bound_qps": throughput_bound_qps(config, system, trace),
-            }
+            row |= {"seed": config.seed, "entrant": name, "token_budget": winner.config().engine.token_budget}
+            row |= {"qps": summary["qps"] if speedup else None, "bound_qps": bound_qps}
             if reference and name in (PUBLISHED, PLUS):
                 overloaded = probe(instances, self.overload * reference)
                 row |= {f"overload_{key}": overloaded[key] for key in _OVERLOAD_KEYS}
@@ -82,17 +80,6 @@ class CollectContests(Job, frozen=True):
 
         rows = [row for file in self.contests for row in read_json(Path(file), Capacities).rows]
         write_csv(Path(self.output), pd.DataFrame(rows))
-
-
-def _prober(run: Run, slos: list[Slo]) -> search.Probe:
-    @cache
-    def probe(_: int, speedup: float) -> Mapping[str, Any]:
-        config = run.config()
-        config = config.changed({"load.speedup": config.load.speedup * speedup})
-        summary = simulate(config, *run.setting.load(), slos).summary
-        return summary | {"token_budget": config.engine.token_budget}
-
-    return probe
 
 
 def _scaled(probe: search.Probe, factor: float) -> search.Probe:

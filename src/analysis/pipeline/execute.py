@@ -1,15 +1,15 @@
 """Runs a job from its file."""
 
 from pathlib import Path
-
-import msgspec
+from typing import cast
 
 from analysis.pipeline.beyond import CollectContests, Contest
 from analysis.pipeline.collect import Characterize, Collect
-from analysis.pipeline.jobs import CompileEngine, FitEstimator, FitStepTime, MakeTrace, SampleKernels
+from analysis.pipeline.jobs import CompileEngine, FitEstimator, FitStepTime, Job, MakeTrace, SampleKernels
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Sweep
 from analysis.ttca.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
 from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
+from cascade.files import read_json
 
 _PREPARING = MakeTrace | SampleKernels | FitStepTime | CompileEngine | FitEstimator
 _VALIDATING = ProfileEngine | PlanTrials | RunTrial
@@ -19,4 +19,4 @@ _AnyJob = _PREPARING | _VALIDATING | _RETRYING | _SIMULATING
 
 
 def execute(job_file: Path) -> None:
-    msgspec.json.decode(job_file.read_bytes(), type=_AnyJob).run()
+    read_json(job_file, cast(type[Job], _AnyJob)).run()

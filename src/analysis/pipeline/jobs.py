@@ -82,7 +82,7 @@ class CompileEngine(Job, frozen=True):
 
         trace = calibration_trace(self.config.fit.seed)
         system = systems.assemble(self.config, StepTime(source="", knots_tokens=(0, 1), base_ms=(1, 1)))
-        compiled_advance(build(self.config, system, trace, trace.arrival_s))
+        compiled_advance(build(self.config, system, trace, trace.arrival_s, 1.0))
         write_json(Path(self.output), {"format_version": FORMAT_VERSION})
 
 

@@ -1,5 +1,6 @@
 """The jobs that simulate. Each holds many simulations, since starting a process costs as much as one."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,13 @@ from analysis import search
 from analysis.pipeline.jobs import Job, Setting
 from analysis.search import CapacityRule, OperatingPoint, Probe
 from analysis.simulation import simulate
+from analysis.slo import Slo
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, read_json, write_json
+from cascade.sim.system import System
+from cascade.traces.trace import Trace
+
+_PROBED = "{policy} on {trace}, {instances} instances, ×{speedup:.4f}: {violation_rate:.1%}"
 
 
 class Points(msgspec.Struct, kw_only=True):
@@ -29,7 +35,7 @@ class MatchLoad(Job, frozen=True):
     def run(self) -> None:
         points = {
             setting.config.trace.name: search.matched_point(
-                _prober(setting), setting.config.cluster.instances, self.violation_rate
+                prober(setting.config, *setting.load()), setting.config.cluster.instances, self.violation_rate
             )
             for setting in self.settings
         }
@@ -85,7 +91,7 @@ class FindCapacity(Job, frozen=True):
     def run(self) -> None:
         rows = []
         for setting in self.settings:
-            probe, instances = _prober(setting), setting.config.cluster.instances
+            probe, instances = prober(setting.config, *setting.load()), setting.config.cluster.instances
             for shedding in (False, True):
                 speedup = search.capacity(probe, instances, self.rule, shedding=shedding)
                 summary = probe(instances, speedup or 1.0)
@@ -95,17 +101,13 @@ class FindCapacity(Job, frozen=True):
         write_json(Path(self.output), Capacities(rows=rows))
 
 
-def _prober(setting: Setting) -> Probe:
-    system, trace = setting.load()
+def prober(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Probe:
+    """Its speedups multiply that of `config`."""
 
     @cache
     def probe(instances: int, speedup: float) -> dict[str, Any]:
-        summary = simulate(_placed(setting.config, instances, speedup), system, trace).summary
-        print(
-            "{policy} on {trace}, {instances} instances, ×{speedup:.4f}: {violation_rate:.1%}".format(
-                **summary
-            )
-        )
+        summary = simulate(_placed(config, instances, speedup), system, trace, slos).summary
+        print(_PROBED.format(**summary))
         return summary
 
     return probe

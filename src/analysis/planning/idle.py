@@ -12,7 +12,6 @@ from analysis.slo import Slo
 from cascade.config import Config
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
-from cascade.traces.tree import BLOCK_TOKENS
 
 _ENDLESS_TOKENS = 10**15
 _GAP = 10  # between arrivals, as a multiple of the time that the earlier request needs with nothing cached
@@ -34,9 +33,8 @@ def simulate_alone(config: Config, system: System, trace: Trace, slos: Sequence[
     alone_s = step_time.prefill_s(config.engine.token_budget, inputs)
     alone_s = alone_s + outputs * step_time.step_s(0, 0, 1, inputs + outputs)
     spaced = replace(trace, arrival_s=_GAP * (np.cumsum(alone_s) - alone_s))
-    # A request that the real HBM cannot hold must still be rejected. Its last token needs no KV.
-    longest_tokens = min(system.context_tokens, system.hbm_tokens // BLOCK_TOKENS * BLOCK_TOKENS + 1)
-    roomy = system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=longest_tokens)
+    # A request that the real HBM cannot hold must still be rejected.
+    roomy = system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=system.longest_tokens)
     return simulate(config.changed({"cluster.instances": 1, "load.speedup": 1.0}), roomy, spaced, slos)
 
 

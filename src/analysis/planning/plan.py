@@ -12,6 +12,7 @@ from analysis.csvs import write_csv
 from analysis.figures.planning import draw_plan
 from analysis.planning.sizing import Demand, Option, Sizing, size
 from analysis.simulation import versions
+from analysis.slo import by_name
 from cascade.config import Config
 from cascade.files import FORMAT_VERSION, write_json
 
@@ -28,8 +29,7 @@ class Plan(NamedTuple):
         return rows.set_axis([f"{s.policy}, {s.tensor_parallel} × {s.hardware}" for s in self.sizings])
 
     def slos(self) -> dict[str, dict[str, float]]:
-        by_class = zip(self.demand.trace.classes, self.demand.slos, strict=True)
-        return {name: slo._asdict() for name, slo in by_class if slo.ttft_s > 0}
+        return by_name(self.demand.slos, self.demand.trace)
 
     def write(self, folder: Path) -> None:
         """plan.json is written last, so it marks a whole plan."""

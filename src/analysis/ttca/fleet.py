@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from cascade.config import Config
+from cascade.config import LONE_INSTANCE, Config
 from cascade.errors import InputError
 from cascade.serving.routing.features import bucket_of, language_of
 from cascade.serving.routing.fitted import Fitted
@@ -14,8 +14,6 @@ from profiling.accuracy.lookups import Query
 from profiling.accuracy.outcomes import PROFILE_FILE, Measurement, read_measurements
 from profiling.profile import read_profile
 from profiling.systems import load_system
-
-_ONE_INSTANCE = {"cluster.instances": 1, "memory.dram_gb": 0.0, "memory.nvme_gb": 0.0, "model.paper": None}
 
 
 class Model(NamedTuple):
@@ -60,6 +58,6 @@ def _model(name: str, measurement: Measurement, base: Config) -> Model:
             f"a replay needs the step times of {name}: cascade profile server.model={name} out={file.parent}"
         )
     settings = read_profile(str(file)).settings()
-    config = base.changed(settings | _ONE_INSTANCE | {"hardware.profile": str(file)})
+    config = base.changed(settings | LONE_INSTANCE | {"hardware.profile": str(file)})
     decode_s = fmean(each.latency_s - each.ttft_s for each in measurement.of("fit") if each.timed)
     return Model(name, measurement, config, load_system(config), decode_s)

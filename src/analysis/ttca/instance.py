@@ -13,7 +13,7 @@ from cascade.sim.build import build
 from cascade.sim.run import compiled_advance
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
-from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree
+from cascade.traces.tree import BLOCK_TOKENS, unshared_tree
 from profiling.accuracy.outcomes import Outcome
 
 
@@ -22,7 +22,8 @@ class Instance:
 
     def __init__(self, config: Config, system: System, outcomes: Sequence[Outcome], attempts: int) -> None:
         trace = _trace(outcomes, attempts)
-        self._sim = sim = build(config, system, trace, np.zeros(len(trace)))
+        # Each attempt brings its deadline, and the SLO on TTCA sets no TPOT.
+        self._sim = sim = build(config, system, trace, np.zeros(len(trace)), math.inf)
         if sim.requests["rejected"].any():
             raise InputError(f"{config.model.name} was profiled with too short a context for its queries")
         self._attempts = attempts
@@ -83,7 +84,7 @@ def _trace(outcomes: Sequence[Outcome], attempts: int) -> Trace:
         output_tokens=outputs[request],
         class_id=np.zeros(len(request), np.int32),
         conversation=request,
-        tree=compact_tree(np.full(len(outcomes), NO_NODE), inputs // BLOCK_TOKENS, request),
+        tree=unshared_tree(inputs, request),
         classes=("lookup",),
         synthetic=True,
         checksums={},

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from analysis.csvs import read_csv
 from analysis.ttca.jobs import SUMMARY_FILE
 from cascade.files import read_json
 
@@ -34,5 +35,5 @@ class Results(NamedTuple):
 
 
 def read_results(folder: Path) -> Results:
-    tables = {name: pd.read_csv(folder / f"{name}.csv", dtype={"model": str}) for name in TABLES}
+    tables = {name: read_csv(folder / f"{name}.csv") for name in TABLES}
     return Results(**tables, summary=read_json(folder / SUMMARY_FILE, dict[str, Any]))

@@ -51,9 +51,9 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
             sides["rescaled"] = simulate(config, rescaled, trace, class_slos(config, system, trace)).requests
         labels = {"experiment": trial.experiment, "policy": trial.policy}
         frames += [frame.assign(**labels, side=side) for side, frame in sides.items()]
-    data = "a synthetic stand-in for the Bailian traces" if trace.synthetic else f"the {trace.name} trace"
+    data = f"{len(trace)} shortened requests of {trace.label}"
     return pd.concat(frames).rename_axis("request").reset_index(), {
-        "source": f"{plan.config.model.name}, {plan.step_time.source}; {len(trace)} shortened requests of {data}.",
+        "source": f"{plan.config.model.name}, {plan.step_time.source}; {data}.",
         "synthetic": trace.synthetic,
         "low_load": plan.design.low_load,
         "high_load": plan.design.high_load,

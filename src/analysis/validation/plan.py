@@ -1,15 +1,13 @@
 """All that is fitted or chosen before the first scored run."""
 
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from analysis.pipeline.sweeps import prober
 from analysis.search import CapacityRule, capacity
-from analysis.simulation import simulate
 from analysis.validation.design import BASELINE, Design, Trial
-from cascade.config import Config, PolicyConfig
+from cascade.config import LONE_INSTANCE, Config, PolicyConfig
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json, write_json
 from cascade.sim.step_time import StepTime
@@ -58,9 +56,8 @@ def write_plan(
     """It rests on the folder's profile and on simulations alone."""
     profile_file = str(folder / PROFILE_FILE)
     profile = read_profile(profile_file)
-    one_instance = {"cluster.instances": 1, "memory.dram_gb": 0.0, "memory.nvme_gb": 0.0, "model.paper": None}
     sliced = {f"trace.{key}": value for key, value in msgspec.structs.asdict(design.trace).items()}
-    config = base.changed(profile.settings() | one_instance | sliced | {"policy": policies[BASELINE]})
+    config = base.changed(profile.settings() | LONE_INSTANCE | sliced | {"policy": policies[BASELINE]})
     step_time = fit_step_time(profile)
     profiled = config.changed({"hardware.profile": profile_file})
     fit = systems.calibrate(profiled, step_time)
@@ -74,11 +71,7 @@ def write_plan(
             "lower validate.trace.input_scale, or raise validate.profile.server.context_tokens"
         )
 
-    @cache
-    def probe(_: int, speedup: float) -> dict[str, Any]:
-        return simulate(config.changed({"load.speedup": speedup}), system, trace).summary
-
-    speedup = capacity(probe, 1, rule, shedding=False)
+    speedup = capacity(prober(config, system, trace), 1, rule, shedding=False)
     if speedup is None:
         raise InputError("FCFS has no capacity on this slice: it meets its SLOs at every load, or at none")
     plan = Plan(

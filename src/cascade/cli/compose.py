@@ -3,7 +3,8 @@
 import difflib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -40,6 +41,8 @@ _PATH_KEYS = (
     "envoy.binary",
     "attempts",
     "retries.measurements",
+    "validate.measurements",
+    "validate.profile.server.python",
     "lookups.python",
     "lookups.workload.tokenizer",
 )
@@ -75,10 +78,21 @@ def to_config(values: Mapping[str, Any]) -> Config:
     )
 
 
+@cache  # composing takes a tenth of a second
+def default_config() -> Config:
+    return to_config(compose("config", []))
+
+
+@cache
 def policy_named(name: str) -> PolicyConfig:
     """A policy as conf/ defines it, untouched by any override."""
     _check_choice(f"policy={name}")
     return checked(_compose(f"policy/{name}", [])["policy"], PolicyConfig, "policy")
+
+
+def policies_named(names: Iterable[str], given: PolicyConfig) -> list[PolicyConfig]:
+    """Each once. Overrides change only `given`, so that the baselines stay as they are."""
+    return [given if name == given.name else policy_named(name) for name in dict.fromkeys(names)]
 
 
 def output_folder(values: Mapping[str, Any]) -> Path:

@@ -18,7 +18,7 @@ from analysis.ttca.jobs import (
     RecordRetries,
     ReplayRetries,
 )
-from cascade.cli.compose import CONF, checked, compose, policy_named, to_config
+from cascade.cli.compose import CONF, checked, default_config, policy_named
 from cascade.errors import InputError
 
 
@@ -44,7 +44,7 @@ class LookupJobs:
             *(MeasureModel(lookups, index, output=output) for index, output in enumerate(self.measured)),
             FitLaar(output=self.fitted),
             RecordRetries(design, output=self.recorded),
-            ReplayRetries(design, to_config(compose("config", [])), policies, output=self.replayed),
+            ReplayRetries(design, default_config(), policies, output=self.replayed),
         ]
         self.jobs: dict[str, Job] = {job.output: job for job in jobs}
 

@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ from analysis.pipeline.experiment import Experiment, Study
 from analysis.pipeline.jobs import Job
 from analysis.pipeline.plan import plan
 from analysis.pipeline.store import RESULTS, STORE, Store
-from cascade.cli.compose import checked, compose, key_of, policy_named, suggestion, to_config
+from cascade.cli.compose import checked, compose, key_of, policies_named, policy_named, suggestion, to_config
 from cascade.cli.lookups import LookupJobs
 from cascade.cli.validation import Validation
 from cascade.errors import InputError
-from cascade.files import digest, write_json, write_text
+from cascade.files import FORMAT_VERSION, digest, write_json, write_text
 from cascade.traces.workloads import PUBLIC, WORKLOADS, is_available
 
 DEFAULT_RUN = "default"
@@ -68,7 +67,9 @@ class Pipeline:
             if not Path(self.job_file(output)).exists():
                 write_json(Path(self.job_file(output)), job)
         for folder in (self.folder, self.folder / "extended"):
-            write_text(folder / "config.yaml", OmegaConf.to_yaml(self.values))
+            write_text(
+                folder / "config.yaml", OmegaConf.to_yaml({"format_version": FORMAT_VERSION} | self.values)
+            )
 
     def _study(self, experiment_values: dict[str, Any]) -> Study:
         experiment, config = _experiment(experiment_values), to_config(self.values)
@@ -87,16 +88,13 @@ class Pipeline:
             if name not in WORKLOADS + PUBLIC:
                 raise InputError(f"experiment.traces has no {name!r}{suggestion(name, WORKLOADS + PUBLIC)}")
         traces = [msgspec.structs.replace(config.trace, name=name) for name in names if is_available(name)]
-        policies = dict.fromkeys(["fcfs", *experiment.policies, config.policy.name])
         return Study(
             experiment,
             configs,
             focus_model=config.model if config.model in [c.model for c in configs] else configs[0].model,
             traces=list(dict.fromkeys([*traces, config.trace])),
-            policies=[
-                config.policy if name == config.policy.name else policy_named(name) for name in policies
-            ],
-            built_in=cache(policy_named),
+            policies=policies_named(["fcfs", *experiment.policies, config.policy.name], config.policy),
+            built_in=policy_named,
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from analysis.search import CapacityRule
 from analysis.validation.design import Design
 from analysis.validation.jobs import validation_jobs
-from cascade.cli.compose import checked, compose, policy_named, to_config
+from cascade.cli.compose import checked, default_config, policy_named
 
 
 class Validation:
@@ -18,7 +18,7 @@ class Validation:
         self.committed = Path(checked(values.pop("measurements"), str, "validate.measurements"))
         design = checked(values, Design, "validate")
         policies = {name: policy_named(name) for name in dict.fromkeys(t.policy for t in design.trials())}
-        jobs = validation_jobs(folder, design, to_config(compose("config", [])), policies, rule)
+        jobs = validation_jobs(folder, design, default_config(), policies, rule)
         self.jobs = {job.output: job for job in jobs}
         _, self._plan, *self.summaries = self.jobs
 

@@ -6,6 +6,10 @@ from cascade.policy.budget import Estimator
 from cascade.policy.switches import Policy
 
 
+def is_paced(policy: Policy) -> bool:
+    return policy.max_token_budget > 0 or policy.gather_share > 0
+
+
 def step_due_s(
     policy: Policy, tpot_slo_s: float, last_due_s: float, prefilled: bool, decodes: int, now_s: float
 ) -> float:

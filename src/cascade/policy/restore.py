@@ -17,6 +17,10 @@ class Path(NamedTuple):
     s_per_byte: float  # Σ 1 / bandwidth
 
 
+def link(latency_ms: float, gb_s: float) -> Path:
+    return Path(latency_ms / 1e3, 1e-9 / gb_s)
+
+
 def in_series(first: Path, second: Path) -> Path:
     return Path(first.latency_s + second.latency_s, first.s_per_byte + second.s_per_byte)
 

@@ -34,8 +34,12 @@ def reserved(policy: Policy, capacity: int) -> int:
     return int(policy.reserved_share * capacity)
 
 
+def slots_owed(policy: Policy, slots: int, tier2_running: int) -> int:
+    """The part of Tier 2's reserve that it does not hold."""
+    return max(reserved(policy, slots) - tier2_running, 0)
+
+
 def tier1_may_admit(free_slots: int, owed_slots: int, tier2_waiting: int) -> bool:
-    """`owed_slots` is the part of Tier 2's reserve that it does not hold."""
     return free_slots > min(owed_slots, tier2_waiting)
 
 
@@ -46,6 +50,10 @@ def tier2_may_admit(free_slots: int, owed_slots: int, tier1_waiting: int, tier1_
     return free_slots > tier1_waiting and not tier1_blocked
 
 
-def leaves_headroom(policy: Policy, free_slot_share: float, spare_hbm_share: float) -> bool:
+def needs_headroom(policy: Policy, owed_slots: int) -> bool:
     """Beyond its reserve, Tier 2 also keeps off what the next arrivals in Tier 1 will need."""
+    return policy.tier2_headroom > 0 and owed_slots == 0
+
+
+def leaves_headroom(policy: Policy, free_slot_share: float, spare_hbm_share: float) -> bool:
     return min(free_slot_share, spare_hbm_share) >= policy.tier2_headroom

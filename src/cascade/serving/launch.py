@@ -13,7 +13,7 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # With no time to shut down, the engine is killed and leaves its DRAM tier behind in /dev/shm.
 _FLAGS = ("--host=127.0.0.1", "--enable-prompt-tokens-details", "--shutdown-timeout=10")
-_ENVIRONMENT = {
+PRIVATE_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
     "LMCACHE_TRACK_USAGE": "false",
@@ -53,7 +53,7 @@ def uses_gpu() -> bool:
 
 def main(arguments: list[str]) -> None:
     model, *flags = arguments if arguments and not arguments[0].startswith("-") else [SMALL_MODEL, *arguments]
-    environment, defaults = dict(_ENVIRONMENT), list(_FLAGS)
+    environment, defaults = dict(PRIVATE_ENVIRONMENT), list(_FLAGS)
     if not uses_gpu():
         # A core is left to the API server and the client, or they would stall the engine at random.
         threads = max(len(os.sched_getaffinity(0)) - 1, 1)

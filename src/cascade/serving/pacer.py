@@ -21,7 +21,7 @@ class Pacer:
     def advance(self, prefilled: bool) -> None:
         """Take account of the step that has just ended."""
         policy, queues = self._policy, self._queues
-        if not (policy.max_token_budget or policy.gather_share):
+        if not pace.is_paced(policy):
             return
         self._due_s = pace.step_due_s(
             policy, self._tpot_slo_s, self._due_s, prefilled, queues.decodes, queues.now_s

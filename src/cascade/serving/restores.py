@@ -22,7 +22,7 @@ class _BusyLink:
     """A link and its transfers. Each ends when Eq. 6 says, unless it is seen to end sooner."""
 
     def __init__(self, link: Link, in_transit: Callable[[Ticket], bool]) -> None:
-        self._idle = restore.Path(link.latency_ms / 1e3, 1e-9 / link.gb_s)
+        self._idle = restore.link(link.latency_ms, link.gb_s)
         self._in_transit = in_transit
         self._ends_s: dict[Ticket, float] = {}
 
@@ -36,7 +36,7 @@ class _BusyLink:
         return restore.in_series(restore.Path(wait_s, 0.0), self._idle)
 
     def occupy(self, ticket: Ticket, size_bytes: float, now_s: float) -> None:
-        end_s = now_s + restore.transfer_s(self.path(now_s), size_bytes)
+        end_s = now_s + restore.transfer_s(self.path(now_s), size_bytes)  # `path` replaces the dict
         self._ends_s[ticket] = end_s
 
 

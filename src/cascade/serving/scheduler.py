@@ -34,11 +34,8 @@ from cascade.serving.ticket import Ticket
 
 log = logging.getLogger("vllm.cascade")  # under vLLM's logger, to share its handlers
 
-_RESTORING = (
-    RequestStatus.WAITING_FOR_REMOTE_KVS,
-    RequestStatus.WAITING,
-    RequestStatus.PREEMPTED,
-)  # or just landed
+# A request is in the last two from when its restore lands until vLLM runs it.
+_RESTORING = (RequestStatus.WAITING_FOR_REMOTE_KVS, RequestStatus.WAITING, RequestStatus.PREEMPTED)
 
 
 class Scheduler(StockScheduler):

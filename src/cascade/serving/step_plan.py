@@ -80,11 +80,10 @@ class StepPlan:
         queues, slots = self._queues, self._scheduler.max_num_active_reqs
         free_slots = slots - queues.decodes - len(queues.started)
         free_slots -= self._scheduler.num_waiting_for_streaming_input
-        owed_slots = max(tiers.reserved(self._policy, slots) - len(queues.tier2_residents), 0)
+        owed_slots = tiers.slots_owed(self._policy, slots, len(queues.tier2_residents))
         if tier == TIER_1:
             return tiers.tier1_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_2]))
-        wants_headroom = self._policy.tier2_headroom and owed_slots == 0
-        if wants_headroom and not tiers.leaves_headroom(
+        if tiers.needs_headroom(self._policy, owed_slots) and not tiers.leaves_headroom(
             self._policy, free_slots / slots, self._room.spare_share()
         ):
             return False

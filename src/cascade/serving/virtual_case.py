@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from cascade.serving.launch import PRIVATE_ENVIRONMENT
 from cascade.serving.settings import Settings
 
 Batch = dict[int, int]  # tokens by request number
@@ -46,10 +47,7 @@ class Runs(Struct, frozen=True):
 
 def offline_environment() -> dict[str, str]:
     """For a process that imports vLLM only for its scheduler."""
-    return {
+    return PRIVATE_ENVIRONMENT | {
         "VLLM_TARGET_DEVICE": "empty",  # from 0.34 the CPU platform insists on kernels, which this never runs
-        "VLLM_NO_USAGE_STATS": "1",
-        "VLLM_HOST_IP": "127.0.0.1",
-        "DO_NOT_TRACK": "1",
         "HF_HUB_OFFLINE": "1",
     }

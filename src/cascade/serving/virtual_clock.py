@@ -30,8 +30,8 @@ from cascade.files import write_json
 from cascade.serving.settings import FILE_NAME
 from cascade.serving.targets import CLASS_KEY
 from cascade.serving.virtual_case import Case, Run, Runs, Server
+from cascade.traces.tree import BLOCK_TOKENS
 
-BLOCK_TOKENS = 16
 _CONTEXT_TOKENS = 32_768
 _MODEL = {
     "architectures": ["LlamaForCausalLM"],
@@ -173,9 +173,8 @@ def _attention_group(config: Any) -> Any:
 
 
 if __name__ == "__main__":
-    logging.disable(
-        logging.WARNING
-    )  # vLLM has much to say about this machine, none of which bears on scheduling
+    # vLLM has much to say about this machine, none of which bears on scheduling.
+    logging.disable(logging.WARNING)
     cases = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=list[Case])
     Path(sys.argv[2]).write_bytes(
         msgspec.json.encode(Runs(version("vllm"), [replay(case) for case in cases]))

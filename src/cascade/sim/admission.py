@@ -11,10 +11,10 @@ from cascade.sim.state import Instance, Request, Sim
 @inline
 def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
     free_slots = sim.settings.slots - instance.num_running
-    owed_slots = max(tiers.reserved(sim.policy, sim.settings.slots) - instance.num_tier2_running, 0)
+    owed_slots = tiers.slots_owed(sim.policy, sim.settings.slots, instance.num_tier2_running)
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
-    if sim.policy.tier2_headroom and owed_slots == 0:
+    if tiers.needs_headroom(sim.policy, owed_slots):
         spare_share = _spare_blocks(sim, instance) / sim.settings.hbm_blocks
         if not tiers.leaves_headroom(sim.policy, free_slots / sim.settings.slots, spare_share):
             return False

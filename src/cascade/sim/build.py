@@ -1,11 +1,10 @@
 """The engine's state before the first arrival."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config import Config
+from cascade.policy import restore
 from cascade.policy.switches import policy_estimator, switches
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
@@ -31,17 +30,12 @@ from cascade.traces.tree import BLOCK_TOKENS
 
 
 def build(
-    config: Config,
-    system: System,
-    trace: Trace,
-    ttft_slo_s: NDArray[np.float64],
-    tpot_slo_s: float = math.inf,
+    config: Config, system: System, trace: Trace, ttft_slo_s: NDArray[np.float64], tpot_slo_s: float
 ) -> Sim:
     """`ttft_slo_s` has an entry a request, and `tpot_slo_s` is the tightest of all."""
     count, nodes = len(trace), len(trace.tree.blocks)
     path_starts, path = _paths(trace)
     arrival_s = trace.arrival_s / config.load.speedup
-    tokens = trace.input_tokens + trace.output_tokens
     hbm_blocks = system.hbm_tokens // BLOCK_TOKENS
     noise = config.policy.estimate_noise
     requests = table(
@@ -55,8 +49,7 @@ def build(
         path_end=path_starts[1:],
         estimate_factor=np.random.default_rng(config.seed).lognormal(0, noise, count) if noise else 1.0,
         prefill_s=system.request_overhead_s,
-        # The last token needs no KV.
-        rejected=(tokens > system.context_tokens) | (tokens - 1 > hbm_blocks * BLOCK_TOKENS),
+        rejected=trace.input_tokens + trace.output_tokens > system.longest_tokens,
     )
     block_bytes = system.kv_bytes_per_token * BLOCK_TOKENS
 
@@ -65,7 +58,6 @@ def build(
         return Pool(table(PoolRow, nodes), single(PoolUsage, capacity_blocks=capacity_blocks))
 
     step_time = system.step_time
-    most_tokens = max(config.engine.token_budget, config.policy.max_token_budget)
     return Sim(
         requests=requests,
         instances=_instances(config, hbm_blocks),
@@ -78,11 +70,11 @@ def build(
         hbm=Hbm(path, table(Entry, len(path)), np.full(nodes + count, NONE), single(Spare)),
         dram=pool(config.memory.dram_gb),
         nvme=pool(config.memory.nvme_gb),
-        base_s=step_time.base_s(np.arange(most_tokens + 1)),
+        base_s=step_time.base_s(np.arange(config.most_tokens + 1)),
         settings=single(
             Settings,
             token_budget=config.engine.token_budget,
-            most_tokens=most_tokens,
+            most_tokens=config.most_tokens,
             ttft_slo_s=ttft_slo_s.min(),
             tpot_slo_s=tpot_slo_s,
             hbm_blocks=hbm_blocks,
@@ -119,6 +111,6 @@ def _instances(config: Config, hbm_blocks: int) -> Table[Instance]:
         count,
         index=np.arange(count),
         empty_blocks=hbm_blocks,
-        dram_link=(memory.dram_latency_ms / 1e3, 1e-9 / memory.dram_gb_s, 0.0),
-        nvme_link=(memory.nvme_latency_ms / 1e3, 1e-9 / memory.nvme_gb_s, 0.0),
+        dram_link=(*restore.link(memory.dram_latency_ms, memory.dram_gb_s), 0.0),
+        nvme_link=(*restore.link(memory.nvme_latency_ms, memory.nvme_gb_s), 0.0),
     )

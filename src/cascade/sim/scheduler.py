@@ -12,7 +12,7 @@ from cascade.sim.state import Instance, Request, Sim
 
 @inline
 def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
-    if sim.policy.max_token_budget or sim.policy.gather_share:
+    if pace.is_paced(sim.policy):
         _keep_pace(sim, instance, now_s)
     instance.prefill_tokens = 0
     instance.attention_pairs = 0.0

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from cascade.policy.budget import Estimator
 from cascade.sim.step_time import StepTime
+from cascade.traces.tree import BLOCK_TOKENS
 
 
 class System(NamedTuple):
@@ -13,3 +14,8 @@ class System(NamedTuple):
     hbm_tokens: int
     context_tokens: int
     request_overhead_s: float = 0.0  # spent before the engine sees a request
+
+    @property
+    def longest_tokens(self) -> int:
+        """Of prompt and reply together; a longer request is rejected. The last token needs no KV."""
+        return min(self.context_tokens, self.hbm_tokens // BLOCK_TOKENS * BLOCK_TOKENS + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, PrefixTree, compact_tree
+from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, PrefixTree, compact_tree, unshared_tree
 
 ID_BYTES = 8
 
@@ -16,8 +16,7 @@ def tree_from_ids(ids: Sequence[bytes], input_tokens: Sequence[int], tokens_per_
     In sorted order, a prompt leaves the tree where it parts from the one before.
     """
     if not any(ids):  # as in the largest real traces, where sorting would take most of the time
-        own_blocks = np.array(input_tokens) // BLOCK_TOKENS
-        return compact_tree(np.full(len(ids), NO_NODE), own_blocks, np.arange(len(ids)))
+        return unshared_tree(input_tokens)
     known_tokens = [
         min(len(packed) // ID_BYTES * tokens_per_id, tokens)
         for packed, tokens in zip(ids, input_tokens, strict=True)

@@ -1,4 +1,4 @@
-"""Download the public traces. Nothing else in the package touches the network."""
+"""Download the public traces."""
 
 from collections.abc import Sequence
 from pathlib import Path

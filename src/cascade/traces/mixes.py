@@ -10,7 +10,7 @@ from cascade.traces.trace import Trace, merge
 
 # These shares give every count of Table II exactly.
 _HEAVY_SHARE = {"chatbot": 1.0, "tool_agent": 0.4, "coder": 1.0, "reasoning": 1.0}
-_LIGHT_SHARE = 0.05
+LIGHT_SHARE = 0.05
 
 
 def mix(name: str, parts: Mapping[str, Trace], heavy_recipe: str, seed: int) -> Trace:
@@ -47,7 +47,7 @@ def _request_counts(name: str, sizes: dict[str, int], heavy_recipe: str) -> dict
         return sizes
     if heavy_recipe == "text":  # half of all requests, and the rest in three equal parts
         return _in_proportion(dict.fromkeys(sizes, 1) | {heavy: 3}, TABLE_II[name]["requests"], sizes)
-    shares = dict.fromkeys(sizes, _LIGHT_SHARE) | {heavy: _HEAVY_SHARE[heavy]}
+    shares = dict.fromkeys(sizes, LIGHT_SHARE) | {heavy: _HEAVY_SHARE[heavy]}
     return {class_name: round(shares[class_name] * size) for class_name, size in sizes.items()}
 
 

@@ -32,6 +32,14 @@ class Trace:
     def __len__(self) -> int:
         return len(self.arrival_s)
 
+    @property
+    def label(self) -> str:
+        """What a result rests on, to end a sentence."""
+        return "a synthetic stand-in for the Bailian traces" if self.synthetic else f"the {self.name} trace"
+
+    def provenance(self) -> dict[str, object]:
+        return {"synthetic": self.synthetic, "checksums": self.checksums, "notes": self.notes}
+
     def take(self, requests: NDArray[np.int64]) -> "Trace":
         """These requests, in this order, with the tree and the conversations numbered afresh."""
         return replace(

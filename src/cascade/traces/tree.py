@@ -65,6 +65,14 @@ def compact_tree(parent: ArrayLike, blocks: ArrayLike, leaf: ArrayLike) -> Prefi
     )
 
 
+def unshared_tree(input_tokens: ArrayLike, prompt: ArrayLike | None = None) -> PrefixTree:
+    """Of prompts with no block in common. Each has one request, unless `prompt` gives each request's."""
+    blocks = np.asarray(input_tokens) // BLOCK_TOKENS
+    return compact_tree(
+        np.full(len(blocks), NO_NODE), blocks, np.arange(len(blocks)) if prompt is None else prompt
+    )
+
+
 def _walk(
     parents: list[int], lengths: list[int], leaves: list[int]
 ) -> tuple[list[tuple[int, list[int]]], list[bool]]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.figures.comparison import draw_comparison
 from analysis.simulation import simulate
-from cascade.cli.compose import checked, compose, output_folder, policy_named, to_config
+from cascade.cli.compose import checked, compose, output_folder, policies_named, to_config
 from cascade.cli.printing import print_notes, print_summaries
 from cascade.errors import InputError
 from cascade.traces.workloads import load_workload
@@ -25,9 +25,7 @@ def main(overrides: list[str]) -> None:
         raise InputError("policies is empty; try policies=[fcfs,cascade]")
     if config.policy.path:
         names.append(config.policy.name)
-    policies = [
-        config.policy if name == config.policy.name else policy_named(name) for name in dict.fromkeys(names)
-    ]
+    policies = policies_named(names, config.policy)
     trace = load_workload(config.trace, config.seed)
     print_notes(trace)
     out = output_folder(values)

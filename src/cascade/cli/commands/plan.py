@@ -13,7 +13,7 @@ from analysis.planning.plan import Plan, make_plan
 from analysis.planning.sizing import Demand, Option
 from analysis.search import CapacityTargets
 from analysis.slo import class_slos
-from cascade.cli.compose import checked, compose, output_folder, policy_named, to_config
+from cascade.cli.compose import checked, compose, output_folder, policies_named, to_config
 from cascade.cli.printing import print_notes, print_table
 from cascade.config import Config, Count, Positive, Section
 from cascade.errors import InputError
@@ -59,8 +59,7 @@ def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tu
     if keys.gpus and given.hardware.profile:
         raise InputError("hardware.profile names the GPU that it measured, so leave out gpus")
     own = [given.policy.name] if given.policy.path or not keys.policies else []
-    names = dict.fromkeys([*(keys.policies or []), *own])
-    policies = [given.policy if name == given.policy.name else policy_named(name) for name in names]
+    policies = policies_named([*(keys.policies or []), *own], given.policy)
     choices = [[f"hardware={name}"] for name in keys.gpus] if keys.gpus else [[]]
     widths = _one_each("tensor_parallel", keys.tensor_parallel, len(choices))
     prices = _one_each("prices", keys.prices, len(choices))

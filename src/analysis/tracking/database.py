@@ -1,5 +1,7 @@
 """Where runs are tracked. All run names share one database, so that they can be compared."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 EXPERIMENT = "cascade"
@@ -15,3 +17,13 @@ def tracking_uri(results: Path) -> str:
 
 def artifact_uri(results: Path) -> str:
     return (results / "_artifacts").resolve().as_uri()
+
+
+def follow_move(results: Path) -> None:
+    """MLflow stores where artifacts lie as absolute paths, and has no call to change them."""
+    with closing(sqlite3.connect(database(results))) as connection, connection:
+        found = connection.execute("select artifact_location from experiments where name = ?", [EXPERIMENT])
+        for (old,) in found.fetchall():
+            if old != (new := artifact_uri(results)):
+                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                    connection.execute(f"update {table} set {column} = replace({column}, ?, ?)", [old, new])

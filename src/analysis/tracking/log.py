@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from analysis.run_folder import RunFolder
-from analysis.tracking.database import EXPERIMENT, artifact_uri, database, tracking_uri
+from analysis.tracking.database import EXPERIMENT, artifact_uri, database, follow_move, tracking_uri
 from cascade.config import flatten
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, digest, read_json, sha256, write_json
@@ -70,8 +70,9 @@ def _sole_client(results: Path) -> Iterator[MlflowClient]:
                 # MLflow makes its tables in many steps, and cannot go on from half of them.
                 with atomic(path) as scratch:
                     MlflowClient(f"sqlite:///{scratch.resolve()}")
-            with closing(sqlite3.connect(path)) as connection:  # MLflow would retry a damaged one for minutes
-                connection.execute("select count(*) from sqlite_master")
+            follow_move(
+                results
+            )  # it also fails at once on a damaged file, which MLflow would retry for minutes
             yield MlflowClient(tracking_uri(results))
     except (MlflowException, sqlite3.Error) as error:
         reason = str(error).splitlines()[0]

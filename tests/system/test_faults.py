@@ -63,7 +63,9 @@ def test_a_disk_that_fills_three_times(tmp_path, unbroken):
 
 def test_two_runs_at_once_on_a_damaged_store(tmp_path, unbroken):
     shutil.copytree(unbroken / "results/_store", "results/_store")
-    for pattern in ("traces/coder*.npz", "capacities/*studied*", "sweeps/main*focus-studied*/*/*.parquet"):
+    # A trace is made again only for a job that needs it, as the sweep of the other traces does.
+    sweeps = ["sweeps/main*focus-studied*/*/*.parquet", "sweeps/main*other-studied*/*/summary.json"]
+    for pattern in ("traces/coder*.npz", "capacities/*studied*", *sweeps):
         os.truncate(next(Path("results/_store").glob(pattern)), 100)
     runs = [subprocess.Popen(each) for each in (RUN, command("--cores=2", run="other"))]
     assert [run.wait() for run in runs] == [0, 0]

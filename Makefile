@@ -5,7 +5,7 @@ DEVICE ?= $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),gpu,cpu)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --compile-bytecode
 
-.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env serve lint test test-live test-system oracles bench lock clean
+.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env serve lint test test-manual test-live test-system oracles bench lock clean
 
 all: setup
 	.venv/bin/snakemake --cores $(CORES) all
@@ -61,6 +61,10 @@ lint: setup
 
 test: lint
 	.venv/bin/pytest --numprocesses 2 --dist worksteal
+
+# The commands that the README and docs/ show.
+test-manual: setup
+	.venv/bin/pytest --numprocesses 2 --dist worksteal tests/manual
 
 test-live: vllm-env vllm-newest-env
 	for env in .venv-vllm .venv-vllm-newest; do \

@@ -11,7 +11,8 @@ seed: 0
 open_loop:         # both papers joined
   loads: [0.3, 0.5, 0.7, 0.9, 1.1]  # times what LAAR can serve under FCFS
   policies: [fcfs, cascade]
-  requests: 600    # at each load, in whole passes too
+  sequences: 5     # of arrivals, which every router meets at every load
+  requests: 600    # in each, in whole passes too
   slo_scale: 3     # the SLO on TTCA, times the p90 latency of an attempt on an idle instance
 
 live:              # for `snakemake live_retries`

@@ -17,4 +17,4 @@ experiment:
 
 retries:
   requests: 32
-  open_loop: {loads: [0.5, 0.9], requests: 100}
+  open_loop: {loads: [0.5, 0.9], sequences: 1, requests: 100}

@@ -31,6 +31,7 @@ class OpenLoop(Section, frozen=True):
     policies: Annotated[list[str], Meta(min_length=1)]
     requests: Count
     slo_scale: Positive
+    sequences: Count = 1
 
 
 class Live(Section, frozen=True):

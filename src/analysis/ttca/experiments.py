@@ -60,29 +60,37 @@ def closed_loop(fleet: Fleet, design: Retries) -> tuple[pd.DataFrame, pd.DataFra
 
 
 def open_loop(fleet: Fleet, design: Retries, policies: Sequence[PolicyConfig]) -> pd.DataFrame:
-    """Poisson arrivals of all cells mixed. Every run has the same, scaled. `gain` is over LAAR's run."""
-    rng = np.random.default_rng(design.seed)
-    queries = _shuffled(fleet.held_out(), design.open_loop.requests, rng)
-    unit_arrivals_s = rng.exponential(size=len(queries)).cumsum()
+    """Poisson arrivals of all cells mixed. Every run has the same sequences, scaled. `gain` is over LAAR's run."""
+    rng, setting = np.random.default_rng(design.seed), design.open_loop
+    sequences = []
+    for _ in range(setting.sequences):
+        queries = _shuffled(fleet.held_out(), setting.requests, rng)
+        sequences.append((queries, rng.exponential(size=len(queries)).cumsum()))
+    asked = [query for queries, _ in sequences for query in queries]
     timed_s = [each.latency_s for model in fleet.models for each in model.measurement.of("fit") if each.timed]
-    slo_s = design.open_loop.slo_scale * float(np.percentile(timed_s, 90))
+    slo_s = setting.slo_scale * float(np.percentile(timed_s, 90))
     base = Rules("laar", FCFS, design.max_attempts, design.alpha, design.seed, slo_s)
-    capacity_qps = _capacity_qps(fleet, base, queries)
+    capacity_qps = _capacity_qps(fleet, base, asked)
     rows = []
-    for policy, load in product(policies, design.open_loop.loads):
-        qps, runs = load * capacity_qps, {}
-        arrivals_s = (unit_arrivals_s / qps).tolist()
+    for policy, load in product(policies, setting.loads):
+        qps, runs, means_s = load * capacity_qps, {}, {}
         for router in (*RANKS, JOINT, *([JOINT_FRESH] if policy.order in ("deadline", "budget") else [])):
-            requests = by_request(
-                replay(fleet, base._replace(router=router, policy=policy), queries, arrivals_s)
-            )
-            in_slo = requests.correct & (requests.ttca_s <= slo_s)
-            runs[router] = run = _by_query(fleet, queries, requests.assign(in_slo=in_slo))
+            rules = base._replace(router=router, policy=policy)
+            parts = [
+                by_request(replay(fleet, rules, queries, (unit_arrivals_s / qps).tolist()))
+                for queries, unit_arrivals_s in sequences
+            ]
+            requests = pd.concat(parts, ignore_index=True)
+            runs[router] = run = _by_query(fleet, asked, requests)
+            means_s[router] = np.array([part.ttca_s.mean() for part in parts])
+            gains = 1 - means_s[router] / means_s["laar"]
             rows.append(
                 {"policy": policy.name, "load": load, "qps": qps, "router": router, "slo_s": slo_s}
-                | {"correct_in_slo": in_slo.mean(), "ttca_p99_s": requests.ttca_s.quantile(0.99)}
+                | {"correct_in_slo": (requests.correct & (requests.ttca_s <= slo_s)).mean()}
+                | {"ttca_p99_s": requests.ttca_s.quantile(0.99)}
                 | _score(run)
                 | _gain(run, runs["laar"], design)
+                | {"least_sequence_gain": gains.min(), "most_sequence_gain": gains.max()}
             )
     return pd.DataFrame(rows)
 

@@ -167,7 +167,7 @@ def main() -> int:
         )
     asyncio.run(report_envoy())
     checks = [
-        ("The slower median decision, in µs", max(median(times["laar", size]) for size in TOKENS), TARGET_US),
+        ("The slower p99 of a decision, in µs", max(p99(times["laar", size]) for size in TOKENS), TARGET_US),
         (
             "A decision at 64K over one at 4K",
             median(times["laar", "64K"]) / median(times["laar", "4K"]),

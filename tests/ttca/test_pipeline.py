@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from analysis.claims.laar import CLAIMS
 from analysis.claims.scoring import measure
 from analysis.ttca import live
-from analysis.ttca.experiments import closed_loop
+from analysis.ttca.experiments import FCFS, closed_loop, open_loop
 from cascade.cli.compose import compose
 from cascade.cli.lookups import LookupJobs
 from cascade.errors import InputError
@@ -48,6 +48,24 @@ def test_the_closed_loop_scores_all_queries_and_the_solvable_apart(design):
     assert fastest.solvable_gain == pytest.approx(67 / 268)
     assert fastest.gain == pytest.approx(1 - (201 + 277) / (268 + 271))
     assert curves[curves.router == "fastest_untried"].success_rate.tolist() == [0, 0.5, 0.5]
+
+
+def test_the_open_loop_pools_its_sequences_of_arrivals(design):
+    # At so light a load nothing queues: fastest untried spends 67 ms on `fast`, and then 201 on `slow`.
+    models = fleet([], range(8), fast_logit=-3)
+    timed = replace(query(0), split="fit", timed=True)
+    models.models[0].measurement.outcomes.update(measurement("fast", [timed], bool, latency_s=0.25).outcomes)
+    setting = replace(design.open_loop, loads=[1e-5], requests=8, sequences=3, slo_scale=1)
+    rows = open_loop(models, replace(design, open_loop=setting), [FCFS]).set_index("router")
+    assert rows.correct_in_slo[["laar", "fastest_untried"]].tolist() == [1, 0]
+    gains = rows.loc["fastest_untried", ["least_sequence_gain", "gain", "most_sequence_gain"]]
+    assert gains.tolist() == pytest.approx([-67 / 201] * 3)
+
+    busy = replace(setting, loads=[1.0])
+    row = (
+        open_loop(models, replace(design, open_loop=busy), [FCFS]).set_index("router").loc["fastest_untried"]
+    )
+    assert row.least_sequence_gain < row.gain < row.most_sequence_gain
 
 
 class Router(BaseHTTPRequestHandler):

@@ -45,7 +45,7 @@ FITTED = Fitted(
 
 
 def body_of(tokens: int) -> bytes:
-    """One accent keeps it from being ASCII, so that the whole sample is searched twice: the slowest case."""
+    """One accent keeps it from being ASCII, so that the whole sample is searched: the slowest case."""
     random, chars = Random(0), tokens * CHARS_PER_TOKEN
     ids = (str(uuid.UUID(int=random.getrandbits(128))) for _ in range(chars // 36))
     pairs = msgspec.json.encode(dict(zip(ids, ids, strict=False))).decode()

@@ -1,6 +1,7 @@
 """LAAR's cost and the five routers, on numbers worked by hand."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -19,7 +20,7 @@ IDLE = Candidate(
 
 
 def like(**changes):
-    return IDLE._replace(**changes)
+    return replace(IDLE, **changes)
 
 
 def picks(router, *candidates):
@@ -51,7 +52,7 @@ def test_every_model_is_tried_before_any_is_tried_again(router):
     order = []
     for _ in range(6):
         order.append(best := pick(router, candidates, 0))
-        candidates[best] = candidates[best]._replace(tries=candidates[best].tries + 1)
+        candidates[best] = replace(candidates[best], tries=candidates[best].tries + 1)
     assert order == [1, 2, 0, 1, 2, 0]
 
 

@@ -112,7 +112,7 @@ def test_any_model_name_survives_the_tried_list():
     header = ", ".join(map(model_header, names))
     assert header.startswith(names[0])
     assert header.isascii()
-    assert tried_models(header) == names
+    assert list(tried_models(header)) == names
 
 
 def test_language_and_length_change_the_pick():

@@ -1,13 +1,14 @@
 """Which endpoint gets an attempt: LAAR, llm-d's two scorers, and two stronger baselines."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 ALPHA = 0.7  # what a token in flight costs, beside one of the request's own
 QUEUE_THRESHOLD = 128  # llm-d's default
 
 
-class Candidate(NamedTuple):
+@dataclass(slots=True)
+class Candidate:
     """An endpoint, as one request sees it."""
 
     success: float  # Q(m, x), above 0
@@ -52,7 +53,10 @@ RANKS: dict[str, Callable[[Candidate, float], tuple[int, float]]] = {
 
 def pick(router: str, candidates: Sequence[Candidate], draw: float, alpha: float = ALPHA) -> int:
     """The index of the best candidate. `draw`, uniform in [0, 1), breaks ties at random as llm-d does."""
-    ranks = [RANKS[router](candidate, alpha) for candidate in candidates]
+    rank = RANKS[router]
+    ranks = [rank(candidate, alpha) for candidate in candidates]
     least = min(ranks)
-    best = [index for index, rank in enumerate(ranks) if rank == least]
+    if ranks.count(least) == 1:
+        return ranks.index(least)
+    best = [index for index, each in enumerate(ranks) if each == least]
     return best[int(draw * len(best))]

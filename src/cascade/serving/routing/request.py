@@ -1,5 +1,6 @@
 """A client's request: its prompt, the models that it has tried, and its body for the picked one."""
 
+from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -83,6 +84,7 @@ def model_header(model: str) -> str:
     return quote(model, safe="/:@+")
 
 
-def tried_models(tried_header: str) -> list[str]:
+@lru_cache(maxsize=256)  # a few models make few lists
+def tried_models(tried_header: str) -> tuple[str, ...]:
     """A garbled entry names no model, so it penalises none."""
-    return [unquote(name.strip()) for name in tried_header.split(",")]
+    return tuple(unquote(name.strip()) for name in tried_header.split(","))

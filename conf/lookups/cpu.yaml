@@ -1,4 +1,4 @@
-# What `snakemake measure` asks, and whom. These three take about an hour and a quarter on one core.
+# What `snakemake measure` asks, and whom. These three take about an hour and a half on one core.
 models:
   - HuggingFaceTB/SmolLM2-135M-Instruct
   - HuggingFaceTB/SmolLM2-360M-Instruct

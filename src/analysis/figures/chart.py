@@ -74,6 +74,9 @@ class Chart:
             legend.set_bbox_to_anchor((0.5, bottom))
             bottom = legend.get_window_extent().y1 / self.figure.bbox.height
         ConstrainedLayoutEngine(rect=(0.006, bottom + 0.006, 0.988, 0.994 - bottom)).execute(self.figure)
+        for ax in self.figure.axes:  # the solver's last bits differ from run to run, and would reach the PDF
+            left, low, width, height = (round(each, 6) for each in ax.get_position().bounds)
+            ax.set_position((left, low, width, height))
         return self
 
     def save(self, stem: Path) -> None:

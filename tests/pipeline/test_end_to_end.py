@@ -65,7 +65,7 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
     assert abs(claims[0]["ours"] - rows.goodput_ratio["cascade", "paper", "mixed"]) < 1e-4
     page = Path("results/smoke/report.html").read_text()
     assert page.index('id="goodput_max"') < page.index('id="fig08_goodput"') < page.index('id="provenance"')
-    markup = page[: page.index("<pre>")]  # the config that follows is text, and has a URL
+    markup = page[: page.index("<pre>")] + page[page.index("</pre>") :]  # the config is text, and has a URL
     assert "http" not in markup.replace(page[page.index("<figure") : page.rindex("</figure>")], "")
 
     metrics = pd.read_csv("results/smoke/metrics.csv")

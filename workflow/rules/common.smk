@@ -1,10 +1,14 @@
 """Most rules run a job that Pipeline has planned, and is found again by its output."""
 
+import os
 import re
 
 STAGE = PYTHON + " -m cascade.cli.stages"
 LOGGED = " > {log} 2>&1"
 RUN_JOB = STAGE + " job {params.job}" + LOGGED
+CORES = workflow.resource_settings.cores or 1  # `--report` and `--dag` are given none
+# Snakemake would give a CPU engine a thread for each of --cores, even past the machine's own.
+RUN_LIVE = f"OMP_NUM_THREADS={min(CORES, os.cpu_count())} {RUN_JOB}"
 
 
 wildcard_constraints:

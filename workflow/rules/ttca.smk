@@ -1,11 +1,8 @@
 """Time to correct answer. `all` replays recorded answers; only `measure` and `live_retries` need servers."""
 
-import os
-
 from analysis.pipeline.outputs import LAAR_FIGURES
 
 LOOKUPS = pipeline.lookups
-CORES = workflow.resource_settings.cores or 1  # `--report` and `--dag` are given none
 
 
 rule measure_model:
@@ -23,7 +20,7 @@ rule measure_model:
         gpu=gpus(pipeline.values["lookups"]),
         live_engines=1,
     shell:
-        f"OMP_NUM_THREADS={min(CORES, os.cpu_count())} {RUN_JOB}"
+        RUN_LIVE
 
 
 rule measure:

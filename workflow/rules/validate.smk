@@ -1,7 +1,5 @@
 """The simulator against a live engine. Its rules exist only when asked for, so nothing else needs vLLM."""
 
-import os
-
 VALIDATION = pipeline.validation
 # Snakemake has not read its targets yet. A cluster's job is given the name of its rule instead.
 LIVE = VALIDATION.live or any(word == "validate" or re.match("live_(profile|plan|run)", word) for word in sys.argv)
@@ -9,8 +7,6 @@ FRESH = LIVE or VALIDATION.is_complete()
 MEASURED = VALIDATION.folder if FRESH else Path(workflow.basedir, VALIDATION.committed)
 
 if LIVE:
-    # Snakemake would give a CPU engine a thread for each of --cores, even past the machine's own.
-    RUN_LIVE = f"OMP_NUM_THREADS={min(workflow.cores, os.cpu_count())} {RUN_JOB}"
     GPUS = gpus(pipeline.values["validate"])
 
     rule live_profile:
@@ -21,7 +17,7 @@ if LIVE:
             f"{RUN}/logs/live_profile.log",
         params:
             job=job_file,
-        threads: workflow.cores
+        threads: CORES
         resources:
             mem_mb=4000,
             runtime=60,
@@ -60,7 +56,7 @@ if LIVE:
             params:
                 job=job_file,
             priority: len(VALIDATION.summaries) - trial  # the order is part of the design
-            threads: workflow.cores
+            threads: CORES
             resources:
                 mem_mb=4000,
                 runtime=60,

@@ -70,9 +70,8 @@ def _sole_client(results: Path) -> Iterator[MlflowClient]:
                 # MLflow makes its tables in many steps, and cannot go on from half of them.
                 with atomic(path) as scratch:
                     MlflowClient(f"sqlite:///{scratch.resolve()}")
-            follow_move(
-                results
-            )  # it also fails at once on a damaged file, which MLflow would retry for minutes
+            # This also fails at once on a damaged file, which MLflow would retry for minutes.
+            follow_move(results)
             yield MlflowClient(tracking_uri(results))
     except (MlflowException, sqlite3.Error) as error:
         reason = str(error).splitlines()[0]

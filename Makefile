@@ -51,7 +51,7 @@ vidur-env: .venv-vidur/installed
 	touch $@
 
 serve: vllm-env
-	.venv-vllm/bin/python -m cascade.serving.launch $(ARGS)
+	.venv-vllm/bin/python -m cascade.live.launch $(ARGS)
 
 lint: setup
 	.venv/bin/ruff check .

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from analysis.simulation import simulate
-from cascade.cli.compose import compose, to_config
+from cascade.resolve import resolve, to_config
+from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
 from profiling.systems import load_system
 
@@ -26,7 +26,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mine.py")
         path.write_text(RULES)
-        configs = [to_config(compose("config", SETTINGS + more)) for more in ([], [f"policy.path={path}"])]
+        configs = [to_config(resolve("config", SETTINGS + more)) for more in ([], [f"policy.path={path}"])]
         system, trace = load_system(configs[0]), load_workload(configs[0].trace, configs[0].seed)
         times_s = []
         for _ in range(ROUNDS + 1):  # the first compiles

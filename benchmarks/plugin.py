@@ -19,10 +19,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from cascade.config import PolicyConfig
+from cascade.config.schema import PolicyConfig
 from cascade.files import FORMAT_VERSION, write_json
+from cascade.live.virtual_case import Server, offline_environment
 from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
-from cascade.serving.virtual_case import Server, offline_environment
 
 RUNNING, QUEUES = 128, (100, 1000, 10_000)
 MAX_OVERHEAD, AT_QUEUE = 0.05, 1000
@@ -45,7 +45,7 @@ class Load:
     """One scheduler under a steady load. Every instance sees the same requests."""
 
     def __init__(self, slos_s: tuple[float, ...] | None, waiting: int) -> None:
-        from cascade.serving.virtual_clock import VirtualEngine  # vLLM reads its environment on import
+        from cascade.live.virtual_clock import VirtualEngine  # vLLM reads its environment on import
 
         server = Server(
             settings=_settings(slos_s) if slos_s else None,

@@ -31,12 +31,12 @@ def make_trace(copies: int, path: Path) -> None:
 
 def run(copies: int, path: Path) -> None:
     """What `cascade simulate` does once the trace is in its cache."""
-    from analysis.simulation import simulate
-    from cascade.cli.compose import compose, to_config
+    from cascade.resolve import resolve, to_config
+    from cascade.simulation import simulate
     from cascade.traces.store import load_trace
     from profiling.systems import load_system
 
-    config = to_config(compose("config", [f"cluster.instances={copies * INSTANCES}"]))
+    config = to_config(resolve("config", [f"cluster.instances={copies * INSTANCES}"]))
     simulate(config, load_system(config), load_trace(path)).write(path.with_suffix(""))
 
 

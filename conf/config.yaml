@@ -30,6 +30,9 @@ slo:
 
 load:
   speedup: 1.0           # arrival times are divided by it
+  concurrency: null      # a closed loop: this many requests in flight, each sent when another ends
+  rate_rps: null         # an open loop at this rate, in place of the trace's times
+  burstiness: 1.0        # the gamma shape of that loop's gaps: 1 is Poisson, and less is burstier
 
 fit:
   seed: 0                # of the kernel samples and the calibration trace, which no evaluation shares

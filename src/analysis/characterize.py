@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from analysis.slo import derived
-from cascade.config import Config
+from cascade.config.schema import Config
 from cascade.policy import restore
+from cascade.results.slo import derived
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
 from profiling.estimator_fit import accuracy, regimes, run_without_slos

@@ -10,11 +10,11 @@ from msgspec.structs import asdict
 
 from analysis.captions import Caption, read_captions
 from analysis.claims.table import VERDICTS
-from analysis.csvs import read_csv
 from analysis.markup import cell_text
 from analysis.run_folder import RunFolder
 from analysis.tables import TITLES
 from cascade.files import read_json, write_text
+from cascade.results.csvs import read_csv
 
 
 def write_report(run_folder: Path, figures: Path) -> None:

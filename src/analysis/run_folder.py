@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from analysis.csvs import read_csv
 from analysis.pipeline.collect import simulation_folder
 from cascade.files import check_version
+from cascade.results.csvs import read_csv
 
 
 class RunFolder:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.csvs import write_csv
 from analysis.markup import latex_table, markdown_table, markdown_text
 from analysis.pipeline.outputs import TABLES
 from analysis.run_folder import RunFolder, source_of
 from cascade.files import write_text
+from cascade.results.csvs import write_csv
 from cascade.traces.stats import TABLE_II
 
 _SETUP = {"weights": "nvfp4", "kv_cache": "fp8", "gpu": "gb200", "tensor_parallel": 4}

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from analysis.result import Result
-    from cascade.cli.api import simulate
+    from cascade.api import simulate
     from cascade.errors import InputError
+    from cascade.results.result import Result
 
 __all__ = ["InputError", "Result", "simulate"]
 
 # Loaded on first use, so that importing cascade.policy stays light.
-_HOMES = {"InputError": "cascade.errors", "Result": "analysis.result", "simulate": "cascade.cli.api"}
+_HOMES = {"InputError": "cascade.errors", "Result": "cascade.results.result", "simulate": "cascade.api"}
 
 
 def __getattr__(name: str) -> object:

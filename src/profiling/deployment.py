@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cascade.config import Config
+from cascade.config.schema import Config
 from cascade.files import write_json
 from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, Link, Settings
 from cascade.sim.system import System

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import LONE_INSTANCE, Config, PolicyConfig
+from cascade.config.schema import LONE_INSTANCE, Config, PolicyConfig
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.policy.budget import Estimator, Terms, prefill_features

@@ -2,7 +2,7 @@
 
 import math
 
-from cascade.config import HardwareConfig, ModelConfig
+from cascade.config.schema import HardwareConfig, ModelConfig
 from cascade.errors import InputError
 from profiling.profile import read_profile
 

@@ -15,7 +15,7 @@ import numpy as np
 from aiconfigurator_core.sdk import RustForwardPassPerfModel
 from aiconfigurator_core.sdk.errors import PerfDataNotAvailableError
 
-from cascade.config import HardwareConfig, ModelConfig
+from cascade.config.schema import HardwareConfig, ModelConfig
 from cascade.errors import InputError
 from profiling.footprint import kv_heads_per_gpu
 from profiling.profile import Profile, Provenance

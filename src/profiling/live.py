@@ -16,10 +16,10 @@ from scipy.optimize import nnls
 
 from cascade.errors import InputError
 from cascade.files import read_json
-from cascade.serving import server
-from cascade.serving.recording import ENGINE_FILE, Engine, Step, Transfers, read_steps, recorder_flags
-from cascade.serving.replay.client import Endpoint, Reply, connect
-from cascade.serving.replay.prompts import TOKEN_IDS
+from cascade.live import server
+from cascade.live.client import Endpoint, Reply, connect
+from cascade.live.prompts import TOKEN_IDS
+from cascade.live.recording import ENGINE_FILE, Engine, Step, Transfers, read_steps, recorder_flags
 from cascade.serving.settings import Link
 from profiling.profile import Measured, Profile, Provenance
 
@@ -128,7 +128,7 @@ def _request_overhead_ms(alone: list[Reply], steps: list[Step]) -> float:
 
 
 def _time_transfers(python: str, folder: Path) -> Transfers:
-    done = subprocess.run([python, "-m", "cascade.serving.transfers", folder], capture_output=True, text=True)
+    done = subprocess.run([python, "-m", "cascade.live.transfers", folder], capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"timing the transfers failed: {done.stderr.strip()[-500:]}")
     return msgspec.json.decode(done.stdout, type=Transfers)

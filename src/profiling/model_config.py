@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from cascade.config import Count, ModelConfig, Positive
+from cascade.config.schema import Count, ModelConfig, Positive
 from cascade.errors import InputError
 
 Fields = dict[str, Any]

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from cascade.config import Count, EngineConfig, ModelConfig, NonNegative, Positive
+from cascade.config.schema import Count, EngineConfig, ModelConfig, NonNegative, Positive
 from cascade.files import FORMAT_VERSION, read_json
-from cascade.serving.recording import Transfers
+from cascade.live.recording import Transfers
 from cascade.serving.settings import Link
 
 

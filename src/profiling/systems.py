@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cascade.config import Config, HardwareConfig
+from cascade.config.schema import Config, HardwareConfig
 from cascade.errors import InputError
 from cascade.files import cache_dir, digest, read_json, sha256, source_digest, write_json
 from cascade.sim.step_time import StepTime

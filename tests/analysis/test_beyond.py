@@ -2,9 +2,9 @@
 
 import pytest
 
-from analysis.bound import throughput_bound_qps
 from analysis.pipeline.beyond import Contest
-from analysis.search import CapacityRule
+from cascade.planning.bound import throughput_bound_qps
+from cascade.planning.search import CapacityRule
 from cascade.sim.step_time import StepTime
 from support.cases import POLICIES, Req, make_config, make_system, make_trace, run_case
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.explain.recording import Phase
-from analysis.explain.rerun import Rerun
-from analysis.explain.story import tell
-from analysis.explain.usage import usage
-from analysis.explain.watch import watch
-from analysis.simulation import simulate
-from analysis.slo import Slo
+from cascade.explain.recording import Phase
+from cascade.explain.rerun import Rerun
+from cascade.explain.story import tell
+from cascade.explain.usage import usage
+from cascade.explain.watch import watch
+from cascade.results.slo import Slo
 from cascade.sim.build import build
 from cascade.sim.run import run
+from cascade.simulation import simulate
 from sim.test_properties import engine_inputs, random_case
 from support.cases import Req, make_config, make_system, make_trace
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from analysis.causes import CAUSES, MET, cause_ids
-from analysis.metrics import jain, length_bins
-from analysis.simulation import simulate
-from analysis.slo import class_slos
-from cascade.cli.compose import compose, to_config
+from cascade.resolve import resolve, to_config
+from cascade.results.causes import CAUSES, MET, cause_ids
+from cascade.results.metrics import jain, length_bins
+from cascade.results.slo import class_slos
+from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
 from support.cases import Req, make_config, make_system, make_trace
 
@@ -85,6 +85,6 @@ def test_slos_are_derived_by_the_papers_rule():
     ("overrides", "published"), [([], True), (["hardware=b200"], False), (["model.tensor_parallel=8"], False)]
 )
 def test_table_iii_applies_only_to_the_papers_setup(overrides, published):
-    config = to_config(compose("config", ["trace=reasoning", *overrides]))
+    config = to_config(resolve("config", ["trace=reasoning", *overrides]))
     trace = load_workload(config.trace, 0)
     assert (class_slos(config, make_system(config), trace) == [(4.23, 0.05)]) == published

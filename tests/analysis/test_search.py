@@ -2,7 +2,7 @@
 
 import pytest
 
-from analysis.search import (
+from cascade.planning.search import (
     CapacityRule,
     capacity,
     fewest_passing,

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 import cascade
-from cascade.cli.compose import CONF, compose, to_config
 from cascade.cli.main import main
+from cascade.config.compose import CONF
+from cascade.resolve import resolve, to_config
 
 LINEAR = ["hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1", "cluster.instances=1"]
 SMALL = ["trace=reasoning", "trace.fraction=0.02", *LINEAR]
@@ -126,7 +127,7 @@ def test_bad_input_names_its_cause(arguments, message, capsys):
 @pytest.mark.parametrize("group", ["model", "hardware", "trace", "policy"])
 def test_every_config_composes(group):
     for name in {file.stem for file in (CONF / group).glob("*.yaml")} - {"base"}:
-        assert getattr(to_config(compose("config", [f"{group}={name}"])), group).name == name
+        assert getattr(to_config(resolve("config", [f"{group}={name}"])), group).name == name
 
 
 def test_help_lists_the_keys(capsys):

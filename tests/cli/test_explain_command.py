@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import cascade
-from analysis.explain import window
 from cascade.cli.main import main
+from cascade.explain import window
 from cascade.sim import own_rules
 
 LINEAR = ["hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1"]

@@ -11,8 +11,8 @@ import pytest
 
 import cascade
 from analysis.figures.chart import Chart
-from cascade.cli.compose import CONF
 from cascade.cli.main import main
+from cascade.config.compose import CONF
 
 LINEAR = ["hardware=linear", "hardware.base_ms=0", "hardware.per_token_ms=1"]
 STEADY = [*LINEAR, "trace.path=trace.csv", "cluster.instances=2", "slo.ttft_s=0.15"]

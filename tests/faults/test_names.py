@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from analysis.csvs import read_csv, write_csv
 from analysis.markup import latex_table, markdown_text
 from analysis.pipeline.store import safe_name
+from cascade.results.csvs import read_csv, write_csv
 
 NAMES = ["=1+1", "@x", "-1", "'q", "NA", "007", "a,b", "<b>x</b>", "[1]", "$\\bad$ & 5%", "../x; $(y)"]
 

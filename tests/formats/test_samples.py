@@ -13,19 +13,19 @@ import pytest
 import yaml
 
 from analysis.captions import read_captions
-from analysis.csvs import read_csv
-from analysis.explain.story import Story
 from analysis.pipeline.sweeps import Capacities, Points
 from analysis.run_folder import read_config
+from analysis.studies.laar.live import LiveRun
 from analysis.tracking.database import EXPERIMENT
 from analysis.tracking.log import _sole_client
-from analysis.ttca.live import LiveRun
 from analysis.validation.plan import Plan
-from cascade.cli.compose import to_config
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
+from cascade.explain.story import Story
 from cascade.files import FORMAT_VERSION, read_json
-from cascade.serving.routing.fitted import Fitted
+from cascade.resolve import to_config
+from cascade.results.csvs import read_csv
+from cascade.router.fitted import Fitted
 from cascade.serving.settings import Settings
 from cascade.sim.step_time import StepTime
 from cascade.traces.readers import read_trace

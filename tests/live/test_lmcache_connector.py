@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from cascade.serving import server
+from cascade.live import server
 from support.restores import abort_restores, assert_restores
 from support.served import PYTHON, cascade_server, wait_for
 

@@ -8,7 +8,7 @@ from support.served import cascade_server, wait_for
 def client(stock, requests, tmp_path_factory):
     folder = tmp_path_factory.mktemp("offloading")
     # At this speed a read lasts long enough to be aborted.
-    disk = {"type": "ThrottledTier", "module_path": "cascade.serving.throttle", "gb_s": 0.05}
+    disk = {"type": "ThrottledTier", "module_path": "cascade.live.throttle", "gb_s": 0.05}
     with cascade_server(
         folder,
         "BudgetOffloadingConnector",

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.simulation import simulate
 from analysis.validation.design import Trial
 from analysis.validation.plan import read_plan
 from cascade.cli.main import main
 from cascade.cli.pipeline import Pipeline
+from cascade.simulation import simulate
 from profiling.profile import read_profile
 from support.served import PYTHON
 

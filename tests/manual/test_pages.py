@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pytest
 
-from cascade.cli.compose import compose
 from cascade.cli.main import main
+from cascade.config.compose import compose
 from support.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data/*/README.md"))]

@@ -12,8 +12,8 @@ import pytest
 import cascade
 from analysis.pipeline.outputs import FIGURES, PUBLIC_TRACES_FIGURE
 from analysis.pipeline.sweeps import Sweep
-from cascade.cli.compose import CONF
 from cascade.cli.pipeline import Pipeline
+from cascade.config.compose import CONF
 
 
 @cache

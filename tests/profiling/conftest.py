@@ -7,7 +7,7 @@ import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from cascade.config import HardwareConfig, ModelConfig
+from cascade.config.schema import HardwareConfig, ModelConfig
 
 CONF = Path(__file__).parents[2] / "conf"
 

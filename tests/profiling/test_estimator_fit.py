@@ -1,15 +1,15 @@
 import pytest
 
-from cascade.cli.compose import compose, to_config
 from cascade.files import cache_dir
 from cascade.policy.budget import predict_prefill_s
+from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import load_workload
 from profiling.estimator_fit import accuracy, regimes, run_without_slos
 from profiling.systems import calibrate, estimator_key, linear_step_time, load_system
 
 
 def config_of(*overrides):
-    return to_config(compose("config", ["model=llama3_70b", *overrides]))
+    return to_config(resolve("config", ["model=llama3_70b", *overrides]))
 
 
 def test_on_linear_hardware_it_recovers_the_line():

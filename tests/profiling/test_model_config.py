@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from cascade.config import ModelConfig
+from cascade.config.schema import ModelConfig
 from cascade.errors import InputError
 from profiling.model_config import resolve_model
 

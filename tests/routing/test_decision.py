@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cascade.serving.routing.config import Address, endpoint_address
-from cascade.serving.routing.features import SAMPLE_CHARS, bucket_of, language_of
-from cascade.serving.routing.picker import Attempt, Endpoint, Picker
-from cascade.serving.routing.request import APIS, Body, Prompt, Refusal, model_header, tried_models
+from cascade.router.config import Address, endpoint_address
+from cascade.router.features import SAMPLE_CHARS, bucket_of, language_of
+from cascade.router.picker import Attempt, Endpoint, Picker
+from cascade.router.request import APIS, Body, Prompt, Refusal, model_header, tried_models
 from support.routed import fitted
 
 COMPLETION, CHAT = APIS

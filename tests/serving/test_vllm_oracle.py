@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from analysis.oracles.vllm_cases import TIGHT, comparisons
 from analysis.oracles.vllm_scheduler import compare_steps, compare_totals, run_vllm, simulated_batches
 from cascade.errors import InputError
-from cascade.serving.virtual_case import Run
+from cascade.live.virtual_case import Run
 from cascade.sim.run import run
 from support.cases import make_config
 

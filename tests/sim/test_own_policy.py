@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from analysis.simulation import simulate
-from cascade.cli.compose import compose, to_config
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
+from cascade.resolve import resolve, to_config
+from cascade.simulation import simulate
 from support.cases import Req, make_config, make_system, make_trace, own_policy, run_case
 
 
@@ -91,7 +91,7 @@ def test_numpy_answers_are_numbers(write):
 
 def test_it_is_named_after_its_file_and_an_edit_changes_its_config(write):
     def policy(path, *overrides):
-        return to_config(compose("config", [f"policy.path={path}", *overrides])).policy
+        return to_config(resolve("config", [f"policy.path={path}", *overrides])).policy
 
     source = "def order(request):\n    return 1\n"
     before = policy(write(source))

@@ -6,8 +6,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from cascade.config.schema import Switches
 from cascade.policy.budget import Estimator
-from cascade.policy.switches import ORDERS, Policy
+from cascade.policy.switches import ORDERS
 from cascade.sim import engine
 from cascade.sim.build import build
 from cascade.sim.records import NONE
@@ -37,7 +38,7 @@ def random_requests(rng):
 
 def random_case(seed):
     rng = random.Random(seed)
-    switches = {name: rng.random() < 0.6 for name, kind in Policy.__annotations__.items() if kind is bool}
+    switches = {name: rng.random() < 0.6 for name, kind in Switches.__annotations__.items() if kind is bool}
     switches |= {name: rng.choice([0, 0.3]) for name in ("reserved_share", "gather_share", "tier2_headroom")}
     switches |= {"order": rng.choice(ORDERS), "max_token_budget": rng.choice([0, 150])}
     config = make_config(

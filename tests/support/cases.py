@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from cascade.cli.compose import compose, to_config
 from cascade.files import sha256
 from cascade.policy.budget import Estimator
+from cascade.resolve import resolve, to_config
 from cascade.sim.build import build
 from cascade.sim.run import run
 from cascade.sim.step_time import StepTime
@@ -53,7 +53,7 @@ def own_policy(path=Path(__file__).parents[2] / "examples/short_first.py"):
 
 @cache
 def _composed(policy):
-    return to_config(compose("config", [f"policy={policy}"]))
+    return to_config(resolve("config", [f"policy={policy}"]))
 
 
 def make_config(name="fcfs", **sections):

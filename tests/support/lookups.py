@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from analysis.ttca.fleet import Fleet, Model
-from cascade.serving.routing.fitted import Fitted, ModelFit
+from analysis.studies.laar.fleet import Fleet, Model
+from cascade.router.fitted import Fitted, ModelFit
 from cascade.sim.step_time import StepTime
 from profiling.accuracy.lookups import Query, Workload
 from profiling.accuracy.outcomes import Manifest, Measurement, Outcome

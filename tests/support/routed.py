@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from cascade.serving.routing.fitted import Fitted, ModelFit
+from cascade.router.fitted import Fitted, ModelFit
 
 
 def fitted(small="small", large="large"):

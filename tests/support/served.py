@@ -14,11 +14,11 @@ from unittest import mock
 
 import pytest
 
-from cascade.cli.compose import compose, to_config
-from cascade.config import EngineConfig
+from cascade.config.schema import EngineConfig
 from cascade.files import write_json
-from cascade.serving import server
-from cascade.serving.launch import SMALL_MODEL, uses_gpu
+from cascade.live import server
+from cascade.live.launch import SMALL_MODEL, uses_gpu
+from cascade.resolve import resolve, to_config
 from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
 
 PYTHON = Path(__file__).parents[2] / ".venv-vllm/bin/python"
@@ -116,7 +116,7 @@ def stock_server(folder, flags=()):
 
 def cascade_server(folder, connector=None, **connector_config):
     settings = Settings(
-        policy=to_config(compose("config", ["policy=cascade"])).policy,
+        policy=to_config(resolve("config", ["policy=cascade"])).policy,
         classes={"urgent": ClassSlo(ttft_s=300, tpot_s=1), "relaxed": ClassSlo(ttft_s=80_000, tpot_s=1)},
         default_class="relaxed",
         estimator=EstimatorSettings(

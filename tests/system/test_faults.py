@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from analysis.csvs import read_csv
+from cascade.results.csvs import read_csv
 from support.runs import command, products, tracked
 
 RUN = command("--cores=2")

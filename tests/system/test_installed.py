@@ -50,7 +50,7 @@ def installed(source):
         "--no-compile",
         source,
     )
-    home = call(scripts / "python", "-c", "from cascade.cli.compose import CONF; print(CONF)")
+    home = call(scripts / "python", "-c", "from cascade.config.compose import CONF; print(CONF)")
     assert Path(home.strip()).is_relative_to(scripts.parent)
 
     call(scripts / "cascade", "simulate", *SMALL, "out=there")

@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.traces.workloads import load_workload
 
 

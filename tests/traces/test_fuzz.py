@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.traces.readers import read_trace
 

@@ -5,15 +5,15 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from cascade.cli.compose import compose, to_config
-from cascade.serving.replay.prompts import prompts
+from cascade.live.prompts import prompts
+from cascade.resolve import resolve, to_config
 from cascade.traces.block_ids import ids_from_tree
 from cascade.traces.workloads import load_workload
 
 
 def load(*overrides):
     return load_workload(
-        to_config(compose("config", ["trace=coder", "trace.requests=60", *overrides])).trace, 0
+        to_config(resolve("config", ["trace=coder", "trace.requests=60", *overrides])).trace, 0
     )
 
 

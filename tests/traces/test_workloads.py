@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.files import sha256
 from cascade.traces.catalogue import BAILIAN_FILES, CLASSES
@@ -127,7 +127,7 @@ def test_a_warm_load_imports_nothing_heavy(load):
     load("reasoning")
     script = f"""
 import sys
-from cascade.config import TraceColumns, TraceConfig
+from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.traces.workloads import load_workload
 load_workload({config("reasoning")!r}, 0)
 print(sorted(sys.modules.keys() & {{"numba", "pandas", "pooch", "scipy", "tqdm", "cascade.traces.standin"}}))

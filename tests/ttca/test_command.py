@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.ttca.metrics import interval
+from analysis.studies.laar.metrics import interval
 from cascade.cli.main import main
 from cascade.files import sha256
 

@@ -10,8 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from cascade.errors import InputError
-from cascade.serving.replay.client import Endpoint
-from cascade.serving.routing.features import bucket_of, language_of
+from cascade.live.client import Endpoint
+from cascade.router.features import bucket_of, language_of
 from profiling.accuracy.fit import fit_laar
 from profiling.accuracy.lookups import make_queries
 from profiling.accuracy.measure import measure

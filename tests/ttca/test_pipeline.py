@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from analysis.claims.laar import CLAIMS
 from analysis.claims.scoring import measure
-from analysis.ttca import live
-from analysis.ttca.experiments import FCFS, closed_loop, open_loop
-from cascade.cli.compose import compose
+from analysis.studies.laar import live
+from analysis.studies.laar.experiments import FCFS, closed_loop, open_loop
 from cascade.cli.lookups import LookupJobs
+from cascade.config.compose import compose
 from cascade.errors import InputError
 from profiling.accuracy.outcomes import write_measurement
 from support.lookups import fleet, measurement, query

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from analysis.ttca.metrics import by_request
-from analysis.ttca.replay import Rules, replay
+from analysis.studies.laar.metrics import by_request
+from analysis.studies.laar.replay import Rules, replay
 from support.cases import Req, make_config, run_case
 from support.lookups import fleet, query
 

@@ -66,7 +66,7 @@ rule replay_retries:
         f"{RUN}/logs/replay_retries.log",
     params:
         job=job_file,
-        code=source_digest("analysis/ttca", "profiling", "cascade/sim", "cascade/policy", "cascade/serving/routing"),
+        code=source_digest("analysis/studies/laar", "profiling", "cascade/sim", "cascade/policy", "cascade/router"),
     resources:
         mem_mb=900,
         runtime=30,

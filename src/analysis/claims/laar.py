@@ -7,7 +7,7 @@ import pandas as pd
 from analysis.claims.evidence import Evidence, Values
 from analysis.claims.scoring import Claim, about, at_least
 from analysis.run_folder import where
-from analysis.ttca.results import CELL, Results, read_results
+from analysis.studies.laar.results import CELL, Results, read_results
 
 POINT = "lookups"
 _PAPER_BASELINES = ("load_aware", "session_affinity")

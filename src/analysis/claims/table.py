@@ -12,10 +12,10 @@ from analysis.claims import laar
 from analysis.claims.catalogue import CLAIMS
 from analysis.claims.evidence import Evidence
 from analysis.claims.scoring import TOLERANCE, Claim, Span, measure, verdict
-from analysis.csvs import write_csv
 from analysis.markup import cell_text, markdown_table, markdown_text
 from analysis.run_folder import RunFolder
 from cascade.files import FORMAT_VERSION, write_json, write_text
+from cascade.results.csvs import write_csv
 
 VERDICTS = {
     "holds": f"within {TOLERANCE:.0%} of the paper's figure or range",

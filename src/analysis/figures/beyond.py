@@ -8,7 +8,6 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from analysis.csvs import read_csv
 from analysis.figures import chart as plots
 from analysis.figures import style
 from analysis.figures.chart import Chart
@@ -16,6 +15,7 @@ from analysis.figures.phrases import listing, number, span
 from analysis.pipeline.beyond import PLUS, PUBLISHED
 from analysis.pipeline.outputs import BEYOND_FIGURE
 from analysis.run_folder import source_of, where
+from cascade.results.csvs import read_csv
 
 _KEYS = ["model", "trace", "seed"]
 _TUNED = f"{PUBLISHED}: best budget"

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 
-from analysis.causes import CAUSES
 from analysis.figures import chart as plots
 from analysis.figures import style
 from analysis.figures.chart import Chart
 from analysis.figures.phrases import listing, span
-from analysis.metrics import LENGTH_BINS
 from analysis.pipeline.experiment import POINTS
 from analysis.run_folder import RunFolder, where
+from cascade.results.causes import CAUSES
+from cascade.results.metrics import LENGTH_BINS
 
 _KEYS = ["point", "model", "policy"]
 _TTFT_EDGES_S = np.logspace(-3, 5, 65)

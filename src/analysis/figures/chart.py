@@ -20,9 +20,9 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from analysis.captions import Caption
-from analysis.csvs import write_csv
 from analysis.figures import style
 from cascade.files import atomic, write_json
+from cascade.results.csvs import write_csv
 
 _MIN_WIDTH_IN = 8.5
 _MARGINS_IN = 1.1  # title, legend and source line

@@ -15,7 +15,7 @@ from analysis.figures.chart import Chart, log_axis, patches, reference_line, sav
 from analysis.figures.phrases import span
 from analysis.pipeline.outputs import LAAR_FIGURES
 from analysis.run_folder import where
-from analysis.ttca.results import Results, read_results
+from analysis.studies.laar.results import Results, read_results
 from cascade.files import write_json
 
 _BLUE, _ORANGE, _GREEN, _RED, _SKY, _PINK, _GREY, _ = style.COLOURS

@@ -6,7 +6,7 @@ from analysis.figures import style
 from analysis.figures.chart import Chart, policy_patches
 from analysis.markup import cell_text
 from analysis.run_folder import source_of
-from cascade.config import Config
+from cascade.config.schema import Config
 
 _ROW_IN = 0.24
 

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from analysis.oracles.vidur_case import Case, Times
-from analysis.simulation import simulate
-from cascade.config import Config
+from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.sim.system import System
+from cascade.simulation import simulate
 from cascade.traces.trace import Trace
 from cascade.traces.tree import unshared_tree
 

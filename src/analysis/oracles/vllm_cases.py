@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import LONE_INSTANCE, Config
+from cascade.config.schema import LONE_INSTANCE, Config
+from cascade.live.virtual_case import Arrival, Case, Server
 from cascade.policy.budget import Estimator
-from cascade.serving.virtual_case import Arrival, Case, Server
 from cascade.sim.build import build
 from cascade.sim.state import Sim
 from cascade.sim.system import System

@@ -12,12 +12,12 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from analysis.metrics import against_slos, latencies
 from analysis.oracles.vllm_cases import ROOMY, TIGHT, Comparison, comparisons
-from cascade.config import Config
+from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
-from cascade.serving.virtual_case import Batch, Case, Run, Runs, offline_environment
+from cascade.live.virtual_case import Batch, Case, Run, Runs, offline_environment
+from cascade.results.metrics import against_slos, latencies
 from cascade.sim import engine
 from cascade.sim.run import run
 
@@ -54,7 +54,7 @@ def run_vllm(python: Path, cases: list[Case]) -> Runs:
     with tempfile.TemporaryDirectory() as folder:
         asked, answered = Path(folder, "cases.json"), Path(folder, "runs.json")
         asked.write_bytes(msgspec.json.encode(cases))
-        command = [str(python), "-m", "cascade.serving.virtual_clock", str(asked), str(answered)]
+        command = [str(python), "-m", "cascade.live.virtual_clock", str(asked), str(answered)]
         subprocess.run(command, env=os.environ | offline_environment(), check=True)
         return msgspec.json.decode(answered.read_bytes(), type=Runs)
 

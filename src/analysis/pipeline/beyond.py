@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from analysis import search
-from analysis.bound import throughput_bound_qps
 from analysis.pipeline.jobs import Job
 from analysis.pipeline.sweeps import Capacities, Run, prober
-from analysis.search import CapacityRule
-from analysis.slo import class_slos
 from cascade.files import read_json, write_json
+from cascade.planning import search
+from cascade.planning.bound import throughput_bound_qps
+from cascade.planning.search import CapacityRule
+from cascade.results.slo import class_slos
 
 PUBLISHED, PLUS = "cascade", "cascade_plus"
 _OVERLOAD_KEYS = ("goodput_tok_s", "violation_rate", "jain_length", "jain_class", "requests", "completed")
@@ -76,7 +76,7 @@ class CollectContests(Job, frozen=True):
     def run(self) -> None:
         import pandas as pd
 
-        from analysis.csvs import write_csv
+        from cascade.results.csvs import write_csv
 
         rows = [row for file in self.contests for row in read_json(Path(file), Capacities).rows]
         write_csv(Path(self.output), pd.DataFrame(rows))

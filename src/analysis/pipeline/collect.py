@@ -30,7 +30,7 @@ class Characterize(Job, frozen=True):
         import pandas as pd
 
         from analysis import characterize
-        from analysis.csvs import write_csv
+        from cascade.results.csvs import write_csv
 
         loaded = [(setting.config, *setting.load()) for setting in self.models]
         config, (system, trace) = self.focus.config, self.focus.load()
@@ -72,7 +72,7 @@ class Collect(Job, frozen=True):
     def run(self) -> None:
         import pandas as pd
 
-        from analysis.csvs import write_csv
+        from cascade.results.csvs import write_csv
 
         folder = Path(self.output).parent
         summaries = [read_json(Path(cell.folder, "summary.json"), dict[str, Any]) for cell in self.cells]

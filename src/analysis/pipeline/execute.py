@@ -7,7 +7,7 @@ from analysis.pipeline.beyond import CollectContests, Contest
 from analysis.pipeline.collect import Characterize, Collect
 from analysis.pipeline.jobs import CompileEngine, FitEstimator, FitStepTime, Job, MakeTrace, SampleKernels
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Sweep
-from analysis.ttca.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
+from analysis.studies.laar.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
 from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
 from cascade.files import read_json
 

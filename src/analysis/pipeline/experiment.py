@@ -5,8 +5,17 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
-from analysis.search import CapacityRule
-from cascade.config import Config, Count, ModelConfig, PolicyConfig, Positive, Section, Seed, TraceConfig
+from cascade.config.schema import (
+    Config,
+    Count,
+    ModelConfig,
+    PolicyConfig,
+    Positive,
+    Section,
+    Seed,
+    TraceConfig,
+)
+from cascade.planning.search import CapacityRule
 
 Point = Literal["paper", "matched"]
 POINTS: tuple[Point, ...] = ("paper", "matched")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from cascade.config import Config, TraceConfig
+from cascade.config.schema import Config, TraceConfig
 from cascade.files import FORMAT_VERSION, read_json, write_json
 from cascade.sim.build import build
 from cascade.sim.run import compiled_advance

@@ -10,7 +10,7 @@ from analysis.pipeline.collect import Cell, Characterize, Collect
 from analysis.pipeline.experiment import POINTS, Point, Study
 from analysis.pipeline.store import Store
 from analysis.pipeline.sweeps import FindCapacity, MatchLoad, Run
-from cascade.config import Config, PolicyConfig, TraceConfig
+from cascade.config.schema import Config, PolicyConfig, TraceConfig
 from cascade.errors import InputError
 from cascade.files import source_digest
 from cascade.traces.stats import TABLE_II
@@ -92,7 +92,7 @@ class _ModelPlanner:
     def contests(self) -> Iterator[str]:
         """The studied trace at the paper's point. The others are lighter, and take the matched instance count."""
         beyond, rule = self.experiment.beyond, self.experiment.capacity
-        code = source_digest("analysis/bound", "analysis/pipeline/beyond"), self.store.code
+        code = source_digest("cascade/planning/bound", "analysis/pipeline/beyond"), self.store.code
         for trace in dict.fromkeys([self.config.trace, *(self.study.traces if beyond.all_traces else [])]):
             focus = trace == self.config.trace
             for seed in beyond.seeds:

@@ -17,7 +17,7 @@ from analysis.pipeline.jobs import (
     Setting,
 )
 from analysis.pipeline.sweeps import Run, Sweep
-from cascade.config import Config, TraceConfig
+from cascade.config.schema import Config, TraceConfig
 from cascade.files import digest, source_digest
 from cascade.sim.jit import engine_digest
 from cascade.traces.cache import checksum
@@ -29,7 +29,12 @@ RESULTS = Path("results")
 STORE = RESULTS / "_store"
 
 # The engine and the policies are covered by the estimator's name, which is part of every setting.
-_SIMULATION_CODE = ("simulation", "metrics", "causes", "slo", "result", "search", "pipeline/sweeps")
+_SIMULATION_CODE = (
+    "cascade/simulation",
+    "cascade/results",
+    "cascade/planning/search",
+    "analysis/pipeline/sweeps",
+)
 
 
 class Store:
@@ -37,7 +42,7 @@ class Store:
 
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
-        self.code = source_digest(*(f"analysis/{module}" for module in _SIMULATION_CODE))
+        self.code = source_digest(*_SIMULATION_CODE)
         self._folders: dict[str, str] = {}  # of the simulations planned so far, by name
 
     def add(self, job: Job) -> str:

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from analysis import search
 from analysis.pipeline.jobs import Job, Setting
-from analysis.search import CapacityRule, OperatingPoint, Probe
-from analysis.simulation import simulate
-from analysis.slo import Slo
-from cascade.config import Config
+from cascade.config.schema import Config
 from cascade.files import FORMAT_VERSION, read_json, write_json
+from cascade.planning import search
+from cascade.planning.search import CapacityRule, OperatingPoint, Probe
+from cascade.results.slo import Slo
 from cascade.sim.system import System
+from cascade.simulation import simulate
 from cascade.traces.trace import Trace
 
 _PROBED = "{policy} on {trace}, {instances} instances, ×{speedup:.4f}: {violation_rate:.1%}"

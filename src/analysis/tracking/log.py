@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 
 from analysis.run_folder import RunFolder
 from analysis.tracking.database import EXPERIMENT, artifact_uri, database, follow_move, tracking_uri
-from cascade.config import flatten
+from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, digest, read_json, sha256, write_json
 

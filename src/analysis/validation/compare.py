@@ -9,13 +9,13 @@ import pandas as pd
 from msgspec.structs import replace
 
 from analysis.run_folder import where
-from analysis.simulation import simulate
-from analysis.slo import class_slos
 from analysis.validation.design import BASELINE
 from analysis.validation.plan import read_plan
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
+from cascade.results.slo import class_slos
 from cascade.sim.system import System
+from cascade.simulation import simulate
 
 LATENCIES = {"ttft_p50_error": "ttft_p50_s", "ttft_p90_error": "ttft_p90_s", "tpot_error": "tpot_mean_s"}
 LIMITS = {

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from cascade.config import Count, Fraction, Positive, Section
-from cascade.serving.server import LiveEngine
+from cascade.config.schema import Count, Fraction, Positive, Section
+from cascade.live.server import LiveEngine
 
 Experiment = Literal["low", "high", "throttled"]
 BASELINE = "fcfs"

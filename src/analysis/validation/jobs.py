@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from analysis.pipeline.jobs import Job
-from analysis.search import CapacityRule
 from analysis.validation.design import Design, Trial
-from cascade.config import Config, PolicyConfig
+from cascade.config.schema import Config, PolicyConfig
 from cascade.files import write_json
-from cascade.serving.server import LiveEngine
+from cascade.live.server import LiveEngine
+from cascade.planning.search import CapacityRule
 
 
 class ProfileEngine(Job, frozen=True):

@@ -7,15 +7,15 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from analysis.replay import replay
-from analysis.slo import class_slos
 from analysis.validation.design import BASELINE, Trial
 from analysis.validation.plan import read_plan
-from cascade.config import Config
-from cascade.serving import server
-from cascade.serving.recording import Step, read_steps, recorder_flags
-from cascade.serving.replay.client import Endpoint
-from cascade.serving.replay.open_loop import Arrival, send_all
+from cascade.config.schema import Config
+from cascade.live import server
+from cascade.live.client import Endpoint
+from cascade.live.open_loop import Arrival, send_all
+from cascade.live.recording import Step, read_steps, recorder_flags
+from cascade.live.replay import replay
+from cascade.results.slo import class_slos
 from cascade.sim.step_time import StepTime
 from cascade.traces.tree import BLOCK_TOKENS
 from profiling.deployment import write_scheduler_settings
@@ -77,7 +77,7 @@ def _step_time_ratio(steps: list[Step], step_time: StepTime) -> float:
 def _tier_flags(config: Config, scratch: Path) -> list[str]:
     disk = {
         "type": "ThrottledTier",
-        "module_path": "cascade.serving.throttle",
+        "module_path": "cascade.live.throttle",
         "root_dir": str(scratch / "blocks"),
         "gb_s": config.memory.nvme_gb_s,
     }

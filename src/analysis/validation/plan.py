@@ -5,11 +5,11 @@ from pathlib import Path
 import msgspec
 
 from analysis.pipeline.sweeps import prober
-from analysis.search import CapacityRule, capacity
 from analysis.validation.design import BASELINE, Design, Trial
-from cascade.config import LONE_INSTANCE, Config, PolicyConfig
+from cascade.config.schema import LONE_INSTANCE, Config, PolicyConfig
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json, write_json
+from cascade.planning.search import CapacityRule, capacity
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
 from cascade.traces.store import load_trace, save_trace

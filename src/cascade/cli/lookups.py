@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from analysis.pipeline.jobs import Job
-from analysis.ttca.design import Lookups, Retries
-from analysis.ttca.jobs import (
+from analysis.studies.laar.design import Lookups, Retries
+from analysis.studies.laar.jobs import (
     FITTED_FILE,
     LIVE_FOLDER,
     SUMMARY_FILE,
@@ -18,8 +18,9 @@ from analysis.ttca.jobs import (
     RecordRetries,
     ReplayRetries,
 )
-from cascade.cli.compose import CONF, checked, default_config, policy_named
+from cascade.config.compose import CONF, checked, policy_named
 from cascade.errors import InputError
+from cascade.resolve import default_config
 
 
 class LookupJobs:

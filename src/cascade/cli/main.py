@@ -62,8 +62,8 @@ def _run(name: str, overrides: list[str]) -> None:
         raise InputError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
     command = import_module(f"cascade.cli.commands.{name}")
     if {"-h", "--help"} & set(overrides):
-        from cascade.cli.compose import compose, to_override
-        from cascade.config import flatten
+        from cascade.config.compose import compose, to_override
+        from cascade.config.schema import flatten
 
         print(f"usage: cascade {name} [KEY=VALUE ...]\n\n{command.__doc__}\n\nKeys and their defaults:")
         for key, value in flatten(compose(command.CONFIG, [])):

@@ -13,11 +13,12 @@ from analysis.pipeline.experiment import Experiment, Study
 from analysis.pipeline.jobs import Job
 from analysis.pipeline.plan import plan
 from analysis.pipeline.store import RESULTS, STORE, Store
-from cascade.cli.compose import checked, compose, key_of, policies_named, policy_named, suggestion, to_config
 from cascade.cli.lookups import LookupJobs
 from cascade.cli.validation import Validation
+from cascade.config.compose import checked, key_of, policies_named, policy_named, suggestion
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, digest, write_json, write_text
+from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import PUBLIC, WORKLOADS, is_available
 
 DEFAULT_RUN = "default"
@@ -37,7 +38,7 @@ class Pipeline:
         self.folder = RESULTS / self.name
         self.figures = Path("paper_figures") if self.name == DEFAULT_RUN else self.folder / "figures"
         self.overrides = _split(str(snakemake_config.get("hydra") or ""))
-        self.values = compose("pipeline", self.overrides)
+        self.values = resolve("pipeline", self.overrides)
 
         store, experiment = Store(), dict(self.values["experiment"])
         wider = experiment.pop("extended")
@@ -81,7 +82,7 @@ class Pipeline:
             return [] if narrowed else list(dict.fromkeys(names))
 
         models = [] if config.hardware.profile else listed("model", "model.config", experiment.models)
-        configs = [to_config(compose("pipeline", [*self.overrides, f"model={name}"])) for name in models]
+        configs = [to_config(resolve("pipeline", [*self.overrides, f"model={name}"])) for name in models]
         configs = configs or [config]
         names = listed("trace", "trace.path", experiment.traces)
         for name in names:

@@ -1,21 +1,13 @@
 """What the commands show in the terminal."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-from cascade.traces.trace import Trace
 
 _SHOWN = (
     *("requests", "rejected", "violation_rate", "goodput_tok_s", "cached_share", "jain_length", "jain_class"),
     *("worst_bin_attainment", "ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "tier2_share", "tier2_ttft_p99_s"),
     "preemptions",
 )
-
-
-def print_notes(trace: Trace) -> None:
-    for note in trace.notes:
-        print(note, file=sys.stderr)
 
 
 def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:

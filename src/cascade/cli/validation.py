@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from analysis.search import CapacityRule
 from analysis.validation.design import Design
 from analysis.validation.jobs import validation_jobs
-from cascade.cli.compose import checked, default_config, policy_named
+from cascade.config.compose import checked, policy_named
+from cascade.planning.search import CapacityRule
+from cascade.resolve import default_config
 
 
 class Validation:

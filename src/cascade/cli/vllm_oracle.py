@@ -6,9 +6,9 @@ from pathlib import Path
 
 from analysis.oracles.vllm_cases import POLICIES
 from analysis.oracles.vllm_scheduler import check
-from cascade.cli.compose import compose, to_config
 from cascade.errors import InputError
 from cascade.files import write_json
+from cascade.resolve import resolve, to_config
 
 
 def main() -> None:
@@ -18,10 +18,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--policy", type=Path, help="a policy file to compare as well")
     arguments = parser.parse_args()
-    configs = {name: to_config(compose("config", [f"policy={name}"])) for name in POLICIES}
+    configs = {name: to_config(resolve("config", [f"policy={name}"])) for name in POLICIES}
     try:
         if arguments.policy:
-            configs["own"] = to_config(compose("config", [f"policy.path={arguments.policy}"]))
+            configs["own"] = to_config(resolve("config", [f"policy.path={arguments.policy}"]))
         verdict = check(configs, arguments.pythons, arguments.seed)
     except InputError as error:
         sys.exit(f"error: {error}")

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from cascade.config import Count, NonNegative, PolicyConfig, Positive, Section
+from cascade.config.schema import Count, NonNegative, PolicyConfig, Positive, Section
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
 from cascade.policy.budget import Estimator

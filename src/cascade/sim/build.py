@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import Config
+from cascade.config.schema import Config
 from cascade.policy import restore
 from cascade.policy.switches import policy_estimator, switches
 from cascade.sim.containers.chain import Linked

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
-from cascade.config import PolicyConfig
+from cascade.config.schema import PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own import OwnRules, RequestView, Rule
 from cascade.policy.own_file import PolicyFile

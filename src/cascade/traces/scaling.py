@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.traces.mixes import sample_conversations
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree

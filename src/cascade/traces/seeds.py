@@ -11,6 +11,7 @@ class Stream(IntEnum):
     EVALUATION = 0
     CALIBRATION = 1
     MIX = 2
+    ARRIVALS = 3
 
 
 def generator(seed: int, stream: Stream, class_name: str) -> np.random.Generator:

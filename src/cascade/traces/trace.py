@@ -1,5 +1,6 @@
 """The one form that every trace takes."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -39,6 +40,10 @@ class Trace:
 
     def provenance(self) -> dict[str, object]:
         return {"synthetic": self.synthetic, "checksums": self.checksums, "notes": self.notes}
+
+    def print_notes(self) -> None:
+        for note in self.notes:
+            print(note, file=sys.stderr)
 
     def take(self, requests: NDArray[np.int64]) -> "Trace":
         """These requests, in this order, with the tree and the conversations numbered afresh."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cascade.config import TraceColumns, TraceConfig
+from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.errors import InputError
 from cascade.traces.cache import cached, checksum
 from cascade.traces.catalogue import BAILIAN_FILES, CATALOGUE, CLASSES, DATA_FOLDER, PublicFile

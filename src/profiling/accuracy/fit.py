@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from cascade.errors import InputError
-from cascade.serving.routing.features import LANGUAGES, bucket_of, language_of
-from cascade.serving.routing.fitted import Fitted, ModelFit
+from cascade.router.features import LANGUAGES, bucket_of, language_of
+from cascade.router.fitted import Fitted, ModelFit
 from profiling.accuracy.outcomes import Measurement, Outcome
 
 

@@ -12,9 +12,9 @@ from typing import Annotated, Literal, get_args
 import msgspec
 from msgspec import Meta
 
-from cascade.config import Count, Section, Seed
+from cascade.config.schema import Count, Section, Seed
 from cascade.errors import InputError
-from cascade.serving.routing.features import Language
+from cascade.router.features import Language
 
 Split = Literal["fit", "evaluation"]
 

@@ -9,8 +9,8 @@ import msgspec
 
 from cascade.errors import InputError
 from cascade.files import write_json
-from cascade.serving.replay.client import Client, Endpoint, connect
-from cascade.serving.server import LiveEngine
+from cascade.live.client import Client, Endpoint, connect
+from cascade.live.server import LiveEngine
 from profiling.accuracy.lookups import Query, Workload, make_queries, token_counter
 from profiling.accuracy.outcomes import (
     MANIFEST_FILE,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from cascade.config import Count, Positive
+from cascade.config.schema import Count, Positive
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json, write_json, write_text
 from profiling.accuracy.lookups import Query, Split, Workload

@@ -3,9 +3,9 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from cascade.config import PolicyConfig
+from cascade.config.schema import PolicyConfig
+from cascade.live.virtual_case import Server, offline_environment
 from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
-from cascade.serving.virtual_case import Server, offline_environment
 
 os.environ.update(offline_environment())
 
@@ -13,7 +13,7 @@ from vllm.config import KVTransferConfig
 from vllm.distributed.kv_transfer.kv_connector.v1.offloading.common import OffloadingWorkerMetadata
 from vllm.v1.outputs import KVConnectorOutput
 
-from cascade.serving.virtual_clock import VirtualEngine
+from cascade.live.virtual_clock import VirtualEngine
 
 _ON = "overtake demote_on_arrival demote_expired promote stage_on_arrival bound_restore preempt_by_budget"
 SETTINGS = Settings(

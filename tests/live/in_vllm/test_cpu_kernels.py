@@ -2,7 +2,7 @@
 
 import torch
 
-from cascade.serving.cpu import attention
+from cascade.live.cpu import attention
 
 HEADS, KV_HEADS, HEAD_SIZE, BLOCK = 6, 2, 8, 16
 # Tokens in the cache after the step, and those of them that the step computes.

@@ -7,10 +7,11 @@ The policy of policy.path is added to the list.
 import pandas as pd
 
 from analysis.figures.comparison import draw_comparison
-from analysis.simulation import simulate
-from cascade.cli.compose import checked, compose, output_folder, policies_named, to_config
-from cascade.cli.printing import print_notes, print_summaries
+from cascade.cli.printing import print_summaries
+from cascade.config.compose import checked, output_folder, policies_named
 from cascade.errors import InputError
+from cascade.resolve import resolve, to_config
+from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
 from profiling.systems import load_system
 
@@ -18,7 +19,7 @@ CONFIG = "compare"
 
 
 def main(overrides: list[str]) -> None:
-    values = compose(CONFIG, overrides)
+    values = resolve(CONFIG, overrides)
     config = to_config(values)
     names = checked(values["policies"], list[str], "policies")
     if not names:
@@ -27,7 +28,7 @@ def main(overrides: list[str]) -> None:
         names.append(config.policy.name)
     policies = policies_named(names, config.policy)
     trace = load_workload(config.trace, config.seed)
-    print_notes(trace)
+    trace.print_notes()
     out = output_folder(values)
     system = load_system(config)
     summaries = []

@@ -10,15 +10,15 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from analysis.explain.rerun import Rerun, rerun
-from analysis.explain.story import Part, Story, latest_request, tell
-from analysis.explain.timeline import write_timeline
-from analysis.explain.usage import usage
-from analysis.explain.window import record_window
 from analysis.figures.window import draw_window
-from cascade.cli.compose import checked, compose, output_folder
-from cascade.config import NonNegative, Section
+from cascade.config.compose import checked, compose, output_folder
+from cascade.config.schema import NonNegative, Section
 from cascade.errors import InputError
+from cascade.explain.rerun import Rerun, rerun
+from cascade.explain.story import Part, Story, latest_request, tell
+from cascade.explain.timeline import write_timeline
+from cascade.explain.usage import usage
+from cascade.explain.window import record_window
 from cascade.files import write_json
 
 CONFIG = "explain"

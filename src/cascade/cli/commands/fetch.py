@@ -1,6 +1,6 @@
 """Download the public traces and verify their checksums. For example: cascade fetch datasets=[mooncake]"""
 
-from cascade.cli.compose import checked, compose, output_folder
+from cascade.config.compose import checked, compose, output_folder
 from cascade.traces.catalogue import CATALOGUE
 from cascade.traces.fetch import fetch
 

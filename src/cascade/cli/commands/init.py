@@ -8,7 +8,7 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
-from cascade.cli.compose import CONF, compose, output_folder
+from cascade.config.compose import CONF, compose, output_folder
 from cascade.errors import InputError
 from cascade.files import atomic
 

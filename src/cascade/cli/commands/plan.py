@@ -9,14 +9,16 @@ from typing import Annotated, Any, TypeVar
 import pandas as pd
 from msgspec import Meta
 
-from analysis.planning.plan import Plan, make_plan
-from analysis.planning.sizing import Demand, Option
-from analysis.search import CapacityTargets
-from analysis.slo import class_slos
-from cascade.cli.compose import checked, compose, output_folder, policies_named, to_config
-from cascade.cli.printing import print_notes, print_table
-from cascade.config import Config, Count, Positive, Section
+from analysis.figures.planning import draw_plan
+from cascade.cli.printing import print_table
+from cascade.config.compose import checked, output_folder, policies_named
+from cascade.config.schema import Config, Count, Positive, Section
 from cascade.errors import InputError
+from cascade.planning.plan import Plan, make_plan
+from cascade.planning.search import CapacityTargets
+from cascade.planning.sizing import Demand, Option
+from cascade.resolve import resolve, to_config
+from cascade.results.slo import class_slos
 from cascade.traces.workloads import load_workload
 from profiling import footprint
 from profiling.systems import load_system
@@ -38,18 +40,18 @@ class _Keys(Section, frozen=True):
 
 
 def main(overrides: list[str]) -> None:
-    values = compose(CONFIG, overrides)
+    values = resolve(CONFIG, overrides)
     keys = checked({key: values[key] for key in _Keys.__struct_fields__}, _Keys)
     priced = _priced_configs(overrides, keys, to_config(values))
     first = priced[0][0]
     trace = load_workload(first.trace, first.seed)
-    print_notes(trace)
+    trace.print_notes()
     out = output_folder(values)
     options = [Option(config, load_system(config), price) for config, price in priced]
     # Derived SLOs grow with a GPU's slowness, so each GPU's own would flatter the slow ones.
     slos = class_slos(first, options[0].system, trace)
     plan = make_plan(options, Demand(trace, slos, keys.capacity, keys.max_instances))
-    plan.write(out)
+    plan.write(out, draw_plan(plan.table(), first, trace.name).save)
     _print_plan(plan)
     print(f"\nWrote {out / 'plan.json'}, with the figure in {out / 'plan.png'}")
 
@@ -66,7 +68,7 @@ def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tu
     priced = {}
     for choice, width, price in zip(choices, widths, prices, strict=True):
         changes = [*choice, f"model.tensor_parallel={width}"] if width else choice
-        config = to_config(compose(CONFIG, [*overrides, *changes])) if changes else given
+        config = to_config(resolve(CONFIG, [*overrides, *changes])) if changes else given
         footprint.hbm_tokens(config.model, config.hardware)
         kind = f"{config.model.tensor_parallel} × {config.hardware.name}"
         if kind in priced:

@@ -3,11 +3,11 @@
 It starts the server itself. Give the result to any other command as hardware.profile=OUT/profile.json.
 """
 
-from cascade.cli.compose import checked, compose, output_folder
 from cascade.cli.printing import print_table
-from cascade.config import Seed
+from cascade.config.compose import checked, compose, output_folder
+from cascade.config.schema import Seed
 from cascade.files import write_json
-from cascade.serving.server import LiveEngine
+from cascade.live.server import LiveEngine
 from profiling.live import profile_engine
 from profiling.step_fit import fit_step_time
 

@@ -4,12 +4,13 @@ It takes the trace, load and SLO keys of `cascade simulate`, and writes the same
 given come from `model` and `hardware`, so name the server's own profile with hardware.profile=FILE.
 """
 
-from analysis.replay import replay
-from analysis.slo import class_slos
-from cascade.cli.compose import checked, compose, output_folder, to_config
-from cascade.cli.printing import print_notes, print_table
+from cascade.cli.printing import print_table
+from cascade.config.compose import checked, output_folder
 from cascade.errors import InputError
-from cascade.serving.replay.client import Endpoint
+from cascade.live.client import Endpoint
+from cascade.live.replay import replay
+from cascade.resolve import resolve, to_config
+from cascade.results.slo import class_slos
 from cascade.traces.workloads import load_workload
 from profiling.systems import load_system
 
@@ -22,10 +23,10 @@ _SHOWN = (
 
 
 def main(overrides: list[str]) -> None:
-    values = compose(CONFIG, overrides)
+    values = resolve(CONFIG, overrides)
     config, endpoint = to_config(values), checked(values["server"], Endpoint, "server")
     trace = load_workload(config.trace, config.seed)
-    print_notes(trace)
+    trace.print_notes()
     out = output_folder(values)
     slos = class_slos(config, load_system(config), trace)
     result = replay(endpoint, trace, slos, config.load.speedup, config.seed)

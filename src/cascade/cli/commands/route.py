@@ -7,9 +7,9 @@ import asyncio
 import shlex
 import signal
 
-from cascade.cli.compose import checked, compose
-from cascade.serving.routing.config import RouteConfig
-from cascade.serving.routing.serve import serving
+from cascade.config.compose import checked, compose
+from cascade.router.config import RouteConfig
+from cascade.router.serve import serving
 
 CONFIG = "route"
 

@@ -1,9 +1,10 @@
 """Simulate one policy. For example: cascade simulate trace=coder model=llama3_70b policy=fcfs"""
 
-from analysis.simulation import simulate
-from analysis.slo import class_slos
-from cascade.cli.compose import compose, output_folder, to_config
-from cascade.cli.printing import print_notes, print_summaries
+from cascade.cli.printing import print_summaries
+from cascade.config.compose import output_folder
+from cascade.resolve import resolve, to_config
+from cascade.results.slo import class_slos
+from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
 from profiling.deployment import write_scheduler_settings
 from profiling.systems import load_system
@@ -12,10 +13,10 @@ CONFIG = "config"
 
 
 def main(overrides: list[str]) -> None:
-    values = compose(CONFIG, overrides)
+    values = resolve(CONFIG, overrides)
     config = to_config(values)
     trace = load_workload(config.trace, config.seed)
-    print_notes(trace)
+    trace.print_notes()
     out = output_folder(values)
     system = load_system(config)
     result = simulate(config, system, trace)

@@ -5,9 +5,9 @@ With export=FOLDER it writes the stand-in there instead, as four files in Bailia
 
 from pathlib import Path
 
-from cascade.cli.compose import checked, compose
-from cascade.cli.printing import print_notes, print_table
-from cascade.config import Seed, TraceConfig
+from cascade.cli.printing import print_table
+from cascade.config.compose import checked, compose
+from cascade.config.schema import Seed, TraceConfig
 from cascade.traces.standin import write_standin
 from cascade.traces.stats import TABLE_II, describe
 from cascade.traces.workloads import load_workload
@@ -23,7 +23,7 @@ def main(overrides: list[str]) -> None:
             print(f"Wrote {path} (synthetic)")
         return
     trace = load_workload(config, seed)
-    print_notes(trace)
+    trace.print_notes()
     columns = {f"{trace.name} (synthetic stand-in)" if trace.synthetic else trace.name: describe(trace)}
     if config.path is None and config.name in TABLE_II:
         columns["paper's Table II"] = TABLE_II[config.name]

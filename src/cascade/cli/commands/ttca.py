@@ -5,12 +5,12 @@ The log has the columns request_id, attempt, model, latency_s and correct.
 
 from pathlib import Path
 
-from analysis.ttca.attempts import read_attempts
-from analysis.ttca.design import Resamples
-from analysis.ttca.metrics import CONFIDENCE, summarize
-from cascade.cli.compose import checked, compose, output_folder
+from analysis.studies.laar.attempts import read_attempts
+from analysis.studies.laar.design import Resamples
+from analysis.studies.laar.metrics import CONFIDENCE, summarize
 from cascade.cli.printing import print_table
-from cascade.config import Count, DecimalMark, Section, Seed
+from cascade.config.compose import checked, compose, output_folder
+from cascade.config.schema import Count, DecimalMark, Section, Seed
 from cascade.errors import InputError
 from cascade.files import sha256, write_json
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.traces import limits
 from cascade.traces.block_ids import tree_from_ids

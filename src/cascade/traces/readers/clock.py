@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import TimeUnit
+from cascade.config.schema import TimeUnit
 from cascade.traces.readers.values import TICKS
 
 _UNITS: dict[TimeUnit, tuple[int, str]] = {  # its nanoseconds, and how column names spell them

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cascade.config import TimeUnit
+from cascade.config.schema import TimeUnit
 
 
 @dataclass(frozen=True, kw_only=True)

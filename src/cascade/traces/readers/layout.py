@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from cascade.config import TraceColumns
+from cascade.config.schema import TraceColumns
 from cascade.traces import names
 from cascade.traces.readers.clock import split_unit
 from cascade.traces.readers.formats import FORMATS, GENERIC, USUAL_NAMES, Format

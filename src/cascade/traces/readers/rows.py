@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config import TraceConfig
+from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.traces.readers import values
 from cascade.traces.readers.cells import Column, Parser, open_source, parse_cells

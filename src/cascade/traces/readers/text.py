@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from cascade.config import flatten
+from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.traces import limits, names
 from cascade.traces.readers.source import RowError, Rows, Source

@@ -11,7 +11,7 @@ from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import NamedTuple
 
-from cascade.config import DecimalMark
+from cascade.config.schema import DecimalMark
 from cascade.traces import limits
 
 TICKS = 10**9  # to one unit of time. Whole ticks keep the digits that a float would lose.

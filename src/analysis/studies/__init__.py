@@ -1,0 +1,1 @@
+"""A package for each paper, with its experiments, figures and claims."""

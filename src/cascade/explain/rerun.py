@@ -1,0 +1,110 @@
+"""A stored simulation, run again from its manifest."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import pandas as pd
+import pyarrow as pa
+
+from cascade.config.schema import Config
+from cascade.errors import InputError
+from cascade.files import read_json
+from cascade.policy.budget import Estimator
+from cascade.results.result import Result
+from cascade.results.versions import versions
+from cascade.sim.build import build
+from cascade.sim.state import Sim
+from cascade.sim.system import System
+from cascade.simulation import simulate
+from cascade.traces.trace import Trace
+from cascade.traces.workloads import load_workload, source_files
+
+_NAMES = ("trace", "source")  # of the summary: a file may be renamed
+
+
+class _Inputs(msgspec.Struct):
+    checksums: dict[str, str]
+
+
+class _Manifest(msgspec.Struct):
+    trace: _Inputs
+    versions: dict[str, str]
+    config: Config | None = None  # a live run has neither
+    system: dict[str, Any] = {}
+
+
+class Rerun(NamedTuple):
+    config: Config
+    system: System
+    trace: Trace
+    result: Result
+
+    def start(self) -> Sim:
+        """The engine before the first arrival."""
+        slos = self.result.requests
+        return build(self.config, self.system, self.trace, slos.ttft_slo_s.to_numpy(), slos.tpot_slo_s.min())
+
+
+def rerun(folder: Path, trace_path: str | None) -> Rerun:
+    """Refuses unless the inputs and the result are those stored. `trace_path` replaces the manifest's."""
+    path = folder / "manifest.json"
+    if not path.is_file():
+        inside = next(folder.glob("*/manifest.json"), None)
+        hint = f"try run={inside.parent}" if inside else "run takes the `out` of `cascade simulate`"
+        raise InputError(f"{folder} has no manifest.json; {hint}")
+    manifest = read_json(path, _Manifest)
+    if manifest.config is None:
+        raise InputError(f"{folder} holds a live run, and only a simulation can be run again")
+    config = manifest.config.changed({"trace.path": trace_path} if trace_path else {})
+    system, trace = _system(path, manifest.system), _trace(config, manifest.trace.checksums)
+    result = simulate(config, system, trace)
+    if difference := _difference(folder, result):
+        changed = [name for name, now in versions().items() if manifest.versions.get(name) != now]
+        since = f", and these versions have changed since: {', '.join(changed)}" if changed else ""
+        raise InputError(
+            f"{folder} cannot be explained: a rerun differs in {difference}{since}. Simulate it again"
+        )
+    return Rerun(config, system, trace, result)
+
+
+def _system(path: Path, stored: dict[str, Any]) -> System:
+    try:
+        stored = stored | {"estimator": [stored["estimator"][name] for name in Estimator._fields]}
+        return msgspec.convert([stored[name] for name in System._fields], System)
+    except (KeyError, TypeError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: its `system` cannot be read: {error}") from error
+
+
+def _trace(config: Config, checksums: dict[str, str]) -> Trace:
+    for file in source_files(config.trace):
+        if not file.exists():
+            raise InputError(f"the run's trace is not at {file}; say where it is with trace.path=FILE")
+    trace = load_workload(config.trace, config.seed)
+    if sorted(trace.checksums.values()) != sorted(checksums.values()):
+        then, now = (
+            ", ".join(f"{name} (SHA-256 {value[:8]})" for name, value in files.items()) or "the stand-in"
+            for files in (checksums, trace.checksums)
+        )
+        raise InputError(f"the trace has changed: the run read {then}, and now it is {now}")
+    return trace
+
+
+def _difference(folder: Path, result: Result) -> str | None:
+    """The first stored figure that the rerun does not give. Most of the pipeline's runs keep only a summary."""
+    stored = read_json(folder / "summary.json", dict[str, Any])
+    fresh = msgspec.json.decode(msgspec.json.encode(result.summary))
+    for key, value in stored.items():
+        if key not in _NAMES and fresh.get(key) != value:
+            return f"{key} ({fresh.get(key)}, not {value})"
+    path = folder / "requests.parquet"
+    if not path.exists():
+        return None
+    try:
+        requests = pd.read_parquet(path)
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: {error}") from error
+    for name in requests:
+        if name not in result.requests or not requests[name].equals(result.requests[name]):
+            return f"the requests' {name}"
+    return None

@@ -1,0 +1,1 @@
+"""Real vLLM servers: starting one, recording its steps, and sending it a trace."""

@@ -1,0 +1,53 @@
+"""What passes between the simulator's Python and vLLM's, whose pins keep them apart."""
+
+from msgspec import Struct
+
+from cascade.live.launch import PRIVATE_ENVIRONMENT
+from cascade.serving.settings import Settings
+
+Batch = dict[int, int]  # tokens by request number
+
+
+class Server(Struct, frozen=True, kw_only=True):
+    settings: Settings | None  # None for stock vLLM
+    hbm_tokens: int
+    token_budget: int
+    max_seqs: int
+    base_ms: float
+    per_token_ms: float
+    async_scheduling: bool = False
+
+
+class Arrival(Struct, frozen=True):
+    arrival_s: float
+    class_name: str
+    input_tokens: int
+    output_tokens: int
+    block_ids: list[int]
+
+
+class Case(Struct, frozen=True):
+    server: Server
+    requests: list[Arrival]
+    record_batches: bool
+
+
+class Run(Struct):
+    batches: list[Batch]
+    first_token_s: list[float]
+    finish_s: list[float]
+    preemptions: int = 0  # as vLLM counts them
+    recalls: int = 0  # the plug-in's victims that were dispatched but had no chunk yet, which vLLM never saw
+
+
+class Runs(Struct, frozen=True):
+    vllm_version: str
+    runs: list[Run]
+
+
+def offline_environment() -> dict[str, str]:
+    """For a process that imports vLLM only for its scheduler."""
+    return PRIVATE_ENVIRONMENT | {
+        "VLLM_TARGET_DEVICE": "empty",  # from 0.34 the CPU platform insists on kernels, which this never runs
+        "HF_HUB_OFFLINE": "1",
+    }

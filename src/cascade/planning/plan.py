@@ -1,0 +1,64 @@
+"""A whole plan, and its files."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import pandas as pd
+from tqdm import tqdm
+
+from cascade.config.schema import Config
+from cascade.files import FORMAT_VERSION, write_json
+from cascade.planning.sizing import Demand, Option, Sizing, size
+from cascade.results.csvs import write_csv
+from cascade.results.slo import by_name
+from cascade.results.versions import versions
+
+
+class Plan(NamedTuple):
+    config: Config  # of the first option
+    demand: Demand
+    sizings: list[Sizing]
+    idle_misses: list[pd.DataFrame]  # by option
+
+    def table(self) -> pd.DataFrame:
+        """A row an option, under a name that tells it from the others."""
+        rows = pd.DataFrame(map(msgspec.structs.asdict, self.sizings)).drop(columns=["notes", "probes"])
+        return rows.set_axis([f"{s.policy}, {s.tensor_parallel} × {s.hardware}" for s in self.sizings])
+
+    def slos(self) -> dict[str, dict[str, float]]:
+        return by_name(self.demand.slos, self.demand.trace)
+
+    def write(self, folder: Path, draw: Callable[[Path], None]) -> None:
+        """`draw` saves the figure at a path. plan.json is written last, so it marks a whole plan."""
+        for name in ("plan.json", "idle_misses.csv"):
+            (folder / name).unlink(missing_ok=True)
+        table, trace = self.table(), self.demand.trace
+        misses = {name: rows for name, rows in zip(table.index, self.idle_misses, strict=True) if len(rows)}
+        if misses:
+            rows = pd.concat(misses, names=["option"]).reset_index("option")
+            write_csv(folder / "idle_misses.csv", rows.assign(synthetic=trace.synthetic))
+        draw(folder / "plan")
+        content = {
+            "format_version": FORMAT_VERSION,
+            "max_speedup": self.sizings[0].max_speedup,
+            "min_instances": self.sizings[0].min_instances,
+            "instances": self.config.cluster.instances,
+            "speedup": self.config.load.speedup,
+            "trace": trace.name,
+            "synthetic": trace.synthetic,
+            "capacity": self.demand.targets,
+            "slo": self.slos(),
+            "options": self.sizings,
+            "config": self.config,
+            "checksums": trace.checksums,
+            "versions": versions(),
+        }
+        write_json(folder / "plan.json", content)
+
+
+def make_plan(options: Sequence[Option], demand: Demand) -> Plan:
+    with tqdm(desc="planning", unit=" simulations", delay=1, disable=None) as progress:
+        sizings, misses = zip(*(size(option, demand, progress.update) for option in options), strict=True)
+    return Plan(options[0].config, demand, list(sizings), list(misses))

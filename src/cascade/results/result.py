@@ -1,0 +1,84 @@
+"""What a simulation gives back, and the three files that store it."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from cascade.files import FORMAT_VERSION, atomic, json_bytes
+from cascade.results.causes import CAUSES, Columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FAILED = 2  # in the `rejected` column of a live run
+
+
+@dataclass(frozen=True)
+class Result:
+    """One simulation. docs/formats.md describes the keys and the columns."""
+
+    summary: dict[str, Any]
+    manifest: dict[str, Any] = field(repr=False)
+    _columns: Columns = field(repr=False)
+    _classes: tuple[str, ...] = field(repr=False)
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        """A row a request, in arrival order."""
+        frame: pd.DataFrame = self._table().to_pandas()
+        return frame
+
+    def write(self, folder: Path | str, *, requests: bool = True) -> None:
+        """Write requests.parquet, manifest.json and summary.json. The summary marks a whole result."""
+        folder = Path(folder)
+        # An earlier result stays until all of this one is on the disk, and a second writer waits.
+        with atomic(folder / "summary.json") as summary, atomic(folder / "manifest.json") as manifest:
+            summary.write_bytes(json_bytes(self.summary))
+            manifest.write_bytes(json_bytes(self.manifest))
+            with atomic(folder / "requests.parquet") if requests else nullcontext() as scratch:
+                if scratch:
+                    pq.write_table(self._table(), scratch, use_dictionary=["class", "status", "cause"])
+                (folder / "summary.json").unlink(missing_ok=True)
+
+    def _table(self) -> pa.Table:
+        labels = {
+            "class_id": ("class", self._classes),
+            "rejected": ("status", ("completed", "rejected", "failed")),
+            "cause_id": ("cause", (*CAUSES, None)),
+        }
+        arrays = {}
+        for name, values in self._columns.items():
+            if name in labels:
+                arrays[labels[name][0]] = _labelled(values, labels[name][1])
+            else:
+                arrays[name] = _array(values)
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "synthetic": str(self.summary["synthetic"]).lower(),
+        }
+        return pa.table(arrays, metadata=metadata)
+
+
+# pa.array would do for these two, but it imports pandas, which takes longer than a small simulation.
+
+
+def _array(values: NDArray[Any]) -> pa.Array:
+    if hasattr(values, "mask") or values.dtype.kind not in "bif":  # only a live run has these
+        return pa.array(values)
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def _labelled(ids: NDArray[Any], labels: tuple[str | None, ...]) -> pa.Array:
+    encoded = [(label or "").encode() for label in labels]
+    valid = np.packbits([label is not None for label in labels], bitorder="little")
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [pa.py_buffer(each) for each in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(labels), buffers).take(_array(ids.astype(np.int64)))

@@ -1,1 +1,0 @@
-"""Send a trace to an OpenAI-compatible server, and time its answers."""

@@ -1,0 +1,23 @@
+"""When a trace's requests are sent: at the trace's own times, at a set rate, or in a closed loop."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cascade.config.schema import LoadConfig
+from cascade.traces.seeds import Stream
+from cascade.traces.trace import Trace
+
+
+def earliest_send_s(trace: Trace, load: LoadConfig, seed: int) -> NDArray[np.float64]:
+    """When each request is due. Under `load.concurrency` it also waits until fewer than that are in flight."""
+    if load.rate_rps:
+        return _gamma_times_s(len(trace), load.burstiness, seed) / (load.rate_rps * load.speedup)
+    return np.zeros(len(trace)) if load.concurrency else trace.arrival_s / load.speedup
+
+
+def _gamma_times_s(requests: int, burstiness: float, seed: int) -> NDArray[np.float64]:
+    """At one request a second. As in `vllm bench serve`, the gaps are scaled to have just that mean."""
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(Stream.ARRIVALS,)))
+    # A very small shape can draw nothing but zeros.
+    gaps_s = np.maximum(rng.gamma(burstiness, size=requests - 1), 1e-300)
+    return np.append(0.0, np.cumsum(gaps_s / gaps_s.sum() * len(gaps_s)))

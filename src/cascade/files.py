@@ -5,13 +5,13 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
 
 from cascade.errors import InputError
+from cascade.source import project_digest
 
 T = TypeVar("T")
 
@@ -102,12 +102,9 @@ def digest(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:16]
 
 
-@cache
 def source_digest(*parts: str) -> str:
-    """A name for the source of packages or modules, such as "cascade/sim", so that edits outdate caches."""
-    root = Path(__file__).parent.parent
-    files = [file for part in parts for file in sorted((root / part).rglob("*.py")) or [root / f"{part}.py"]]
-    return digest([sha256(file) for file in files])
+    """Return a name for all of the source. Released Snakefiles pass `parts`, which are paths that have since moved."""
+    return project_digest()
 
 
 def cache_dir() -> Path:

@@ -5,7 +5,8 @@ from cascade.policy.budget import predict_prefill_s
 from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import load_workload
 from profiling.estimator_fit import accuracy, regimes, run_without_slos
-from profiling.systems import calibrate, estimator_key, linear_step_time, load_system
+from profiling.step_times import linear_step_time
+from profiling.systems import calibrate, estimator_key, load_system
 
 
 def config_of(*overrides):

@@ -16,7 +16,7 @@ from cascade.traces.block_ids import ids_from_tree, tree_from_ids
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
 from profiling.deployment import scheduler_settings
-from profiling.systems import linear_step_time
+from profiling.step_times import linear_step_time
 
 POLICIES = ("fcfs", "edf", "sjf", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 SLOS_S = {"tight": (0.15, 0.05), "middle": (0.6, 0.05), "loose": (3.0, 0.05)}  # TTFT and TPOT

@@ -17,6 +17,7 @@ from cascade.traces.workloads import load_workload
 from profiling import systems
 from profiling.estimator_fit import EstimatorFit
 from profiling.profile import Profile
+from profiling.step_times import linear_step_time
 
 
 class Job(msgspec.Struct, frozen=True, tag=True, kw_only=True):
@@ -68,7 +69,7 @@ class FitStepTime(Job, frozen=True):
         if self.profile:
             step_time = fit_step_time(read_json(Path(self.profile), Profile))
         else:
-            step_time = systems.linear_step_time(self.config.hardware)
+            step_time = linear_step_time(self.config.hardware)
         write_json(Path(self.output), step_time)
 
 

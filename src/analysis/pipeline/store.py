@@ -23,7 +23,8 @@ from cascade.sim.jit import engine_digest
 from cascade.traces.cache import checksum
 from cascade.traces.workloads import source_files
 from profiling import footprint
-from profiling.systems import estimator_key, step_time_key
+from profiling.step_times import step_time_key
+from profiling.systems import estimator_key
 
 RESULTS = Path("results")
 STORE = RESULTS / "_store"

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from cascade.files import source_digest
+from cascade.source import code_digest
 
 _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarrow", "scikit-learn")
 
@@ -13,7 +13,7 @@ _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarro
 @cache
 def versions() -> dict[str, Any]:
     return {
-        "source": source_digest("cascade", "profiling", "analysis"),
+        "source": code_digest("cascade.api"),
         "python": platform.python_version(),
         **{package: version(package) for package in _PACKAGES},
     }

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from cascade.errors import InputError
-from cascade.files import FORMAT_VERSION, cache_dir, digest, read_json, sha256, source_digest, write_json
+from cascade.files import FORMAT_VERSION, cache_dir, digest, read_json, sha256, write_json
+from cascade.source import code_digest
 from cascade.traces.limits import check_size
 from cascade.traces.store import load_trace, save_trace
 from cascade.traces.trace import Trace
@@ -22,9 +23,9 @@ class _Memo(msgspec.Struct):
 
 
 def cached(key: object, make: Callable[[], Trace]) -> Trace:
-    """What `make` returns. `key` must hold all that it depends on, apart from this package's source."""
+    """What `make` returns. `key` must hold all that it depends on, apart from the code that its module imports."""
     # NumPy's random streams may change between releases.
-    path = cache_dir() / "traces" / f"{digest(key, source_digest('cascade/traces'), np.__version__)}.npz"
+    path = cache_dir() / "traces" / f"{digest(key, code_digest(make.__module__), np.__version__)}.npz"
     with suppress(InputError):
         return load_trace(path)
     trace = make()

@@ -17,7 +17,7 @@ extended: setup
 	.venv/bin/snakemake --cores $(CORES) extended
 
 ui: setup
-	.venv/bin/python -m analysis.tracking.ui
+	.venv/bin/python -m analysis.pipeline.tracking.ui
 
 setup: .venv/installed
 

@@ -7,12 +7,12 @@ snakemake --cores 32 all --config run=NAME hydra="KEY=VALUE ..."
 import shlex
 import sys
 
-from analysis.pipeline.claim import claim_store, discard_damaged
-from analysis.pipeline.outputs import BEYOND_FIGURE, EXTENDED_FIGURES, FIGURES, PUBLIC_TRACES_FIGURE, TABLES
-from analysis.pipeline.store import STORE
-from cascade.cli.pipeline import Pipeline
+from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PLUS_FIGURE, PUBLIC_TRACES_FIGURE, TABLES
+from analysis.pipeline.paths import STORE
+from analysis.pipeline.upkeep import discard_damaged, lock_store
+from analysis.workflow.pipeline import Pipeline
+from analysis.workflow.stages import stage_code
 from cascade.errors import InputError
-from cascade.files import source_digest
 
 try:
     pipeline = Pipeline(config)
@@ -23,7 +23,7 @@ RUN = pipeline.folder
 PYTHON = shlex.quote(sys.executable)
 
 if workflow.is_main_process and not workflow.output_settings.dryrun:
-    claim_store()
+    lock_store()
     discard_damaged(RUN)
 
 

@@ -1,1 +1,1 @@
-"""Internal: experiments, metrics, figures and tracking."""
+"""Internal: the pipeline that reproduces the two papers, and checks the simulator."""

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import cascade
-from analysis.figures.chart import Chart
+from analysis.report.chart import Chart
 from cascade.cli.main import main
 from cascade.config.compose import CONF
 

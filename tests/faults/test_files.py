@@ -15,8 +15,8 @@ import pytest
 from filelock import FileLock
 
 import cascade
-from analysis.pipeline.claim import claim_store, discard_damaged
-from analysis.pipeline.store import STORE
+from analysis.pipeline.paths import STORE
+from analysis.pipeline.upkeep import discard_damaged, lock_store
 from cascade.files import atomic, write_json, write_text
 from cascade.sim.jit import compile_entry
 
@@ -101,7 +101,7 @@ def test_damaged_machine_code_is_compiled_again(suffix, filler, monkeypatch):
 def test_a_second_run_waits_for_the_first(capsys):
     STORE.mkdir(parents=True)
     with FileLock(STORE / "lock"):
-        second = threading.Thread(target=claim_store.__wrapped__)
+        second = threading.Thread(target=lock_store.__wrapped__)
         second.start()
         second.join(0.2)
         assert second.is_alive()

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from analysis.markup import latex_table, markdown_text
-from analysis.pipeline.store import safe_name
+from analysis.pipeline.paths import safe_name
+from analysis.report.markup import latex_table, markdown_text
 from cascade.results.csvs import read_csv, write_csv
 
 NAMES = ["=1+1", "@x", "-1", "'q", "NA", "007", "a,b", "<b>x</b>", "[1]", "$\\bad$ & 5%", "../x; $(y)"]

@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from analysis.captions import read_captions
-from analysis.pipeline.sweeps import Capacities, Points
-from analysis.run_folder import read_config
+from analysis.pipeline.jobs.sweeps import Capacities, Points
+from analysis.pipeline.run_folder import read_config
+from analysis.pipeline.tracking.database import EXPERIMENT
+from analysis.pipeline.tracking.log import _sole_client
+from analysis.report.captions import read_captions
 from analysis.studies.laar.live import LiveRun
-from analysis.tracking.database import EXPERIMENT
-from analysis.tracking.log import _sole_client
-from analysis.validation.plan import Plan
+from analysis.validation.trials import TrialPlan
 from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.explain.story import Story
@@ -54,7 +54,7 @@ READINGS = {
     "estimator.json": (lambda path: read_json(path, EstimatorFit).estimator.token_budget, 512),
     "points.json": (lambda path: read_json(path, Points).by_trace["mixed"].instances, 1),
     "capacities.json": (lambda path: read_json(path, Capacities).rows[0]["policy"], "cascade"),
-    "validation_plan.json": (lambda path: read_json(path, Plan).design.high_load, 1.3),
+    "validation_plan.json": (lambda path: read_json(path, TrialPlan).design.high_load, 1.3),
     "laar.json": (lambda path: read_json(path, Fitted).models["small"].success("en", 0), 0.5),
     "metrics.csv": (lambda path: read_csv(path)["attainment_by_class.chat"].tolist(), [1]),
     "config.yaml": (lambda path: to_config(read_config(path)).trace.fraction, 0.01),

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.validation.design import Trial
-from analysis.validation.plan import read_plan
+from analysis.validation.trials import read_plan
+from analysis.workflow.pipeline import Pipeline
 from cascade.cli.main import main
-from cascade.cli.pipeline import Pipeline
 from cascade.simulation import simulate
 from profiling.profile import read_profile
 from support.served import PYTHON

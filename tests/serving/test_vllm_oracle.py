@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from analysis.oracles.vllm_cases import TIGHT, comparisons
-from analysis.oracles.vllm_scheduler import compare_steps, compare_totals, run_vllm, simulated_batches
+from analysis.validation.oracles.vllm_cases import TIGHT, comparisons
+from analysis.validation.oracles.vllm_scheduler import (
+    compare_steps,
+    compare_totals,
+    run_vllm,
+    simulated_batches,
+)
 from cascade.errors import InputError
 from cascade.live.virtual_case import Run
 from cascade.sim.run import run

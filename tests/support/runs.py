@@ -27,7 +27,7 @@ def products(folder, run="smoke"):
 
 def tracked(folder):
     """The pipeline's run name and the status of each run in MLflow."""
-    from analysis.tracking.database import EXPERIMENT, tracking_uri  # isort: skip
+    from analysis.pipeline.tracking.database import EXPERIMENT, tracking_uri  # isort: skip
     from mlflow import MlflowClient
 
     client = MlflowClient(tracking_uri(folder / "results"))

@@ -1,9 +1,8 @@
-"""These read the run's folder. `code` reruns them when the analysis is edited."""
+"""These read the run's folder. `code` reruns them when what they import is edited."""
 
 OUT = pipeline.figures
 METRICS = [f"{RUN}/metrics.csv", f"{RUN}/capacity.csv"]
 DRAWN = [*FIGURES, *([PUBLIC_TRACES_FIGURE] if pipeline.has_public_traces else [])]
-ANALYSIS_CODE = source_digest("analysis")
 
 
 def reported(path, category):
@@ -21,7 +20,7 @@ rule figures:
     log:
         f"{RUN}/logs/figures.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("figures"),
     resources:
         mem_mb=1500,
         runtime=30,
@@ -38,7 +37,7 @@ rule tables:
     log:
         f"{RUN}/logs/tables.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("tables"),
     resources:
         mem_mb=400,
         runtime=10,
@@ -57,7 +56,7 @@ rule claims:
     log:
         f"{RUN}/logs/claims.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("claims"),
     resources:
         mem_mb=1000,
         runtime=20,
@@ -77,7 +76,7 @@ rule html_report:
     log:
         f"{RUN}/logs/report.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("report"),
     resources:
         mem_mb=400,
         runtime=10,
@@ -89,11 +88,11 @@ rule extended_beyond:
     input:
         f"{RUN}/extended/beyond.csv",
     output:
-        expand(f"{RUN}/extended/figures/{BEYOND_FIGURE}.{{kind}}", kind=["png", "pdf", "csv"]),
+        expand(f"{RUN}/extended/figures/{PLUS_FIGURE}.{{kind}}", kind=["png", "pdf", "csv"]),
     log:
         f"{RUN}/extended/logs/beyond_figure.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("beyond"),
     resources:
         mem_mb=500,
         runtime=10,
@@ -110,7 +109,7 @@ rule extended_figures:
     log:
         f"{RUN}/extended/logs/figures.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("extended_figures"),
     resources:
         mem_mb=1000,
         runtime=20,

@@ -1,6 +1,11 @@
 """The simulator against schedulers that others wrote. Each needs its own environment, so `all` leaves them out."""
 
-ORACLE_CODE = source_digest("analysis/oracles", "cascade/sim", "cascade/policy", "cascade/serving")
+from cascade.config.compose import CONF
+from cascade.files import digest, sha256
+from cascade.source import project_digest
+
+# They compose their own settings, and start the plug-in by its name, so any edit reruns them.
+ORACLE_CODE = digest(project_digest(), [sha256(file) for file in sorted(CONF.rglob("*.yaml"))])
 
 
 rule vllm_oracle:

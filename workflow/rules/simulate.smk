@@ -49,7 +49,7 @@ rule capacity:
         RUN_JOB
 
 
-rule contest:
+rule compare_capacities:
     """The capacity of cascade_plus, and of the baselines that it is set against."""
     input:
         job_inputs(stored("contests")),
@@ -66,7 +66,7 @@ rule contest:
         RUN_JOB
 
 
-rule contests:
+rule collect_comparisons:
     input:
         job_inputs("{folder}/beyond.csv"),
     output:

@@ -66,7 +66,6 @@ rule replay_retries:
         f"{RUN}/logs/replay_retries.log",
     params:
         job=job_file,
-        code=source_digest("analysis/studies/laar", "profiling", "cascade/sim", "cascade/policy", "cascade/router"),
     resources:
         mem_mb=900,
         runtime=30,
@@ -85,7 +84,7 @@ rule laar_figures:
     log:
         f"{RUN}/logs/laar_figures.log",
     params:
-        code=ANALYSIS_CODE,
+        code=stage_code("laar_figures"),
     resources:
         mem_mb=600,
         runtime=10,

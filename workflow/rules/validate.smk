@@ -77,7 +77,7 @@ rule validation_figure:
     log:
         f"{RUN}/logs/validation.log",
     params:
-        code=source_digest("analysis", "profiling", "cascade/sim", "cascade/policy"),
+        code=stage_code("validation"),
     resources:
         mem_mb=900,
         runtime=20,

@@ -1,1 +1,1 @@
-"""What the Snakemake pipeline runs: the plan of its jobs, and the jobs themselves."""
+"""Jobs, the store that shares their outputs between runs, and tracking in MLflow."""

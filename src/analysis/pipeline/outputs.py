@@ -1,6 +1,7 @@
 """The names of what a run draws. They are apart from the drawing code, which is slow to import."""
 
-BEYOND_FIGURE = "beyond_capacity"
+PLUS_FIGURE = "beyond_capacity"
+BEYOND_FIGURE = PLUS_FIGURE  # its name in released Snakefiles
 FIGURES = (
     "fig01_goodput_fairness",
     "fig04_restore_by_tier",
@@ -20,11 +21,16 @@ FIGURES = (
     "tier2_waits",
     "sensitivity",
     "seeds",
-    BEYOND_FIGURE,
+    PLUS_FIGURE,
 )
 PUBLIC_TRACES_FIGURE = "public_traces"  # drawn only when their files are present
 EXTENDED_FIGURES = ("capacity", "tier2_waits", "sensitivity")
-TABLES = ("table1_models", "table2_traces", "table3_slos")
+TABLE_TITLES = {
+    "table1_models": "Table I: models",
+    "table2_traces": "Table II: traces",
+    "table3_slos": "Table III: SLO targets",
+}
+TABLES = tuple(TABLE_TITLES)
 LAAR_FIGURES = (
     "laar_fig1_accuracy",
     "laar_fig2_latency",

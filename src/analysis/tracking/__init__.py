@@ -1,6 +1,1 @@
-"""MLflow. Importing this package first keeps MLflow off the network."""
-
-import os
-
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+"""A released name of `analysis.pipeline.tracking`."""

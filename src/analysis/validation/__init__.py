@@ -1,1 +1,1 @@
-"""The simulator against a live vLLM engine: a plan fixed beforehand, its runs, and their comparison."""
+"""The simulator against live runs of vLLM, and against oracles."""

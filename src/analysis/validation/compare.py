@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from analysis.run_folder import where
+from analysis.pipeline.run_folder import where
 from analysis.validation.design import BASELINE
-from analysis.validation.plan import read_plan
+from analysis.validation.trials import read_plan
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
 from cascade.results.slo import class_slos

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from analysis.pipeline.jobs import Job
+from analysis.pipeline.jobs.job import Job, LiveJob
 from analysis.validation.design import Design, Trial
 from cascade.config.schema import Config, PolicyConfig
 from cascade.files import write_json
@@ -11,7 +11,7 @@ from cascade.live.server import LiveEngine
 from cascade.planning.search import CapacityRule
 
 
-class ProfileEngine(Job, frozen=True):
+class ProfileEngine(LiveJob, frozen=True):
     engine: LiveEngine
     seed: int
 
@@ -21,19 +21,19 @@ class ProfileEngine(Job, frozen=True):
         write_json(Path(self.output), profile_engine(self.engine, self.seed, Path(self.output).parent))
 
 
-class PlanTrials(Job, frozen=True):
+class PlanTrials(LiveJob, frozen=True):
     design: Design
     base: Config
     policies: dict[str, PolicyConfig]
     rule: CapacityRule
 
     def run(self) -> None:
-        from analysis.validation.plan import write_plan
+        from analysis.validation.trials import write_plan
 
         write_plan(Path(self.output).parent, self.design, self.base, self.policies, self.rule)
 
 
-class RunTrial(Job, frozen=True):
+class RunTrial(LiveJob, frozen=True):
     folder: str
     trial: Trial
 

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from analysis.validation.design import BASELINE, Trial
-from analysis.validation.plan import read_plan
+from analysis.validation.trials import read_plan
 from cascade.config.schema import Config
 from cascade.live import server
 from cascade.live.client import Endpoint

@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from analysis.oracles.vllm_cases import POLICIES
-from analysis.oracles.vllm_scheduler import check
+from analysis.validation.oracles.vllm_cases import POLICIES
+from analysis.validation.oracles.vllm_scheduler import check
 from cascade.errors import InputError
 from cascade.files import write_json
 from cascade.resolve import resolve, to_config

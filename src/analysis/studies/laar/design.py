@@ -1,4 +1,4 @@
-"""The schemas of conf/lookups and conf/retries.yaml."""
+"""The schemas of conf/lookups and conf/retries.yaml, and the names of the study's files."""
 
 from typing import Annotated
 
@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from cascade.config.schema import Count, EngineConfig, NonNegative, Positive, Section, Seed
 from profiling.accuracy.lookups import Workload
+
+FITTED_FILE, SUMMARY_FILE, LIVE_FOLDER = "laar.json", "summary.json", "live"
 
 Resamples = Annotated[int, Meta(ge=100, le=10**6)]
 

@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from analysis.pipeline.jobs import Job
-from analysis.studies.laar.design import Lookups, Retries
+from analysis.pipeline.jobs.job import Job, LiveJob
+from analysis.studies.laar.design import FITTED_FILE, LIVE_FOLDER, Lookups, Retries
 from cascade.config.schema import Config, PolicyConfig
 from cascade.files import FORMAT_VERSION, write_json
 from cascade.live.server import LiveEngine, ServerConfig
 
-FITTED_FILE, SUMMARY_FILE, LIVE_FOLDER = "laar.json", "summary.json", "live"
 
-
-class MeasureModel(Job, frozen=True):
+class MeasureModel(LiveJob, frozen=True):
     """Snakemake deletes a failed job's output, so that is only a mark beside the outcomes."""
 
     lookups: Lookups
@@ -40,7 +38,7 @@ class FitLaar(Job, frozen=True):
         write_json(Path(self.output), fit_laar(read_measurements(Path(self.output).parent)))
 
 
-class RecordRetries(Job, frozen=True):
+class RecordRetries(LiveJob, frozen=True):
     design: Retries
 
     def run(self) -> None:

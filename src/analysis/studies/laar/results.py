@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from analysis.studies.laar.jobs import SUMMARY_FILE
+from analysis.studies.laar.design import SUMMARY_FILE
 from cascade.files import read_json
 from cascade.results.csvs import read_csv
 

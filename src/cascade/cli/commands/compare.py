@@ -6,7 +6,7 @@ The policy of policy.path is added to the list.
 
 import pandas as pd
 
-from analysis.figures.comparison import draw_comparison
+from analysis.report.comparison import draw_comparison
 from cascade.cli.printing import print_summaries
 from cascade.config.compose import checked, output_folder, policies_named
 from cascade.errors import InputError

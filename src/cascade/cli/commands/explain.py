@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from analysis.figures.window import draw_window
+from analysis.report.window import draw_window
 from cascade.config.compose import checked, compose, output_folder
 from cascade.config.schema import NonNegative, Section
 from cascade.errors import InputError

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import pandas as pd
 from msgspec import Meta
 
-from analysis.figures.planning import draw_plan
+from analysis.report.planning import draw_plan
 from cascade.cli.printing import print_table
 from cascade.config.compose import checked, output_folder, policies_named
 from cascade.config.schema import Config, Count, Positive, Section

@@ -1,1 +1,0 @@
-"""The two papers' quantitative claims, scored on a run."""

@@ -1,0 +1,42 @@
+"""The jobs that compile the engine, and fit the TTFT estimator on it."""
+
+from pathlib import Path
+
+from analysis.pipeline.jobs.job import Job
+from cascade.config.schema import Config
+from cascade.files import FORMAT_VERSION, read_json, write_json
+from cascade.sim.build import build
+from cascade.sim.run import compiled_advance
+from cascade.sim.step_time import StepTime
+from profiling import systems
+
+
+class CompileEngine(Job, frozen=True):
+    """It needs no other job, so it runs beside the first ones. Its output only says that it is done."""
+
+    stage = "engines"
+
+    config: Config
+
+    def run(self) -> None:
+        from cascade.traces.standin import calibration_trace
+
+        trace = calibration_trace(self.config.fit.seed)
+        system = systems.assemble(self.config, StepTime(source="", knots_tokens=(0, 1), base_ms=(1, 1)))
+        compiled_advance(build(self.config, system, trace, trace.arrival_s, 1.0))
+        write_json(Path(self.output), {"format_version": FORMAT_VERSION})
+
+
+class FitEstimator(Job, frozen=True):
+    stage = "estimators"
+
+    config: Config
+    step_time: str
+    engine: str
+
+    def inputs(self) -> list[str]:
+        return [self.step_time, self.engine]
+
+    def run(self) -> None:
+        step_time = read_json(Path(self.step_time), StepTime)
+        write_json(Path(self.output), systems.calibrate(self.config, step_time))

@@ -1,0 +1,1 @@
+"""How results are shown: charts, tables, scored claims and the HTML page."""

@@ -1,0 +1,145 @@
+"""A grid of panels with its data, source and caption, and the plots that most figures are made of."""
+
+import itertools
+import math
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from analysis.report import style
+from analysis.report.captions import Caption
+from cascade.files import atomic, write_json
+from cascade.results.csvs import write_csv
+
+_MIN_WIDTH_IN = 8.5
+_MARGINS_IN = 1.1  # title, legend and source line
+
+
+class Chart:
+    def __init__(
+        self, title: str, rows: int, columns: int, panel_in: tuple[float, float] = (3.3, 2.3), **sharing: Any
+    ) -> None:
+        style.apply()
+        size = (max(columns * panel_in[0], _MIN_WIDTH_IN), rows * panel_in[1] + _MARGINS_IN)
+        self.figure = Figure(figsize=size)
+        FigureCanvasAgg(self.figure)
+        self.figure.suptitle(title, fontweight="bold")
+        self.axes: list[list[Axes]] = self.figure.subplots(rows, columns, squeeze=False, **sharing).tolist()
+        self.title, self.caption, self.source, self.data = title, "", "", pd.DataFrame()
+
+    def panels(self, frame: pd.DataFrame, row: str, column: str) -> Iterator[tuple[Axes, pd.DataFrame]]:
+        """Each titled panel and its part of `frame`, by the values of two columns in their order there."""
+        for axes, down in zip(self.axes, frame[row].unique(), strict=True):
+            for ax, across in zip(axes, frame[column].unique(), strict=True):
+                ax.set_title(f"{style.label(across)}, {style.label(down)}")
+                yield ax, frame[(frame[row] == down) & (frame[column] == across)]
+
+    def label_axes(self, x: str, y: str) -> None:
+        for r, axes in enumerate(self.axes):
+            for c, ax in enumerate(axes):
+                ax.set(xlabel=x if r == len(self.axes) - 1 else "", ylabel="" if c else y)
+
+    def legend(self, handles: Mapping[str, Artist]) -> None:
+        """Below the panels, in as few rows as fit."""
+        for rows in itertools.count(1):
+            columns = math.ceil(len(handles) / rows)
+            look = {"ncols": columns, "frameon": False, "columnspacing": 1.4}
+            legend = self.figure.legend(handles.values(), handles, loc="lower center", **look)
+            if columns == 1 or legend.get_window_extent().width < 0.97 * self.figure.bbox.width:
+                return
+            legend.remove()
+
+    def finish(self, data: pd.DataFrame, source: str, caption: str) -> Self:
+        """Add the source line, and lay the figure out, once for all formats."""
+        self.data, self.source, self.caption = data, source, caption
+        lines = "\n".join(textwrap.wrap(source, int(self.figure.get_figwidth() * 16)))
+        footer = self.figure.text(0.5, 0.005, lines, ha="center", va="bottom", size=7.5, color="0.3")
+        for text in self.figure.findobj(Text):
+            text.set_parse_math(False)  # users' names may hold a $
+        bottom = footer.get_window_extent().y1 / self.figure.bbox.height
+        for legend in self.figure.legends:
+            legend.set_bbox_to_anchor((0.5, bottom))
+            bottom = legend.get_window_extent().y1 / self.figure.bbox.height
+        ConstrainedLayoutEngine(rect=(0.006, bottom + 0.006, 0.988, 0.994 - bottom)).execute(self.figure)
+        for ax in self.figure.axes:  # the solver's last bits differ from run to run, and would reach the PDF
+            left, low, width, height = (round(each, 6) for each in ax.get_position().bounds)
+            ax.set_position((left, low, width, height))
+        return self
+
+    def save(self, stem: Path) -> None:
+        """Write `stem`.pdf, .png and .csv."""
+        # Without a date, equal data give equal files.
+        for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", {})):
+            with atomic(stem.with_name(stem.name + suffix)) as scratch:
+                self.figure.savefig(scratch, dpi=130, metadata=metadata)
+        write_csv(stem.with_name(f"{stem.name}.csv"), self.data.assign(source=self.source))
+
+
+def save_charts(charts: Iterable[tuple[str, Chart]], out: Path, captions_file: Path) -> None:
+    """Each under its name. An iterator keeps only one of them in memory."""
+    captions = {}
+    for name, chart in charts:
+        chart.save(out / name)
+        captions[name] = Caption(chart.title, chart.caption)
+    write_json(captions_file, captions)
+
+
+def patches(colours: Mapping[str, str]) -> dict[str, Artist]:
+    return {style.label(key): Patch(color=colour) for key, colour in colours.items()}
+
+
+def policy_patches(policies: Sequence[str]) -> dict[str, Artist]:
+    return patches(style.palette(policies))
+
+
+def policy_markers(policies: Sequence[str]) -> dict[str, Artist]:
+    return {style.label(p): Line2D([], [], color=style.colour(p), marker=style.marker(p)) for p in policies}
+
+
+def dashed() -> Line2D:
+    return Line2D([], [], color="black", linestyle="--", linewidth=0.8)
+
+
+def reference_line(ax: Axes, value: float, *, vertical: bool = False) -> None:
+    (ax.axvline if vertical else ax.axhline)(value, color="black", linestyle="--", linewidth=0.8)
+
+
+def policy_bars(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
+    """A group of bars for each value of `x`."""
+    rows = rows.assign(**{x: rows[x].map(style.label)})
+    colours = style.palette(rows.policy.unique())
+    sns.barplot(
+        rows, x=x, y=y, hue="policy", palette=colours, saturation=1, errorbar=None, legend=False, ax=ax
+    )
+
+
+def policy_lines(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
+    for policy, line in rows.groupby("policy", sort=False):
+        look = {"color": style.colour(str(policy)), "marker": style.marker(str(policy))}
+        sns.lineplot(line, x=x, y=y, errorbar=None, markersize=5, markeredgewidth=0.3, ax=ax, **look)
+
+
+def log_axis(ax: Axes, which: str) -> None:
+    """A log scale with plain numbers."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def tilt(ax: Axes, degrees: int = 30) -> None:
+    for text in ax.get_xticklabels():
+        text.set(rotation=degrees, ha="right", rotation_mode="anchor")

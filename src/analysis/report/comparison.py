@@ -1,0 +1,34 @@
+"""The figure of `cascade compare`."""
+
+import pandas as pd
+import seaborn as sns
+
+from analysis.pipeline.run_folder import source_of
+from analysis.report import style
+from analysis.report.chart import Chart
+from analysis.report.markup import cell_text
+
+_PANELS = {
+    "goodput_tok_s": "Goodput (tokens/s)",
+    "violation_pct": style.VIOLATIONS,
+    "jain_length": "Jain's index over lengths",
+    "ttft_p99_s": "p99 TTFT (s)",
+}
+
+
+def draw_comparison(summaries: pd.DataFrame) -> Chart:
+    first = summaries.iloc[0]
+    title = f"{style.label(first.model)} on {first.instances} instances, {style.label(first.trace)} trace"
+    rows = summaries.assign(violation_pct=100 * summaries.violation_rate)[["policy", *_PANELS]]
+    rows = rows.astype(dict.fromkeys(_PANELS, float))
+    chart = Chart(title, 1, len(_PANELS), (2.8, 2.2), sharey=True)
+    names, colours = rows.policy.map(style.label), style.palette(rows.policy)
+    for ax, (column, axis_label) in zip(chart.axes[0], _PANELS.items(), strict=True):
+        sns.barplot(
+            x=rows[column], y=names, hue=rows.policy, palette=colours, saturation=1, legend=False, ax=ax
+        )
+        for y, value in zip(names[rows[column].notna()], rows[column].dropna(), strict=True):
+            ax.annotate(cell_text(value), (value, y), (3, 0), textcoords="offset points", va="center", size=8)
+        ax.set(xlabel=axis_label, ylabel="", xlim=(0, 1.3 * ax.get_xlim()[1]))
+        ax.locator_params(axis="x", nbins=4)
+    return chart.finish(rows, source_of(summaries), "")

@@ -1,0 +1,39 @@
+"""The figure of `cascade plan`."""
+
+import pandas as pd
+
+from analysis.pipeline.run_folder import source_of
+from analysis.report import style
+from analysis.report.chart import Chart, policy_patches
+from analysis.report.markup import cell_text
+from cascade.config.schema import Config
+
+_ROW_IN = 0.24
+
+
+def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
+    """A bar an option, grouped by the kind of instance."""
+    rate = f"at {config.load.speedup:g}× the trace's rate"
+    panels = {
+        "gpus": f"Fewest GPUs, {rate}",
+        "cost_per_hour": "Their cost an hour",
+        "max_qps": f"Highest rate on {config.cluster.instances} instances (requests/s)",
+    }
+    if options.cost_per_hour.isna().all():
+        del panels["cost_per_hour"]
+    groups, kinds = pd.factorize(options.tensor_parallel.astype(str) + " × " + options.hardware.str.upper())
+    places = pd.Series(range(len(options))) + 0.6 * groups
+    title = f"{style.label(config.model.name)} on the {style.label(trace_name)} trace"
+    chart = Chart(title, 1, len(panels), (3.4, 0.5 + _ROW_IN * (places.max() + 1)), sharey=True)
+    for ax, (column, axis_label) in zip(chart.axes[0], panels.items(), strict=True):
+        values = options[column].astype(float)
+        bars = ax.barh(places, values.fillna(0), 0.9, color=options.policy.map(style.colour))
+        missing = "none found for " + options.policy.map(style.label)
+        ax.bar_label(bars, values.map(cell_text).where(values.notna(), missing).tolist(), padding=3, size=8)
+        ax.set(xlabel=axis_label, xlim=(0, 1.2 * (values.fillna(0).max() or 1)))
+        ax.grid(visible=False, axis="y")
+    first = chart.axes[0][0]
+    first.set_yticks(places.groupby(groups).mean(), kinds)
+    first.set(ylabel="An instance", ylim=(places.max() + 0.8, -0.8))
+    chart.legend(policy_patches(list(options.policy.unique())))
+    return chart.finish(options, source_of(options), "")

@@ -1,0 +1,1 @@
+"""The Cascade paper's quantitative claims, and how each is measured on a run."""

@@ -1,0 +1,81 @@
+"""The real DAG on a small config."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.pipeline.outputs import FIGURES, TABLES
+from analysis.pipeline.tracking.database import EXPERIMENT, tracking_uri
+
+ROOT = Path(__file__).parents[3]
+
+
+def snakemake(*arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--snakefile",
+        ROOT / "Snakefile",
+        "--cores",
+        "2",
+        *arguments,
+    ]
+    config = ["--config", "run=smoke", "hydra=experiment=smoke"]
+    done = subprocess.run([*command, *config], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return done.stdout + done.stderr
+
+
+def tracked_runs():
+    from mlflow import MlflowClient
+
+    client = MlflowClient(tracking_uri(Path("results")))
+    return client.search_runs([client.get_experiment_by_name(EXPERIMENT).experiment_id])
+
+
+def test_the_pipeline_runs_once_from_traces_to_mlflow():
+    snakemake("all")
+    figures = Path("results/smoke/figures")
+    assert not Path("paper_figures").exists()
+    for name in FIGURES:
+        assert (figures / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    for name in (*FIGURES, *TABLES):
+        assert pd.read_csv(figures / f"{name}.csv").source.str.contains("synthetic").all(), name
+
+    rows = pd.read_csv(figures / "fig08_goodput.csv").set_index(["policy", "point", "trace"]).sort_index()
+    assert (rows.loc["fcfs"].goodput_ratio == 1).all()
+    assert rows.loc["fcfs", "matched"].violation_rate.between(0.55, 0.65).all()
+
+    claims = json.loads((figures / "claims.json").read_text())
+    assert len(claims) >= 20
+    assert list(claims[0]) == [
+        "id",
+        "claim",
+        "paper",
+        "ours",
+        "verdict",
+        "operating_point",
+        "source",
+        "format_version",
+    ]
+    assert abs(claims[0]["ours"] - rows.goodput_ratio["cascade", "paper", "mixed"]) < 1e-4
+    page = Path("results/smoke/report.html").read_text()
+    assert page.index('id="goodput_max"') < page.index('id="fig08_goodput"') < page.index('id="provenance"')
+    markup = page[: page.index("<pre>")] + page[page.index("</pre>") :]  # the config is text, and has a URL
+    assert "http" not in markup.replace(page[page.index("<figure") : page.rindex("</figure>")], "")
+
+    metrics = pd.read_csv("results/smoke/metrics.csv")
+    runs = tracked_runs()
+    assert len(runs) == metrics.folder.nunique() + 1
+    logged = next(run for run in runs if run.info.run_name == "sjf qwen25_72b mixed paper")
+    assert logged.data.params["policy.order"] == "length"
+    assert abs(logged.data.metrics["violation_rate"] - rows.violation_rate["sjf", "paper", "mixed"]) < 1e-8
+
+    assert "Nothing to be done" in snakemake("all")
+    Path("results/smoke/tracked_simulations.json").unlink()
+    snakemake("all")
+    assert {run.info.run_id for run in tracked_runs()} == {run.info.run_id for run in runs}

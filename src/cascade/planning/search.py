@@ -1,14 +1,17 @@
 """Searches over load and size: the matched operating point, capacity, and the fewest instances."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
 
 from cascade.config.schema import Fraction, Positive, Section
 
+N = TypeVar("N", int, float)
 Summary = Mapping[str, Any]
 # From instances and speedup to a run's summary. It should remember its answers.
 Probe = Callable[[int, float], Summary]
@@ -27,7 +30,7 @@ class CapacityTargets(Section, frozen=True):
     tolerance: Annotated[float, Meta(ge=1e-6, le=1)]
 
     def met_by(self, summary: Summary, *, shedding: bool = False) -> bool:
-        """With `shedding`, late requests may wait without end."""
+        """Return whether a run meets the targets. With `shedding`, late requests may wait without end."""
         attains = summary["worst_bin_attainment"] >= self.attainment
         return bool(attains and (shedding or summary["ttft_p99_s"] <= self.ttft_p99_s))
 
@@ -42,7 +45,7 @@ class OperatingPoint(msgspec.Struct, frozen=True):
 
 
 def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint:
-    """The instance count that comes nearest to missing `target`, and then the rate that misses just that."""
+    """Find the instance count whose violation rate is nearest to `target`, and then the speedup that gives it."""
 
     def misses(count: int, speedup: float) -> float:
         return float(probe(count, speedup)["violation_rate"])
@@ -50,11 +53,8 @@ def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint
     low, high = 1, instances
     while high < _MAX_INSTANCES and misses(high, 1.0) >= target:
         low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if misses(middle, 1.0) >= target else (low, middle)
-
-    chosen = min((low, high), key=lambda count: abs(misses(count, 1.0) - target))
+    nearest = _bisect(lambda count: misses(count, 1.0) >= target, low, high, _middle_count)
+    chosen = min(nearest, key=lambda count: abs(misses(count, 1.0) - target))
     errors: dict[float, float] = {}
 
     def under_target(speedup: float) -> bool:
@@ -66,55 +66,73 @@ def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint
 
 
 def capacity(probe: Probe, instances: int, rule: CapacityTargets, *, shedding: bool) -> float | None:
-    """The highest speedup that meets the rule, or None."""
+    """Find the highest speedup that meets the rule. Return None if every speedup tried does, or none."""
     return highest_passing(
         lambda speedup: rule.met_by(probe(instances, speedup), shedding=shedding), rule.tolerance
     )
 
 
 def fewest_passing(passes: Callable[[int], bool], guess: int, most: int, stride: int) -> int | None:
-    """Stride ever further from `guess` until `passes` changes, then bisect. None if even `most` fails."""
-    low, high = 0, most + 1
-    count = min(guess, most)
-    while high - low > 1:
-        low, high = (low, count) if passes(count) else (count, high)
-        if high > most:
-            count = min(low + stride, most)
-        elif low == 0:
-            count = max(high - stride, 1)
-        else:
-            count = (low + high) // 2
-        stride *= 2
-    return high if high <= most else None
+    """Find the least count from 1 to `most` that passes, or return None if even `most` fails.
 
+    The search leaves `guess`, which is at least 1, in strides that double, until `passes` changes.
+    """
+    strides = (stride * 2**power for power in itertools.count())
 
-def highest_passing_far(passes: Callable[[float], bool], tolerance: float) -> float | None:
-    """As `highest_passing`, but its strides grow, so that an answer far from 1, or none, takes few tries."""
-    rungs = [_STRIDE**power for power in range(-_MAX_STRIDES, _FAR_STRIDES + 1)]
-    failing = fewest_passing(lambda count: not passes(rungs[count - 1]), _MAX_STRIDES + 1, len(rungs), 1)
-    if failing is None or failing == 1:
-        return None
-    low, high = rungs[failing - 2 : failing]
-    while high > low * (1 + tolerance):
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if passes(middle) else (low, middle)
-    return low
+    def next_count(low: int, high: int) -> int | None:
+        if low == 0 and high > most:
+            return min(guess, most)
+        if high > most > low:
+            return min(low + next(strides), most)
+        if low == 0 and high > 1:
+            return max(high - next(strides), 1)
+        return _middle_count(low, high)
+
+    _, fewest = _bisect(lambda count: not passes(count), 0, most + 1, next_count)
+    return fewest if fewest <= most else None
 
 
 def highest_passing(
     passes: Callable[[float], bool], tolerance: float, good_enough: Callable[[], bool] = lambda: False
 ) -> float | None:
-    """Stride from 1 until `passes` changes, then bisect. None if it never changes."""
-    low, high = 0.0, math.inf
-    value = 1.0
-    while abs(math.log(value, _STRIDE)) <= _MAX_STRIDES:
-        low, high = (value, high) if passes(value) else (low, value)
-        if high <= low * (1 + tolerance) or good_enough():
-            return low
-        if high == math.inf:
-            value = low * _STRIDE
-        elif low == 0:
-            value = high / _STRIDE
-        else:
-            value = math.sqrt(low * high)
-    return None
+    """Find the highest factor that passes, to within the share `tolerance`, or stop once `good_enough()`.
+
+    The search leaves 1 in equal strides until `passes` changes. It returns None if that never happens.
+    """
+
+    def next_factor(low: float, high: float) -> float | None:
+        if low == 0 and high == math.inf:
+            return 1.0
+        if good_enough():
+            return None
+        if low > 0 and high < math.inf:
+            return _middle_factor(tolerance, low, high)
+        factor = low * _STRIDE if low else high / _STRIDE
+        return factor if abs(math.log(factor, _STRIDE)) <= _MAX_STRIDES else None
+
+    low, high = _bisect(passes, 0.0, math.inf, next_factor)
+    return low if low > 0 and high < math.inf else None
+
+
+def highest_passing_far(passes: Callable[[float], bool], tolerance: float) -> float | None:
+    """Like `highest_passing`, but its strides grow, so that an answer far from 1, or none, takes few tries."""
+    rungs = [_STRIDE**power for power in range(-_MAX_STRIDES, _FAR_STRIDES + 1)]
+    failing = fewest_passing(lambda count: not passes(rungs[count - 1]), _MAX_STRIDES + 1, len(rungs), 1)
+    if failing is None or failing == 1:
+        return None
+    return _bisect(passes, rungs[failing - 2], rungs[failing - 1], partial(_middle_factor, tolerance))[0]
+
+
+def _bisect(is_low: Callable[[N], bool], low: N, high: N, split: Callable[[N, N], N | None]) -> tuple[N, N]:
+    """Narrow the interval in which `is_low` turns false, trying the value that `split` gives until that is None."""
+    while (value := split(low, high)) is not None:
+        low, high = (value, high) if is_low(value) else (low, value)
+    return low, high
+
+
+def _middle_count(low: int, high: int) -> int | None:
+    return (low + high) // 2 if high - low > 1 else None
+
+
+def _middle_factor(tolerance: float, low: float, high: float) -> float | None:
+    return math.sqrt(low * high) if high > low * (1 + tolerance) else None

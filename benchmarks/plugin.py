@@ -22,7 +22,7 @@ from typing import Any
 from cascade.config.schema import PolicyConfig
 from cascade.files import FORMAT_VERSION, write_json
 from cascade.live.virtual_case import Server, offline_environment
-from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
+from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, PluginSettings
 
 RUNNING, QUEUES = 128, (100, 1000, 10_000)
 MAX_OVERHEAD, AT_QUEUE = 0.05, 1000
@@ -87,9 +87,9 @@ class Load:
         )
 
 
-def _settings(slos_s: tuple[float, ...]) -> Settings:
+def _settings(slos_s: tuple[float, ...]) -> PluginSettings:
     link = Link(latency_ms=0.1, gb_s=200)
-    return Settings(
+    return PluginSettings(
         policy=CASCADE,
         classes={str(index): ClassSlo(ttft_s=slo_s, tpot_s=1) for index, slo_s in enumerate(slos_s)},
         default_class="0",

@@ -5,15 +5,17 @@ from pathlib import Path
 
 from cascade.config.schema import Config
 from cascade.files import write_json
-from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, Link, Settings
+from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, Link, PluginSettings
 from cascade.sim.system import System
 
 
-def scheduler_settings(config: Config, system: System, slos: Mapping[str, tuple[float, float]]) -> Settings:
+def scheduler_settings(
+    config: Config, system: System, slos: Mapping[str, tuple[float, float]]
+) -> PluginSettings:
     """`slos` holds each class's TTFT and TPOT targets. A class with no requests has NaN, and is left out."""
     classes = {name: ClassSlo(ttft_s=ttft, tpot_s=tpot) for name, (ttft, tpot) in slos.items() if ttft > 0}
     memory = config.memory
-    return Settings(
+    return PluginSettings(
         policy=config.policy,
         classes=classes,
         # The loosest, so that leaving out the class is no way to jump the queue.

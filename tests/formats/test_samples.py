@@ -26,7 +26,7 @@ from cascade.files import FORMAT_VERSION, read_json
 from cascade.resolve import to_config
 from cascade.results.csvs import read_csv
 from cascade.router.fitted import Fitted
-from cascade.serving.settings import Settings
+from cascade.serving.settings import PluginSettings
 from cascade.sim.step_time import StepTime
 from cascade.traces.readers import read_trace
 from cascade.traces.store import load_trace
@@ -48,7 +48,7 @@ READINGS = {
     "manifest.json": (lambda path: to_config(read_json(path, Object)["config"]).hardware.base_ms, 10),
     "requests.parquet": (lambda path: as_trace(path).input_tokens.tolist(), [900, 6000, 700]),
     "trace.npz": (lambda path: load_trace(path).tree.blocks.tolist(), [32, 24, 343, 43]),
-    "scheduler.json": (lambda path: read_json(path, Settings).policy.overtake, True),
+    "scheduler.json": (lambda path: read_json(path, PluginSettings).policy.overtake, True),
     "profile.json": (lambda path: read_json(path, Profile).settings()["engine.token_budget"], 64),
     "step_time.json": (lambda path: read_json(path, StepTime).step_s(100, 0, 0, 0), pytest.approx(0.02)),
     "estimator.json": (lambda path: read_json(path, EstimatorFit).estimator.token_budget, 512),

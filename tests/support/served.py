@@ -19,7 +19,7 @@ from cascade.files import write_json
 from cascade.live import server
 from cascade.live.launch import SMALL_MODEL, uses_gpu
 from cascade.resolve import resolve, to_config
-from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
+from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, PluginSettings
 
 PYTHON = Path(__file__).parents[2] / ".venv-vllm/bin/python"
 HBM_BLOCKS = 48
@@ -115,7 +115,7 @@ def stock_server(folder, flags=()):
 
 
 def cascade_server(folder, connector=None, **connector_config):
-    settings = Settings(
+    settings = PluginSettings(
         policy=to_config(resolve("config", ["policy=cascade"])).policy,
         classes={"urgent": ClassSlo(ttft_s=300, tpot_s=1), "relaxed": ClassSlo(ttft_s=80_000, tpot_s=1)},
         default_class="relaxed",

@@ -3,13 +3,13 @@
 from msgspec import Struct
 
 from cascade.live.launch import PRIVATE_ENVIRONMENT
-from cascade.serving.settings import Settings
+from cascade.serving.settings import PluginSettings
 
 Batch = dict[int, int]  # tokens by request number
 
 
 class Server(Struct, frozen=True, kw_only=True):
-    settings: Settings | None  # None for stock vLLM
+    settings: PluginSettings | None  # None for stock vLLM
     hbm_tokens: int
     token_budget: int
     max_seqs: int

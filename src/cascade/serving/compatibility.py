@@ -35,6 +35,7 @@ _SCHEDULER_NAMES = (
     "num_waiting_for_streaming_input",
     "pause_state",
     "requires_kv_delivery",
+    "waiting.remove_request",
 )
 # Each of these orders requests or sizes chunks, and so would fight the policy.
 _CONFLICTING_OPTIONS = (
@@ -73,7 +74,7 @@ def skips_restores(request: Any) -> bool:
 
 
 def check_interface(scheduler: Any, stock: Any) -> None:
-    """`stock` is vLLM's own scheduler class."""
+    """Raise InputError unless vLLM's own scheduler class, `stock`, has and calls all that the plug-in uses."""
     require(scheduler, _SCHEDULER_NAMES, "vllm")
     called = inspect.unwrap(stock.schedule).__code__.co_names
     if unused := [hook for hook in _HOOKS if hook not in called or not hasattr(stock, hook)]:
@@ -81,6 +82,7 @@ def check_interface(scheduler: Any, stock: Any) -> None:
 
 
 def check_options(scheduler: Any, is_async: bool) -> None:
+    """Raise InputError if one of the server's flags conflicts with the plug-in."""
     config = scheduler.scheduler_config
     if bool(config.async_scheduling) != is_async:
         state, name = ("on", "AsyncScheduler") if config.async_scheduling else ("off", "Scheduler")

@@ -49,5 +49,5 @@ class Metrics:
 
 @cache
 def shared_metrics() -> Metrics:
-    """Prometheus lets a process register each name once."""
+    """Return the process's one set of metrics, since Prometheus lets it register each name only once."""
     return Metrics()

@@ -1,32 +1,36 @@
 """The two waiting queues, the started prefills, and the budgets that move requests between tiers."""
 
-from itertools import count
+from collections import OrderedDict
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 from cascade.policy import budget, order, tiers
 from cascade.policy.switches import Policy
 from cascade.policy.tiers import TIER_1, TIER_2
+from cascade.serving.heap import Heap
 from cascade.serving.metrics import Metrics
-from cascade.serving.settings import Settings
-from cascade.serving.ticket import Heap, Ticket
+from cascade.serving.request_state import RequestState
+from cascade.serving.settings import PluginSettings
 
 if TYPE_CHECKING:
     from vllm.v1.request import Request
 
 
 class Queues:
-    def __init__(self, settings: Settings, policy: Policy, metrics: Metrics) -> None:
+    def __init__(self, settings: PluginSettings, policy: Policy, metrics: Metrics) -> None:
         self.policy = policy
+        self.metrics = metrics
+        self.states: dict[Request, RequestState] = {}  # of every unfinished request
         self.waiting = {TIER_1: Heap(), TIER_2: Heap()}
-        self.started: list[Ticket] = []  # dispatched and not yet decoding, oldest first
-        self.tier2_residents: set[Ticket] = set()
+        self.started: list[RequestState] = []  # dispatched and not yet decoding, oldest first
+        self.tier2_residents: set[RequestState] = set()
         # The time and the load at the start of the latest step.
         self.now_s = 0.0
         self.decodes = 0
         self.context_tokens = 0
-        self._hopeful: dict[Ticket, None] = {}  # waiting in Tier 2, and promoted if the load falls
+        # Those waiting in Tier 2 that a fall in the load could promote, in the order of their next review.
+        self._promotable: OrderedDict[RequestState, None] = OrderedDict()
         self.estimator = settings.policy_estimator()
-        self._metrics = metrics
         self._budgets = {name: metrics.budget.labels(name) for name in settings.classes}
         self._dispatches = count()
 
@@ -34,85 +38,102 @@ class Queues:
         self.decodes = len(decodes)
         self.context_tokens = sum([request.num_computed_tokens for request in decodes])
 
-    def estimate(self, ticket: Ticket, reusable_tokens: int) -> None:
-        ticket.reusable_tokens = reusable_tokens
-        ticket.latest_start_s = self._latest_start_s(ticket, self.decodes, self.context_tokens)
+    def estimate(self, state: RequestState, reusable_tokens: int) -> None:
+        """Set its latest start at the present load, given how many of its tokens need no compute."""
+        state.reusable_tokens = reusable_tokens
+        state.latest_start_s = self._latest_start_s(state, self.decodes, self.context_tokens)
 
-    def order_key(self, ticket: Ticket) -> float:
-        return order.order_key(self.policy, ticket)
+    def order_key(self, state: RequestState) -> float:
+        return order.order_key(self.policy, state)
 
-    def victim_rank(self, ticket: Ticket) -> tuple[int, float]:
-        return order.victim_rank(self.policy, ticket, self.now_s)
+    def victim_rank(self, state: RequestState) -> tuple[int, float]:
+        return order.victim_rank(self.policy, state, self.now_s)
 
-    def arrive(self, ticket: Ticket, cached_tokens: int) -> None:
-        self.estimate(ticket, cached_tokens)
-        budget_s = budget.remaining_budget_s(ticket.latest_start_s, ticket.arrival_s)
-        self._budgets[ticket.class_name].observe(budget_s)
-        self._set_tier(ticket, tiers.tier_on_arrival(self.policy, ticket))
-        self.enqueue(ticket)
+    def arrive(self, state: RequestState, cached_tokens: int) -> None:
+        """Give a new request its budget and its tier, and queue it."""
+        self.estimate(state, cached_tokens)
+        budget_s = budget.remaining_budget_s(state.latest_start_s, state.arrival_s)
+        self._budgets[state.class_name].observe(budget_s)
+        self._set_tier(state, tiers.tier_on_arrival(self.policy, state))
+        self.enqueue(state)
 
-    def enqueue(self, ticket: Ticket) -> None:
-        self.waiting[ticket.tier].push(ticket, self.order_key(ticket))
-        if ticket.tier == TIER_2 and self.policy.promote and not ticket.generated_tokens:
-            self._hopeful[ticket] = None
+    def enqueue(self, state: RequestState) -> None:
+        self.waiting[state.tier].push(state, self.order_key(state))
+        if state.tier == TIER_2 and self.policy.promote and not state.generated_tokens:
+            self._promotable[state] = None
 
-    def dequeue(self, ticket: Ticket) -> None:
-        self.waiting[ticket.tier].discard(ticket)
-        self._hopeful.pop(ticket, None)
+    def dequeue(self, state: RequestState) -> None:
+        self.waiting[state.tier].discard(state)
+        self._promotable.pop(state, None)
 
-    def start(self, ticket: Ticket) -> None:
-        self.dequeue(ticket)
-        self.started.append(ticket)
-        ticket.dispatch_number = next(self._dispatches)
-        if ticket.tier == TIER_2:
-            self.tier2_residents.add(ticket)
+    def requeue(self, state: RequestState, cached_tokens: int) -> None:
+        """Return a request that was preempted or turned down to its tier's queue, with a new estimate."""
+        state.preemptions = max(state.preemptions, state.request.num_preemptions)
+        self.forget(state)
+        self.estimate(state, cached_tokens)
+        self.enqueue(state)
 
-    def forget(self, ticket: Ticket) -> None:
-        """Take it out of wherever it is."""
-        self.dequeue(ticket)
-        self.tier2_residents.discard(ticket)
-        if ticket in self.started:
-            self.started.remove(ticket)
+    def start(self, state: RequestState) -> None:
+        """Move a waiting request to the started prefills."""
+        self.dequeue(state)
+        self.started.append(state)
+        state.dispatch_number = next(self._dispatches)
+        if state.tier == TIER_2:
+            self.tier2_residents.add(state)
+
+    def forget(self, state: RequestState) -> None:
+        """Take a request out of the queues, the started prefills and Tier 2's residents, wherever it is."""
+        self.dequeue(state)
+        self.tier2_residents.discard(state)
+        if state in self.started:
+            self.started.remove(state)
 
     def review_budgets(self) -> None:
-        """Before a step, re-estimate the started prefills and the hopeful, and move those that are due."""
-        for ticket in self.started:
-            self.estimate(ticket, ticket.request.num_computed_tokens or ticket.reusable_tokens)
-            self._set_tier(ticket, self._due_tier(ticket))
-            if ticket.tier == TIER_2:
-                self.tier2_residents.add(ticket)
+        """Before a step, re-estimate the started prefills and some promotable requests, and update their tiers."""
+        for state in self.started:
+            self.estimate(state, state.request.num_computed_tokens or state.reusable_tokens)
+            self._set_tier(state, self._due_tier(state))
+            if state.tier == TIER_2:
+                self.tier2_residents.add(state)
             else:
-                self.tier2_residents.discard(ticket)
+                self.tier2_residents.discard(state)
         self.demote_expired()
-        for ticket in list(self._hopeful):
-            # No load gives a smaller estimate than none, so this one need not be looked at again.
-            if self._latest_start_s(ticket, 0, 0) <= self.now_s:
-                del self._hopeful[ticket]
-                continue
-            self.estimate(ticket, ticket.reusable_tokens)
-            if self._due_tier(ticket) == TIER_1:
-                self._move(ticket, TIER_1)
+        self._review_promotable()
 
     def demote_expired(self) -> None:
+        """Demote from the head of Tier 1, so that no request is dispatched from it with its budget spent."""
         while (head := self.waiting[TIER_1].top()) and self._due_tier(head) == TIER_2:
             self._move(head, TIER_2)
 
-    def _latest_start_s(self, ticket: Ticket, decodes: int, context_tokens: int) -> float:
-        cached_tokens = ticket.reusable_tokens
-        new_tokens = ticket.request.num_tokens - cached_tokens
+    def _review_promotable(self) -> None:
+        """Review up to MAX_REVIEWS from the front of the list. One that stays in Tier 2 goes to the back."""
+        for state in list(islice(self._promotable, tiers.MAX_REVIEWS)):
+            # With no budget even on an idle instance, it can never be promoted.
+            if self._latest_start_s(state, 0, 0) <= self.now_s:
+                del self._promotable[state]
+                continue
+            self.estimate(state, state.reusable_tokens)
+            if self._due_tier(state) == TIER_1:
+                self._move(state, TIER_1)
+            else:
+                self._promotable.move_to_end(state)
+
+    def _latest_start_s(self, state: RequestState, decodes: int, context_tokens: int) -> float:
+        cached_tokens = state.reusable_tokens
+        new_tokens = state.request.num_tokens - cached_tokens
         estimate_s = budget.latency_s(self.estimator, new_tokens, cached_tokens, decodes, context_tokens)
-        return budget.latest_start_s(ticket.deadline_s, estimate_s)
+        return budget.latest_start_s(state.deadline_s, estimate_s)
 
-    def _due_tier(self, ticket: Ticket) -> int:
-        return tiers.next_tier(self.policy, ticket, self.now_s)
+    def _due_tier(self, state: RequestState) -> int:
+        return tiers.next_tier(self.policy, state, self.now_s)
 
-    def _move(self, ticket: Ticket, tier: int) -> None:
-        self.dequeue(ticket)
-        self._set_tier(ticket, tier)
-        self.enqueue(ticket)
+    def _move(self, state: RequestState, tier: int) -> None:
+        self.dequeue(state)
+        self._set_tier(state, tier)
+        self.enqueue(state)
 
-    def _set_tier(self, ticket: Ticket, tier: int) -> None:
-        if tier != ticket.tier:
-            moves = self._metrics.demotions if tier == TIER_2 else self._metrics.promotions
-            moves.labels(ticket.class_name).inc()
-            ticket.tier = tier
+    def _set_tier(self, state: RequestState, tier: int) -> None:
+        if tier != state.tier:
+            moves = self.metrics.demotions if tier == TIER_2 else self.metrics.promotions
+            moves.labels(state.class_name).inc()
+            state.tier = tier

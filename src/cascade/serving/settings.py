@@ -26,7 +26,7 @@ class ClassSlo(Section, frozen=True):
 
 
 class EstimatorSettings(Section, frozen=True):
-    """The fields of `policy.budget.Estimator`."""
+    """The fitted TTFT estimator as it is stored, with the fields of `policy.budget.Estimator`."""
 
     coefficients: tuple[NonNegative, NonNegative, NonNegative, NonNegative, NonNegative, NonNegative]
     token_budget: Count
@@ -40,7 +40,7 @@ class Link(Section, frozen=True):
     gb_s: Positive
 
 
-class Settings(Section, frozen=True, kw_only=True):
+class PluginSettings(Section, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     policy: PolicyConfig
     classes: dict[str, ClassSlo]
@@ -55,7 +55,7 @@ class Settings(Section, frozen=True, kw_only=True):
             raise ValueError(f"default_class {self.default_class!r} is not among the classes")
 
     def switches(self, report: Callable[[InputError], None]) -> Policy:
-        """`report` hears of each mistake that a rule of the user's own makes."""
+        """Load the policy. A rule of the user's own that fails is passed to `report`, and does not raise."""
         rules = PolicyFile(Path(self.policy.path)).guarded(report) if self.policy.path else {}
         return switches(self.policy, OwnRules(**rules))
 
@@ -64,7 +64,7 @@ class Settings(Section, frozen=True, kw_only=True):
         return policy_estimator(fitted, self.policy.guardband, self.policy.max_token_budget)
 
 
-def load_settings(additional_config: object) -> Settings:
+def load_settings(additional_config: object) -> PluginSettings:
     """Read the file that vLLM's --additional-config names."""
     path = additional_config.get("cascade") if isinstance(additional_config, dict) else None
     if not isinstance(path, str):
@@ -72,4 +72,4 @@ def load_settings(additional_config: object) -> Settings:
             f"""Cascade needs --additional-config '{{"cascade": "FOLDER/{FILE_NAME}"}}'. """
             "`cascade simulate out=FOLDER` writes that file"
         )
-    return read_json(Path(path), Settings)
+    return read_json(Path(path), PluginSettings)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cascade.serving.settings import Settings
+from cascade.serving.settings import PluginSettings
 
 CLASS_KEY, SLO_KEY = "slo_class", "ttft_slo_s"
 MAX_SLO_S = 86_400
@@ -15,8 +15,11 @@ class Target(NamedTuple):
     invalid_key: str | None = None
 
 
-def read_target(settings: Settings, xargs: Mapping[str, object] | None) -> Target:
-    """A request's own SLO wins over its class's. If either cannot be used, it gets the default class."""
+def read_target(settings: PluginSettings, xargs: Mapping[str, object] | None) -> Target:
+    """Return the request's class and target. Its own SLO wins over its class's.
+
+    If either cannot be used, it gets the default class, and `invalid_key` names the key at fault.
+    """
     xargs = xargs or {}
     name = xargs.get(CLASS_KEY, settings.default_class)
     if not isinstance(name, str) or name not in settings.classes:
@@ -29,5 +32,5 @@ def read_target(settings: Settings, xargs: Mapping[str, object] | None) -> Targe
     return Target(name, float(slo_s))
 
 
-def _default(settings: Settings, invalid_key: str) -> Target:
+def _default(settings: PluginSettings, invalid_key: str) -> Target:
     return Target(settings.default_class, settings.classes[settings.default_class].ttft_s, invalid_key)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from cascade.config.schema import PolicyConfig
 from cascade.live.virtual_case import Server, offline_environment
-from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, Settings
+from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, PluginSettings
 
 os.environ.update(offline_environment())
 
@@ -16,7 +16,7 @@ from vllm.v1.outputs import KVConnectorOutput
 from cascade.live.virtual_clock import VirtualEngine
 
 _ON = "overtake demote_on_arrival demote_expired promote stage_on_arrival bound_restore preempt_by_budget"
-SETTINGS = Settings(
+SETTINGS = PluginSettings(
     policy=PolicyConfig(
         name="cascade", order="budget", reserved_share=0.05, **dict.fromkeys(_ON.split(), True)
     ),

@@ -14,7 +14,7 @@ from vllm.v1.core.sched.scheduler import Scheduler as StockScheduler
 from vllm.v1.request import Request, RequestStatus
 
 from cascade.errors import InputError
-from cascade.policy.tiers import TIER_2
+from cascade.policy.tiers import MAX_REVIEWS, TIER_1, TIER_2
 from cascade.serving import Scheduler
 
 
@@ -34,7 +34,7 @@ def assert_empty(engine):
     scheduler, queues = engine.scheduler, engine.scheduler.queues
     assert scheduler.get_request_counts() == (0, 0)
     assert scheduler.kv_cache_manager.usage == 0
-    assert not any([scheduler.requests, scheduler.tickets, queues.started, queues.tier2_residents])
+    assert not any([scheduler.requests, scheduler.queues.states, queues.started, queues.tier2_residents])
     assert not any(queues.waiting.values())
 
 
@@ -88,7 +88,7 @@ def test_a_request_with_no_xargs_gets_the_default_class(make_engine):
     engine = make_engine()
     request = Request("0", [1, 2], SamplingParams(max_tokens=1), None, arrival_time=0.0)
     engine.scheduler.add_request(request)
-    assert engine.scheduler.tickets[request].deadline_s == 100
+    assert engine.scheduler.queues.states[request].deadline_s == 100
 
 
 def test_a_users_rule_orders_the_queue_and_its_mistake_stops_nothing(make_engine, tmp_path):
@@ -102,12 +102,49 @@ def test_a_users_rule_orders_the_queue_and_its_mistake_stops_nothing(make_engine
     assert REGISTRY.get_sample_value("cascade:policy_errors_total") > before
 
 
+def hold_in_tier_2_until(make_engine, folder, budget_s):
+    """An engine whose rule demotes every request with more budget than that."""
+    path = folder / "defer.py"
+    path.write_text(f"def demote(request, budget_s):\n    return budget_s > {budget_s}\n")
+    return make_engine(switches={"path": str(path)})
+
+
+def test_a_step_reviews_a_bounded_number_of_promotable_requests_in_turn(make_engine, tmp_path):
+    engine = hold_in_tier_2_until(make_engine, tmp_path, 10)
+    queues = engine.scheduler.queues
+    states = [queues.states[engine.add(number, 16, slo_s=50)] for number in range(MAX_REVIEWS + 10)]
+
+    def promoted_at(now_s):
+        queues.now_s = now_s
+        queues.review_budgets()
+        return [number for number, state in enumerate(states) if state.tier == TIER_1]
+
+    assert promoted_at(0) == []
+    # The last ten have their turn now, and the last ten of those that were reviewed before must wait.
+    assert promoted_at(45) == [*range(MAX_REVIEWS - 10), *range(MAX_REVIEWS, MAX_REVIEWS + 10)]
+    assert promoted_at(45) == list(range(MAX_REVIEWS + 10))
+
+
+def test_a_request_with_no_budget_on_an_idle_instance_uses_one_review_and_no_more(make_engine, tmp_path):
+    engine = hold_in_tier_2_until(make_engine, tmp_path, 10)
+    queues = engine.scheduler.queues
+    for number in range(MAX_REVIEWS):
+        engine.add(number, 16, slo_s=20)
+    last = queues.states[engine.add(MAX_REVIEWS, 16, slo_s=50)]
+    queues.now_s = 45
+    queues.review_budgets()
+    assert last.tier == TIER_2
+    assert list(queues._promotable) == [last]
+    queues.review_budgets()
+    assert last.tier == TIER_1
+
+
 def state_of(scheduler, request):
-    ticket = scheduler.tickets[request]
-    if ticket in scheduler.queues.started:
+    state = scheduler.queues.states[request]
+    if state in scheduler.queues.started:
         return f"started, {request.status.name}"
     if request.status == RequestStatus.WAITING:
-        return "tier 2" if ticket.tier == TIER_2 else "tier 1"
+        return "tier 2" if state.tier == TIER_2 else "tier 1"
     return request.status.name
 
 
@@ -122,8 +159,8 @@ def test_under_pressure_with_aborts_and_bad_values_the_rest_finish(make_engine, 
             slo_s = draw.choice([0.05, 0.4, 0.5, 1, 1, 5, 50, math.nan, -1, "soon", None, 2**63])
             tokens, outputs, prefix = draw.randint(1, 400), draw.randint(1, 40), draw.randrange(12)
             requests.append(engine.add(len(requests), tokens, outputs, slo_s, prefix))
-        if scheduler.tickets and draw.random() < 0.04:
-            by_state = {state_of(scheduler, request): request for request in scheduler.tickets}
+        if scheduler.queues.states and draw.random() < 0.04:
+            by_state = {state_of(scheduler, request): request for request in scheduler.queues.states}
             state = draw.choice(sorted(by_state.keys() - states or by_state))
             states.add(state)
             aborted.add(by_state[state])
@@ -131,7 +168,7 @@ def test_under_pressure_with_aborts_and_bad_values_the_rest_finish(make_engine, 
         if step % 1000 == 999 and not connector:
             scheduler.reset_prefix_cache(reset_running_requests=True)
         engine.step()
-        assert sum(scheduler.get_request_counts()) == len(scheduler.tickets)
+        assert sum(scheduler.get_request_counts()) == len(scheduler.queues.states)
     drain(engine)
     assert states >= {"tier 1", "tier 2", "started, RUNNING", "RUNNING", "PREEMPTED"}
     assert ("started, WAITING_FOR_REMOTE_KVS" in states) == connector

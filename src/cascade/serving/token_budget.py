@@ -4,11 +4,13 @@ import math
 
 from cascade.policy import pace
 from cascade.serving.queues import Queues
-from cascade.serving.settings import Settings
+from cascade.serving.settings import PluginSettings
 
 
-class Pacer:
-    def __init__(self, settings: Settings, queues: Queues, server_tokens: int) -> None:
+class TokenBudget:
+    """It is the server's own limit, unless the policy lets steps grow or makes prefills wait to share one."""
+
+    def __init__(self, settings: PluginSettings, queues: Queues, server_tokens: int) -> None:
         self._queues, self._policy = queues, queues.policy
         self._least = self._most = server_tokens
         if self._policy.max_token_budget:
@@ -19,7 +21,7 @@ class Pacer:
         self._due_s, self._gather_until_s = math.inf, 0.0
 
     def advance(self, prefilled: bool) -> None:
-        """Take account of the step that has just ended."""
+        """Take account of the step that has just ended. Call it once a step, after the queues' load is set."""
         policy, queues = self._policy, self._queues
         if not pace.is_paced(policy):
             return
@@ -31,8 +33,8 @@ class Pacer:
                 policy, self._ttft_slo_s, bool(queues.started), queues.now_s
             )
 
-    def token_budget(self) -> int:
-        """0 while prefills gather."""
+    def step_tokens(self) -> int:
+        """Return the next step's budget, or 0 if prefills are to wait and share a later step."""
         queues = self._queues
         if pace.gathers(self._gather_until_s, queues.decodes, queues.now_s):
             return 0

@@ -1,0 +1,88 @@
+"""What the plug-in asks of vLLM's own scheduler, and does to it. No policy is decided here."""
+
+import time
+
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.request import Request, RequestStatus
+
+# A request is in the last two from when its restore lands until vLLM runs it.
+_RESTORING = (RequestStatus.WAITING_FOR_REMOTE_KVS, RequestStatus.WAITING, RequestStatus.PREEMPTED)
+
+
+class VllmAdapter:
+    """Keeps waiting requests out of vLLM's sight until a step's plan hands them over.
+
+    The scheduler must have passed `compatibility.check_interface`.
+    """
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self.withheld: set[Request] = set()  # waiting, but in none of vLLM's queues
+        self.connector = scheduler.connector
+        self.kv_cache_manager = scheduler.kv_cache_manager
+        self.blocks: int = scheduler.kv_cache_config.num_blocks - 1  # vLLM keeps one back as its null block
+        self.block_tokens: int = scheduler.block_size
+        self.hash_block_tokens: int = scheduler.hash_block_size
+        self.max_step_tokens: int = scheduler.max_num_scheduled_tokens
+        self.slots: int = scheduler.max_num_active_reqs
+
+    def take_waiting(self) -> list[Request]:
+        """Empty vLLM's waiting queue, and return its requests, which are withheld from now on."""
+        taken = []
+        while self._scheduler.waiting:
+            taken.append(self._scheduler.waiting.pop_request())
+        self.withheld.update(taken)
+        return taken
+
+    def hand_over(self, request: Request) -> None:
+        """Put a withheld request at the back of vLLM's waiting queue."""
+        self.withheld.remove(request)
+        self._scheduler.waiting.add_request(request)
+
+    def can_preempt(self, request: Request) -> bool:
+        if request.status == RequestStatus.RUNNING:
+            freeing = self.connector is not None and self.connector.has_pending_block_frees()
+            return not freeing and self._scheduler._request_blocks_can_be_freed(request)
+        return request in self.withheld
+
+    def preempt(self, request: Request) -> None:
+        """Free the blocks of a running request, and withhold it. `can_preempt` must have allowed it."""
+        scheduler = self._scheduler
+        scheduler.running.remove(request)
+        scheduler._preempt_request(request, time.monotonic(), scheduler.requires_kv_delivery)
+        scheduler.waiting.remove_request(request)
+        self.withheld.add(request)
+
+    def is_ready(self, request: Request) -> bool:
+        """Return False while its grammar compiles, its KV loads, or output from before a preemption is due.
+
+        Asking also makes vLLM notice that a restore has landed, and update the request's status.
+        """
+        stale = request.num_stale_output_tokens and not request.drop_stale_output
+        return self._scheduler._handle_blocked_waiting_request(request) and not stale
+
+    def in_prefill(self, request: Request) -> bool:
+        """Return whether a request that was dispatched has yet to end its prefill."""
+        # From 0.35, vLLM does not count a request among its prefills until its restore has landed.
+        counted = request in self._scheduler._inflight_prefills
+        return counted or request in self.withheld or request.status in _RESTORING
+
+    def hbm_hit_tokens(self, request: Request) -> int:
+        tokens: int = self.kv_cache_manager.get_computed_blocks(request)[1]
+        return tokens
+
+    def remaining_blocks(self, request: Request) -> int:
+        """Return how many more blocks the request needs to hold all its known tokens."""
+        blocks: int = self._scheduler._request_remaining_blocks(request)
+        return blocks
+
+    def paused_streams(self) -> int:
+        """Return how many requests keep a slot while they wait for more streamed input."""
+        requests: int = self._scheduler.num_waiting_for_streaming_input
+        return requests
+
+    def draft_tokens(self, decodes: list[Request]) -> int:
+        """Return the tokens that speculative decoding adds to a step with these decodes."""
+        if not self._scheduler.num_spec_tokens:
+            return 0
+        return sum(len(request.spec_token_ids) for request in decodes)

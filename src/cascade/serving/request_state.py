@@ -1,0 +1,35 @@
+"""What the plug-in keeps about a request, beside vLLM's own record of it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cascade.policy.tiers import TIER_1
+
+if TYPE_CHECKING:
+    from vllm.v1.request import Request
+
+
+@dataclass(eq=False, slots=True)
+class RequestState:
+    request: "Request"
+    number: int  # in order of arrival, which breaks ties
+    class_name: str
+    arrival_s: float
+    deadline_s: float
+    input_tokens: int
+    tier: int = TIER_1
+    latest_start_s: float = 0.0
+    reusable_tokens: int = 0  # cached or already computed, and so left out of the estimate
+    preemptions: int = 0
+    dispatch_number: int = 0  # the newest resident has the greatest
+    # From dispatch until vLLM takes the request:
+    hbm_hit_tokens: int = 0
+    owed_blocks: int = 0  # promised to it, and not yet allocated
+    # For restores:
+    found_tokens: int = 0  # in DRAM and NVMe at the last lookup
+    staged_tokens: int = 0  # the end of the prefix that its budget afforded when its read from NVMe began
+
+    @property
+    def generated_tokens(self) -> int:
+        tokens: int = self.request.num_output_tokens
+        return tokens

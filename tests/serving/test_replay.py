@@ -7,13 +7,19 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from cascade.cli.main import main
+from cascade.config.schema import LoadConfig
+from cascade.live import sender
+from cascade.live.client import Endpoint
+from cascade.traces.load import earliest_send_s
+from support.cases import Req, make_trace
 
 # A prompt's length chooses how it is answered.
-GOOD, SLOW, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED = range(20, 26)
+GOOD, SLOW, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED, HELD = range(20, 27)
 SLOW_S = 1.0
 
 
@@ -26,8 +32,17 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.bodies.append(body)
-        kind = len(body["prompt"])
+        kind, server = len(body["prompt"]), self.server
+        with server.changed:
+            server.bodies.append(body)
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+            server.changed.notify_all()
+            if kind == HELD:
+                server.changed.wait_for(lambda: len(server.bodies) >= server.held_until, timeout=30)
+        time.sleep(server.delay_s)
+        with server.changed:
+            server.in_flight -= 1  # before the reply, which lets the client send another
         self.send_response(400 if kind == REFUSED else 200)
         self.end_headers()
         time.sleep(SLOW_S * (kind == SLOW))
@@ -50,6 +65,9 @@ class Handler(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.bodies, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.changed, server.in_flight, server.most_in_flight = threading.Condition(), 0, 0
+        server.delay_s = server.held_until = 0  # a HELD request is answered once that many have come
+        server.socket.listen(512)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -74,6 +92,74 @@ def test_a_slow_answer_holds_back_no_later_request_and_the_file_is_the_simulator
     assert live.queue_s.isna().all()
     assert server.bodies[0]["model"] == "listed"
     assert server.bodies[0]["vllm_xargs"] == {"slo_class": "default", "ttft_slo_s": 0.9 * SLOW_S}
+
+
+def replayed(server, kinds, *overrides):
+    assert run("replay", kinds, f"server.url={server.url}", *overrides) == 0
+    return pd.read_parquet("replay/requests.parquet"), json.loads(Path("replay/summary.json").read_text())
+
+
+def test_a_closed_loop_fills_its_places_and_sends_the_next_when_any_request_ends(server, capsys):
+    server.delay_s, server.held_until = 0.02, 3
+    requests, summary = replayed(server, [HELD] * 12, "load.concurrency=3")
+    assert server.most_in_flight == 3
+    assert requests.arrival_s[:3].tolist() == [0, 0, 0]
+    ends_s = np.sort(requests.arrival_s + requests.e2e_s)
+    assert (requests.arrival_s[3:] >= ends_s[:-3]).all()
+    assert (requests.send_lag_s >= 0).all()
+    assert (summary["speedup"], summary["concurrency"], summary["rate_rps"]) == (1, 3, None)
+    assert summary["span_s"] == pytest.approx(ends_s[-1])
+    assert summary["throughput_tok_s"] == pytest.approx(12 * 3 / ends_s[-1])
+    assert summary["e2e_mean_s"] == pytest.approx(requests.e2e_s.mean())
+    assert json.loads(Path("replay/manifest.json").read_text())["load"]["concurrency"] == 3
+    assert {"throughput_tok_s", "ttft_mean_s", "tpot_mean_s", "e2e_mean_s"} <= set(
+        capsys.readouterr().out.split()
+    )
+
+
+def test_in_a_closed_loop_the_rest_pass_a_slow_request_in_order_and_a_failure_frees_its_place(server):
+    rest = [REFUSED, GOOD, CUT_SHORT, GARBLED, GOOD]
+    server.held_until = 6
+    requests, summary = replayed(server, [HELD, *rest], "load.concurrency=2")
+    assert [len(body["prompt"]) for body in server.bodies if len(body["prompt"]) != HELD] == rest
+    assert requests.arrival_s[5] < requests.e2e_s[0]
+    assert (summary["completed"], summary["failed"]) == (3, 3)
+
+
+@pytest.mark.parametrize("burstiness", [1, 0.2])
+def test_a_rate_replaces_the_traces_times_and_no_request_waits_for_a_reply(server, burstiness):
+    server.held_until = 21
+    requests, summary = replayed(server, [HELD] * 21, "load.rate_rps=80", f"load.burstiness={burstiness}")
+    load = LoadConfig(speedup=1, rate_rps=80, burstiness=burstiness)
+    assert requests.arrival_s.tolist() == earliest_send_s(make_trace([Req(0, 1)] * 21), load, seed=0).tolist()
+    assert requests.arrival_s[20] == pytest.approx(20 / 80)
+    assert requests.send_lag_s.min() > -1e-6
+    assert server.most_in_flight == 21
+    assert (summary["concurrency"], summary["rate_rps"]) == (None, 80)
+
+
+def test_a_request_waits_both_for_its_time_and_for_a_place(server):
+    server.delay_s = 0.05
+    arrivals = [sender.Arrival(due_s, [1] * GOOD, 3, {}) for due_s in (7.0, 7.0, 7.4)]
+    zero_s, arrival_s, replies = sender.send_all(Endpoint(server.url), arrivals, concurrency=1)
+    assert server.most_in_flight == 1
+    assert arrival_s[0] == 7
+    assert arrival_s[1] >= 7.05
+    assert 7.4 <= arrival_s[2] <= replies[2].sent_s - zero_s + 1e-6
+
+
+def test_prompts_are_built_ahead_of_their_turn_but_not_all_at_once(server, monkeypatch):
+    monkeypatch.setattr(sender, "_BUILT_AHEAD", 4)
+    leads = []
+
+    def arrivals():
+        for number in range(20):
+            leads.append(number - len(server.bodies))
+            yield sender.Arrival(0.0, [1] * GOOD, 3, {})
+
+    assert len(sender.send_all(Endpoint(server.url), arrivals(), concurrency=1).replies) == 20
+    assert min(leads[4:]) >= 4
+    assert max(leads) <= 4 + 2  # besides those in the queue, one waits for a place and one is on its way
 
 
 def test_a_failed_request_is_recorded_as_failed(server):

@@ -12,9 +12,9 @@ from analysis.validation.trials import read_plan
 from cascade.config.schema import Config
 from cascade.live import server
 from cascade.live.client import Endpoint
-from cascade.live.open_loop import Arrival, send_all
 from cascade.live.recording import Step, read_steps, recorder_flags
 from cascade.live.replay import replay
+from cascade.live.sender import Arrival, send_all
 from cascade.results.slo import class_slos
 from cascade.sim.step_time import StepTime
 from cascade.traces.tree import BLOCK_TOKENS

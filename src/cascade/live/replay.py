@@ -8,15 +8,17 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
+from cascade.config.schema import LoadConfig
 from cascade.files import FORMAT_VERSION, digest
-from cascade.live.client import Endpoint, Reply
-from cascade.live.open_loop import Arrival, send_all
+from cascade.live.client import Endpoint
 from cascade.live.prompts import prompts
+from cascade.live.sender import Arrival, Sent, send_all
 from cascade.results.causes import MET, Columns
 from cascade.results.metrics import against_slos, latencies, summarize
 from cascade.results.result import FAILED, Result
 from cascade.results.slo import Slo, by_name, by_request
 from cascade.results.versions import versions
+from cascade.traces.load import earliest_send_s
 from cascade.traces.trace import Trace
 
 # What only the engine knows. These columns are null, and the summary has none of these keys.
@@ -25,33 +27,39 @@ _UNSEEN_COUNTS = ("instance", "tier", "preemptions", "restored_tokens", "nvme_to
 _UNSEEN_KEYS = ("tier2_", "violations_", "preemptions", "restored_tokens", "nvme_tokens")
 
 
-def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], speedup: float, seed: int) -> Result:
-    """`slos` is by class id."""
-    arrival_s = trace.arrival_s / speedup
+def replay(
+    endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConfig | float, seed: int
+) -> Result:
+    """Send the trace under `load`, or at that speedup, and score the replies against `slos`, which is by class id."""
+    load = load if isinstance(load, LoadConfig) else LoadConfig(speedup=load)
     xargs = [{"slo_class": c, "ttft_slo_s": slo.ttft_s} for c, slo in zip(trace.classes, slos, strict=True)]
     arrivals = map(
         Arrival,
-        (arrival_s - arrival_s[0]).tolist(),
+        earliest_send_s(trace, load, seed).tolist(),
         prompts(trace, seed),
         trace.output_tokens.tolist(),
         (xargs[class_id] for class_id in trace.class_id),
     )
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    start_s, replies = send_all(endpoint, tqdm(arrivals, total=len(trace), unit=" requests", disable=None))
-    columns = _columns(trace, slos, arrival_s, start_s - arrival_s[0], replies)
+    with tqdm(total=len(trace), unit=" requests", disable=None) as progress:
+        sent = send_all(endpoint, arrivals, load.concurrency, progress.update)
+    columns = _columns(trace, slos, sent)
     summary = {
         "format_version": FORMAT_VERSION,
         "trace": trace.name,
-        "speedup": speedup,
+        "speedup": load.speedup,
+        "concurrency": load.concurrency,
+        "rate_rps": load.rate_rps,
         "synthetic": trace.synthetic,
         "source": f"Measured on a live server, with {trace.label}",
-        **_summarize(columns, trace.classes),
+        **_summarize(columns, trace.classes, closed_loop=load.concurrency is not None),
         "slo": by_name(slos, trace),
     }
     manifest = {
         "format_version": FORMAT_VERSION,
         "started": started,
         "server": msgspec.to_builtins(endpoint),
+        "load": msgspec.to_builtins(load),
         "seed": seed,
         "trace": trace.provenance(),
         "versions": versions(),
@@ -59,12 +67,11 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], speedup: float
     return Result(summary, manifest, columns, trace.classes)
 
 
-def _columns(
-    trace: Trace, slos: Sequence[Slo], arrival_s: Any, zero_s: float, replies: list[Reply]
-) -> Columns:
-    """Times count from when a request was due, so a late client cannot flatter the server."""
+def _columns(trace: Trace, slos: Sequence[Slo], sent: Sent) -> Columns:
+    """Latencies count from when a request was free to go, so a late client cannot flatter the server."""
+    arrival_s, replies = np.array(sent.arrival_s), sent.replies
     failed = np.array([reply.error is not None for reply in replies])
-    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - zero_s
+    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - sent.zero_s
     first_token_s, finish_s = np.where(failed, np.nan, times_s[1:])
     outputs = np.where(failed, trace.output_tokens, [reply.output_tokens for reply in replies])
     times = latencies(arrival_s, first_token_s, finish_s, outputs)
@@ -87,10 +94,10 @@ def _columns(
     }
 
 
-def _summarize(columns: Columns, classes: Sequence[str]) -> dict[str, Any]:
+def _summarize(columns: Columns, classes: Sequence[str], closed_loop: bool) -> dict[str, Any]:
     failed = columns["rejected"] == FAILED
     filled = {name: np.ma.filled(values, 0) for name, values in columns.items()}
-    summary = summarize(filled | {"rejected": failed}, classes)
+    summary = summarize(filled | {"rejected": failed}, classes, closed_loop=closed_loop)
     if np.ma.getmaskarray(columns["cached_tokens"]).all():
         summary["cached_share"] = None
     return {key: value for key, value in summary.items() if not key.startswith(_UNSEEN_KEYS)} | {

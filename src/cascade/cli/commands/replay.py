@@ -1,7 +1,8 @@
 """Send a trace to a live server. For example: cascade replay trace.requests=200 slo.ttft_s=2 slo.tpot_s=0.1
 
-It takes the trace, load and SLO keys of `cascade simulate`, and writes the same files. SLOs that are not
-given come from `model` and `hardware`, so name the server's own profile with hardware.profile=FILE.
+It takes the trace, load and SLO keys of `cascade simulate`, and writes the same files. load.concurrency=8
+keeps 8 requests in flight, and load.rate_rps=2 sends 2 a second. SLOs that are not given come
+from `model` and `hardware`, so name the server's own profile with hardware.profile=FILE.
 """
 
 from cascade.cli.printing import print_table
@@ -17,8 +18,8 @@ from profiling.systems import load_system
 CONFIG = "replay"
 
 _SHOWN = (
-    *("requests", "failed", "violation_rate", "goodput_tok_s", "cached_share"),
-    *("ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "send_lag_max_s"),
+    *("requests", "failed", "violation_rate", "goodput_tok_s", "throughput_tok_s", "cached_share"),
+    *("ttft_mean_s", "ttft_p50_s", "ttft_p99_s", "tpot_mean_s", "tpot_p99_s", "e2e_mean_s", "send_lag_max_s"),
 )
 
 
@@ -29,7 +30,7 @@ def main(overrides: list[str]) -> None:
     trace.print_notes()
     out = output_folder(values)
     slos = class_slos(config, load_system(config), trace)
-    result = replay(endpoint, trace, slos, config.load.speedup, config.seed)
+    result = replay(endpoint, trace, slos, config.load, config.seed)
     result.write(out)
     print(f"{result.summary['source']}.\n")
     print_table({"live": {key: result.summary[key] for key in _SHOWN}})

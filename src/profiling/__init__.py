@@ -1,1 +1,1 @@
-"""Internal: step-time profiles, and the fits made from them."""
+"""Step-time profiles, and the fits made from them. Nothing here is a public interface."""

@@ -13,17 +13,17 @@ RESERVED_BYTES = 4.2e9
 
 
 def kv_heads_per_gpu(model: ModelConfig) -> int:
-    """A head is never split, so GPUs that outnumber the KV heads hold copies."""
+    """Return the KV heads on each GPU. A head is never split, so GPUs that outnumber the heads hold copies."""
     return math.ceil(model.kv_heads / model.tensor_parallel)
 
 
 def kv_bytes_per_token(model: ModelConfig, hardware: HardwareConfig) -> int:
-    """Keys and values of one token, over all layers and all GPUs of an instance."""
+    """Return the size of one token's keys and values, over all layers and all GPUs of an instance."""
     return int(2 * model.layers * _kv_width(model) * BYTES_PER_VALUE[hardware.kv_cache_dtype])
 
 
 def weight_bytes(model: ModelConfig, hardware: HardwareConfig) -> int:
-    """Over all GPUs of an instance. The embedding and the output head are not quantized."""
+    """Return the weights' size over all GPUs of an instance. The embedding and the output head are not quantized."""
     attention = 2 * (model.heads * model.head_dim + _kv_width(model))
     mlp = 3 * model.intermediate_size
     layers = model.layers * (attention + mlp) * BYTES_PER_VALUE[hardware.weight_dtype]
@@ -32,7 +32,7 @@ def weight_bytes(model: ModelConfig, hardware: HardwareConfig) -> int:
 
 
 def hbm_tokens(model: ModelConfig, hardware: HardwareConfig) -> int:
-    """Tokens of KV cache that fit beside the weights."""
+    """Return how many tokens of KV cache fit beside the weights, or raise InputError if none do."""
     if hardware.profile and (measured := read_profile(hardware.profile).measured):
         return measured.hbm_tokens
     gpu_bytes = hardware.gpu_memory_gb * 1e9 * hardware.gpu_memory_utilization - RESERVED_BYTES

@@ -80,7 +80,7 @@ def sample_kernels(model: ModelConfig, hardware: HardwareConfig, seed: int) -> P
 
 
 def _draw_step(rng: np.random.Generator, context_limit_tokens: int) -> Step:
-    """A quarter of the steps only decode, a quarter only prefill, and the rest do both."""
+    """Draw a step's batch. A quarter of the steps only decode, a quarter only prefill, and the rest do both."""
 
     def log_uniform(low: int, high: int) -> int:
         return round(math.exp(rng.uniform(math.log(min(low, high)), math.log(high))))
@@ -187,7 +187,7 @@ def _load(model: ModelConfig, hardware: HardwareConfig) -> RustForwardPassPerfMo
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The library warns about tables that dense models never use."""
+    """Silence the library, which warns about tables that dense models never use."""
     logger = logging.getLogger("aiconfigurator_core")
     level = logger.level
     logger.setLevel(logging.CRITICAL)

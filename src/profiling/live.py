@@ -19,7 +19,7 @@ from cascade.files import read_json
 from cascade.live import server
 from cascade.live.client import Endpoint, Reply, connect
 from cascade.live.prompts import TOKEN_IDS
-from cascade.live.recording import ENGINE_FILE, Engine, Step, Transfers, read_steps, recorder_flags
+from cascade.live.recording import ENGINE_FILE, EngineInfo, Step, Transfers, read_steps, recorder_flags
 from cascade.serving.settings import Link
 from profiling.profile import Measured, Profile, Provenance
 
@@ -27,7 +27,10 @@ from profiling.profile import Measured, Profile, Provenance
 def profile_engine(
     live: server.LiveEngine, seed: int, folder: Path, first: Callable[[str], None] = lambda url: None
 ) -> Profile:
-    """`first` may use the server before the sweep. The disk measured is the one that holds `folder`."""
+    """Start a server, and time its steps and its transfers. `folder` gets its log, and is on the disk that is timed.
+
+    `first` is called with the server's URL before the measurements begin.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         flags = recorder_flags(Path(scratch))
         with server.running(live.server, live.engine, flags, folder / "server.log") as port:
@@ -39,7 +42,7 @@ def profile_engine(
 def _read_recording(
     recording: Path, alone: list[Reply], live: server.LiveEngine, seed: int, folder: Path
 ) -> Profile:
-    found = read_json(recording / ENGINE_FILE, Engine)
+    found = read_json(recording / ENGINE_FILE, EngineInfo)
     worked = read_steps(recording, after_s=alone[0].sent_s)
     transfers = _time_transfers(live.server.python, folder)
     steps = [step for step in worked if len(step.chunks) <= 1]
@@ -75,7 +78,7 @@ def _read_recording(
 
 
 def fit_link(size_bytes: list[int], times_ms: list[float], lanes: int = 1) -> Link:
-    """Eq. 6, by least squares on relative error."""
+    """Fit time = latency + size / bandwidth (Eq. 6) on relative error. `lanes` such links work in parallel."""
     terms = np.column_stack([np.ones(len(size_bytes)), np.array(size_bytes) / 1e6])
     (latency_ms, ms_per_mb), _ = nnls(terms / np.array(times_ms)[:, None], np.ones(len(times_ms)))
     return Link(latency_ms=float(f"{latency_ms:.4g}"), gb_s=float(f"{lanes / ms_per_mb:.4g}"))
@@ -118,7 +121,7 @@ async def _sweep(endpoint: Endpoint, live: server.LiveEngine, seed: int) -> list
 
 
 def _request_overhead_ms(alone: list[Reply], steps: list[Step]) -> float:
-    """What a client waits beyond the engine's steps."""
+    """Return the median time that a lone request's client waits beyond the engine's steps."""
 
     def overhead_s(reply: Reply) -> float:
         own = [step for step in steps if reply.sent_s < (step.start_s + step.end_s) / 2 < reply.last_token_s]

@@ -48,7 +48,7 @@ def resolve_model(model: ModelConfig) -> ModelConfig:
 
 
 def _read(path: Path) -> Fields:
-    """The language model's fields, less the null ones, which mean the same as absent."""
+    """Read the language model's fields, and leave out the null ones, which mean the same as absent."""
     try:
         fields = json.loads(path.read_bytes())  # from bytes, it copes with UTF-16 and byte-order marks
     except ValueError as error:
@@ -96,7 +96,7 @@ def _shape(fields: Fields) -> dict[str, int]:
 
 
 def _context_tokens(fields: Fields) -> int:
-    """Turning on YaRN lengthens the context, and often leaves max_position_embeddings as it was."""
+    """Return the context's length with any YaRN scaling, which max_position_embeddings often leaves out."""
     tokens = _count(fields, CONTEXT)
     rope = fields.get("rope_scaling") or fields.get("rope_parameters")
     if not isinstance(rope, dict) or rope.get("rope_type", rope.get("type")) != "yarn":
@@ -121,7 +121,7 @@ def _count(fields: Fields, keys: tuple[str, ...], default: int | None = None) ->
 
 
 def _name(path: Path) -> str:
-    """The file's own name, or else its folder's. The hub's cache keeps models--ORG--NAME/snapshots/HASH/."""
+    """Name the model after its file, or else its folder. The hub's cache keeps models--ORG--NAME/snapshots/HASH/."""
     if path.stem != "config":
         return path.stem
     folder = path.parent.resolve()

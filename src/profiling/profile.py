@@ -55,7 +55,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("the profile holds a negative count")
 
     def settings(self) -> dict[str, object]:
-        """The keys whose values follow from the profile."""
+        """Return the config keys whose values follow from the profile, with those values."""
         origin, measured = self.provenance, self.measured
         model = msgspec.structs.asdict(origin.model) | {"name": _plain(origin.model.name)}
         settings = {f"model.{key}": value for key, value in model.items() if key not in ("config", "paper")}
@@ -78,5 +78,5 @@ def read_profile(path: str) -> Profile:
 
 
 def _plain(name: str) -> str:
-    """Fit for an override."""
+    """Replace the characters that a command-line override cannot hold."""
     return re.sub(r"[^A-Za-z0-9.-]+", "_", name)

@@ -28,6 +28,8 @@ class Endpoint(Section, frozen=True):
 
 @dataclass
 class Reply:
+    """What came back for one request. Its times are on the monotonic clock."""
+
     sent_s: float
     first_token_s: float = math.nan
     last_token_s: float = math.nan
@@ -68,11 +70,12 @@ class Client:
     vllm_fields: bool
 
     async def complete(self, prompt: list[int], output_tokens: int, xargs: Mapping[str, object]) -> Reply:
+        """Ask for this many tokens. Without `vllm_fields`, `xargs` is not sent and the reply may end early."""
         fields = {"ignore_eos": True, "vllm_xargs": dict(xargs)} if self.vllm_fields else {}
         return await self.send({"prompt": prompt, "max_tokens": output_tokens, **fields}, {})
 
     async def send(self, fields: Mapping[str, object], headers: Mapping[str, str]) -> Reply:
-        """Greedy. Whatever goes wrong is put in the reply's `error`."""
+        """Stream one greedy completion. A failure is not raised, but put in the reply's `error`."""
         body = {
             "model": self.model,
             "temperature": 0,
@@ -94,6 +97,7 @@ class Client:
 
 @asynccontextmanager
 async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
+    """Yield a client of the server, or raise InputError if none answers."""
     api = endpoint.url.rstrip("/").removesuffix("/v1") + "/v1"
     async with aiohttp.ClientSession(
         # No cap, or the client would queue requests itself. No reuse, which can meet a closing connection.
@@ -110,7 +114,7 @@ def authorization() -> dict[str, str]:
 
 
 async def _model_name(session: aiohttp.ClientSession, api: str, wanted: str | None) -> str:
-    """Also shows at once whether a server is there."""
+    """Return `wanted`, or else the first model listed. It asks either way, to fail early if no server is there."""
     try:
         async with session.get(f"{api}/models", raise_for_status=wanted is None) as response:
             return wanted or str((await response.json())["data"][0]["id"])

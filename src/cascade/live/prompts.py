@@ -13,7 +13,7 @@ TOKEN_IDS = (1_000, 30_000)
 
 
 def prompts(trace: Trace, seed: int) -> Iterator[list[int]]:
-    """One at a time, since a whole trace's would not fit in memory."""
+    """Yield the prompts in order, one at a time, since those of a whole trace would not fit in memory."""
     starts, nodes = trace.tree.paths()
 
     def tokens(owner: int, count: int) -> NDArray[np.int64]:

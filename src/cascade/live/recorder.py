@@ -12,7 +12,7 @@ from vllm.v1.core.sched.scheduler import Scheduler
 
 from cascade.config.schema import ModelConfig
 from cascade.files import write_json
-from cascade.live.recording import CONFIG_KEY, ENGINE_FILE, STEPS_FILE, Engine, Step
+from cascade.live.recording import CONFIG_KEY, ENGINE_FILE, STEPS_FILE, EngineInfo, Step
 from cascade.serving import scheduler as plugin
 
 
@@ -48,11 +48,11 @@ class Recorder(Scheduler):
         self._busy_since_s = now_s if self.has_unfinished_requests() else None
         return outputs
 
-    def _describe(self) -> Engine:
+    def _describe(self) -> EngineInfo:
         model = self.vllm_config.model_config
         shape, dtype = model.hf_text_config, str(model.dtype).removeprefix("torch.")
         unquantized: Any = "float32" if dtype == "float32" else "bfloat16"  # float16 is as wide
-        return Engine(
+        return EngineInfo(
             vllm_version=vllm.__version__,
             model=ModelConfig(
                 name=Path(model.model).name,

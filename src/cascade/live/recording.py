@@ -13,7 +13,9 @@ CONFIG_KEY = "cascade_recording"  # in --additional-config, the folder to write 
 ENGINE_FILE, STEPS_FILE = "engine.json", "steps.jsonl"
 
 
-class Engine(msgspec.Struct, frozen=True, kw_only=True):
+class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """What a running vLLM engine reports of its model and its memory."""
+
     vllm_version: str
     model: ModelConfig
     weight_dtype: str
@@ -29,7 +31,7 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Transfers(msgspec.Struct, frozen=True, kw_only=True):
-    """Median times by size."""
+    """The median time of a transfer over each link, for each of `size_bytes`."""
 
     device: str
     on_gpu: bool
@@ -39,13 +41,13 @@ class Transfers(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def recorder_flags(folder: Path, plugin_settings: Path | None = None) -> list[str]:
-    """For a server that records into `folder`: stock vLLM, or with settings, the plug-in."""
+    """Return the flags that make vLLM record into `folder`. With `plugin_settings` it also runs the plug-in."""
     name = f"{'Async' if uses_gpu() else ''}{'Plugin' if plugin_settings else ''}Recorder"
     config = {CONFIG_KEY: str(folder)} | ({"cascade": str(plugin_settings)} if plugin_settings else {})
     return [f"--scheduler-cls=cascade.live.recorder.{name}", f"--additional-config={json.dumps(config)}"]
 
 
 def read_steps(folder: Path, after_s: float) -> list[Step]:
-    """Those that computed anything, and ended after this time."""
+    """Read the recorded steps that computed anything and ended after `after_s`, on the monotonic clock."""
     steps = msgspec.json.Decoder(Step).decode_lines((folder / STEPS_FILE).read_bytes())
     return [step for step in steps if (step.chunks or step.contexts) and step.end_s > after_s]

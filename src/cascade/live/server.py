@@ -36,7 +36,10 @@ class LiveEngine(Section, frozen=True):
 
 @contextmanager
 def running(server: ServerConfig, engine: EngineConfig, flags: Sequence[str], log: Path) -> Iterator[int]:
-    """Yields its port, once it answers."""
+    """Start vLLM on a free port of 127.0.0.1, yield the port once it answers, and stop it afterwards.
+
+    Its output goes to `log`. If it does not start, InputError gives the end of that.
+    """
     if not Path(server.python).is_file():
         raise InputError(f"{server.python} does not exist: run `make vllm-env`, or name a Python with vLLM")
     with socket.create_server((_HOST, 0)) as probe:
@@ -53,7 +56,7 @@ def running(server: ServerConfig, engine: EngineConfig, flags: Sequence[str], lo
     ]
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output, tempfile.TemporaryDirectory() as metrics:
-        # Only so does /metrics show what the engine's own process counts.
+        # Without this folder, /metrics leaves out what the engine's own process counts.
         environment = {**os.environ, "PROMETHEUS_MULTIPROC_DIR": metrics}
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         try:

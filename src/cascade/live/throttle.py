@@ -9,7 +9,7 @@ from vllm.v1.kv_offload.tiering.fs.manager import FileSystemTierManager
 
 
 class ThrottledTier(FileSystemTierManager):
-    """Reads queue on one link, and are reported no sooner than it could have carried them."""
+    """Queues its reads on one link of `gb_s`, and reports each no sooner than the link could have carried it."""
 
     def __init__(self, *args: Any, gb_s: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -1,4 +1,7 @@
-"""What passes between the simulator's Python and vLLM's, whose pins keep them apart."""
+"""The cases and results of runs on the virtual clock.
+
+They pass as JSON between the simulator's Python and vLLM's, since no one environment satisfies both.
+"""
 
 from msgspec import Struct
 
@@ -46,7 +49,7 @@ class Runs(Struct, frozen=True):
 
 
 def offline_environment() -> dict[str, str]:
-    """For a process that imports vLLM only for its scheduler."""
+    """Return the environment variables for a process that imports vLLM only for its scheduler."""
     return PRIVATE_ENVIRONMENT | {
         "VLLM_TARGET_DEVICE": "empty",  # from 0.34 the CPU platform insists on kernels, which this never runs
         "HF_HUB_OFFLINE": "1",

@@ -70,7 +70,7 @@ class VirtualEngine:
         return output
 
     def execute(self, output: SchedulerOutput) -> ModelRunnerOutput:
-        """Move the clock on. Each request generates its own number, so no two share what they generate."""
+        """Advance the clock by the step's time, and sample. A request's tokens are its number, so none are shared."""
         if tokens := output.total_num_scheduled_tokens:
             self.now_s += (self.server.base_ms + self.server.per_token_ms * tokens) / 1e3
         ids = list(output.num_scheduled_tokens)
@@ -86,6 +86,7 @@ class VirtualEngine:
 
 
 def replay(case: Case) -> Run:
+    """Serve the case's requests to their end, on an engine of their own."""
     engine = VirtualEngine(case.server)
     requests = [
         engine.request(

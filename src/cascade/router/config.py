@@ -45,14 +45,14 @@ class Address(NamedTuple):
         return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
 
     def reachable(self) -> "Address":
-        """Where this machine finds a server that is bound here."""
+        """Return the address at which this machine reaches a server bound here: loopback in place of a wildcard."""
         if not ipaddress.ip_address(self.ip).is_unspecified:
             return self
         return Address("::1" if ":" in self.ip else "127.0.0.1", self.port)
 
 
 def resolve(host: str, port: int) -> Address:
-    """The protocol names endpoints by IP address. IPv4 goes first, since vLLM binds to it by default."""
+    """Look up the IP address that the picker protocol needs, preferring IPv4, to which vLLM binds by default."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:

@@ -38,7 +38,7 @@ def write_config(
 
 @asynccontextmanager
 async def running(binary: str, config: Path, listener: Address) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Yields once it accepts connections."""
+    """Start Envoy, yield its process once `listener` accepts connections, and stop it afterwards."""
     program = shutil.which(Path(binary).expanduser())
     if program is None:
         raise InputError(f"envoy.binary: there is no program {binary!r}")

@@ -24,5 +24,5 @@ def language_of(text: str) -> Language:
 
 
 def bucket_of(chars: int, bucket_chars: Sequence[int]) -> int:
-    """The bucket whose typical length is nearest by ratio. The lengths ascend."""
+    """Return the index of the bucket whose typical length is nearest by ratio. `bucket_chars` must ascend."""
     return sum([chars * chars > shorter * longer for shorter, longer in pairwise(bucket_chars)])

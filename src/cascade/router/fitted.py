@@ -17,7 +17,7 @@ Logit = Annotated[float, Meta(ge=-100, le=100)]
 
 
 class ModelFit(msgspec.Struct, frozen=True, kw_only=True):
-    """c(m), and the logistic regression of success on one-hot language and length bucket."""
+    """One model's time a token, LAAR's c(m), and the logistic regression of its success on language and length."""
 
     s_per_token: Positive
     intercept: Logit
@@ -25,7 +25,7 @@ class ModelFit(msgspec.Struct, frozen=True, kw_only=True):
     bucket: list[Logit]
 
     def success(self, language: Language, bucket: int) -> float:
-        """Q(m, x)."""
+        """Return the chance that the model answers such a prompt correctly, which is LAAR's Q(m, x)."""
         return 1 / (1 + math.exp(-(self.intercept + self.language.get(language, 0.0) + self.bucket[bucket])))
 
 
@@ -33,7 +33,7 @@ class Fitted(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     source: str  # what was measured, and on what
     bucket_chars: Annotated[list[Count], Meta(min_length=1)]  # each length bucket's typical prompt...
-    bucket_tokens: list[Count]  # ...and its T(x)
+    bucket_tokens: list[Count]  # ...and its tokens, LAAR's T(x)
     models: Annotated[dict[str, ModelFit], Meta(min_length=1)]  # by the name that the server gives it
 
     def __post_init__(self) -> None:

@@ -22,7 +22,7 @@ RESPONSE_TRAILERS = bytes(ext_proc.ProcessingResponse(response_trailers=ext_proc
 
 
 def headers_of(message: ext_proc.HttpHeaders) -> dict[str, str]:
-    """The lines of a repeated header are joined by commas, as HTTP has it."""
+    """Return the headers by name. The lines of a repeated header are joined by commas, as in HTTP."""
     lines: dict[str, list[str]] = {}
     for header in message.headers.headers if message.headers else ():
         lines.setdefault(header.key, []).append(header.value or header.raw_value.decode(errors="replace"))
@@ -30,7 +30,7 @@ def headers_of(message: ext_proc.HttpHeaders) -> dict[str, str]:
 
 
 def subset_of(message: ext_proc.ProcessingRequest) -> set[str] | None:
-    """A hint that is not a list of addresses allows none."""
+    """Return the addresses that the gateway allows, or None if it gives no hint. A malformed hint allows none."""
     hint = (
         message.metadata_context.filter_metadata.get(SUBSET_NAMESPACE) if message.metadata_context else None
     )
@@ -42,6 +42,7 @@ def subset_of(message: ext_proc.ProcessingRequest) -> set[str] | None:
 
 @lru_cache(maxsize=1024)
 def destination(address: str) -> bytes:
+    """Encode the message that tells Envoy to send the request to this address."""
     metadata = Struct.from_dict({DESTINATION_NAMESPACE: {DESTINATION: address}})
     mutation = _set({DESTINATION: address})
     mutation.remove_headers = [TRIED_HEADER, SESSION_HEADER]  # a garbled one might upset the server
@@ -72,7 +73,7 @@ def response_body(chunk: ext_proc.HttpBody) -> bytes:
 
 
 def own_reply(status: HTTPStatus, content: object) -> bytes:
-    """The picker answers the client itself, in JSON."""
+    """Encode a JSON reply that Envoy gives the client at once, without calling any endpoint."""
     reply = ext_proc.ImmediateResponse(
         status=types.HttpStatus(code=types.StatusCode(status.value)),
         headers=_set({"content-type": "application/json"}),

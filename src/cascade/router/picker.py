@@ -23,7 +23,7 @@ class Endpoint:
     def __init__(self, address: Address) -> None:
         self.address = str(address)
         self.session_token = digest(self.address)  # clients need not learn the address
-        self.model: str | None = None  # while it is dropped
+        self.model: str | None = None  # None while it does not answer
         self.waiting = 0
         self.requests_in_flight = 0
         self.tokens_in_flight = 0
@@ -37,8 +37,8 @@ class Attempt(NamedTuple):
 
 
 class _Estimate(NamedTuple):
-    tokens: int  # T(x)
-    by_model: dict[str, tuple[float, float]]  # Q(m, x) and c(m)
+    tokens: int  # of the prompt: LAAR's T(x)
+    by_model: dict[str, tuple[float, float]]  # the chance of success Q(m, x), and the time a token c(m)
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Picker:
         self._estimates = _estimates(self.fitted) if self.fitted else {}
 
     def choose_model(self, served: Sequence[str]) -> str:
-        """Of the names that an endpoint answers to, the first that can be scored."""
+        """Return the first of an endpoint's model names that can be scored, or raise InputError."""
         for model in served:
             if self.fitted is None or model in self.fitted.models:
                 return model
@@ -69,6 +69,7 @@ class Picker:
         raise InputError(f"it serves {', '.join(served)}, and the fitted file has only {known}")
 
     def live(self, subset: Collection[str] | None = None) -> list[tuple[Endpoint, str]]:
+        """Return the endpoints of `subset` that answer, each with its model. Raise Refusal if there is none."""
         found = [
             (endpoint, endpoint.model)
             for endpoint in self.endpoints
@@ -80,7 +81,7 @@ class Picker:
 
     @contextmanager
     def route(self, attempt: Attempt) -> Iterator[tuple[Endpoint, str]]:
-        """The picked endpoint and its model. The attempt is in flight there until the block ends."""
+        """Pick an endpoint, and yield it with its model. The attempt counts as in flight there until the block ends."""
         live, tried = self.live(attempt.subset), tried_models(attempt.tried_header)
         tokens, by_model = self._estimate(attempt.prompt)
         candidates = []
@@ -117,7 +118,7 @@ class Picker:
 
 
 def _estimates(fitted: Fitted) -> dict[tuple[Language, int], _Estimate]:
-    """They do not depend on load, so they are worked out once."""
+    """Work out the estimates for every language and length bucket in advance, since load does not change them."""
     return {
         (language, bucket): _Estimate(
             tokens,

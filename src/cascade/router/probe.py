@@ -46,7 +46,7 @@ class Probe:
                 self._say(f"is dropped: {error}")
 
     async def poll(self) -> None:
-        """Raises InputError if the endpoint answers, but with a model that cannot be scored."""
+        """Update the endpoint's model and queue, or drop it. Raise InputError if its model cannot be scored."""
         try:
             # Asked anew after a gap, since the server may be back with another model.
             model = self.endpoint.model or self.choose_model(await self._served())

@@ -65,7 +65,7 @@ class Processor:
             await _pass_reply(stream, messages.response_headers(model, endpoint.session_token))
 
     async def _body(self, stream: grpc.aio.ServicerContext) -> tuple[bytes, bool]:
-        """The whole body, and whether trailers ended it."""
+        """Read the request's whole body, and return it with whether trailers ended it."""
         content = bytearray()
         while (chunk := (await _read(stream)).request_body) is not None:
             content += chunk.body

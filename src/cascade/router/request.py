@@ -23,7 +23,7 @@ class Refusal(Exception):
 class Prompt(NamedTuple):
     text: str  # the user's, which shows the language
     chars: int  # of all of it
-    tokens: int = 0  # in their place, when it came as token ids
+    tokens: int = 0  # counted in place of characters, when it came as token ids
 
 
 class _Part(msgspec.Struct):
@@ -66,7 +66,7 @@ APIS: dict[str, type[_Completion | _Chat]] = {"/v1/completions": _Completion, "/
 
 
 class Body:
-    """Every field but `model` is passed on byte for byte."""
+    """A request's JSON body, of which every field but `model` is passed on byte for byte. A bad one raises Refusal."""
 
     def __init__(self, api: str, content: bytes) -> None:
         try:
@@ -80,11 +80,11 @@ class Body:
 
 
 def model_header(model: str) -> str:
-    """Percent-encoded, so that any name fits a header and a list."""
+    """Percent-encode a model's name, so that any name fits in a header and in a list with commas."""
     return quote(model, safe="/:@+")
 
 
 @lru_cache(maxsize=256)  # a few models make few lists
 def tried_models(tried_header: str) -> tuple[str, ...]:
-    """A garbled entry names no model, so it penalises none."""
+    """Decode the names in a retry's header. A garbled entry matches no model, so it penalises none."""
     return tuple(unquote(name.strip()) for name in tried_header.split(","))

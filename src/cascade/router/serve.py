@@ -31,6 +31,7 @@ class Router(NamedTuple):
 
 @asynccontextmanager
 async def serving(config: RouteConfig) -> AsyncIterator[Router]:
+    """Write Envoy's config, and run the probes, the picker and any Envoy of its own until the block ends."""
     addresses = list(dict.fromkeys(map(endpoint_address, config.endpoints)))
     if not addresses:
         raise InputError("name the servers to route to, as endpoints=[http://HOST:PORT,...]")
@@ -88,7 +89,10 @@ async def _start_picker(stack: AsyncExitStack, picker: Picker, config: RouteConf
 
 
 def free_address(listener: Listener, key: str) -> Address:
-    """Tried here, since neither gRPC nor Envoy says plainly why it cannot bind."""
+    """Bind the address once on trial, and return it with port 0 replaced by a free one.
+
+    Neither gRPC nor Envoy says plainly why it cannot bind. `key` names the settings in the error.
+    """
     address = resolve(listener.host, listener.port)
     try:
         with socket.create_server(

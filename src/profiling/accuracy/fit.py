@@ -1,4 +1,4 @@
-"""LAAR's Q(m, x) and c(m), from the fit split alone."""
+"""Fits each model's chance of success, LAAR's Q(m, x), and its time a token, c(m), on the fit split alone."""
 
 from collections.abc import Mapping
 
@@ -31,7 +31,7 @@ def fit_laar(measurements: Mapping[str, Measurement]) -> Fitted:
 
 
 def _fit_model(outcomes: list[Outcome], bucket_chars: list[int]) -> ModelFit:
-    """On the features as the router reads them from the text."""
+    """Fit one model, on the language and the length bucket that the router would read from each prompt."""
     # Two more rows with no features, half a success and half a failure, let a model that is always right
     # or always wrong be fitted, and keep its Q off 0 and 1.
     features = np.zeros((len(outcomes) + 2, len(LANGUAGES) + len(bucket_chars)))

@@ -39,7 +39,7 @@ class Workload(Section, frozen=True):
 
 
 class Query(msgspec.Struct, frozen=True):
-    """Its text follows from these fields alone, so it can be made again without a tokenizer.
+    """One lookup. Its text follows from these fields alone, so it can be made again without a tokenizer.
 
     As in the paper, a short object is the start of the long one with the same number, and only the question
     differs. A timed query has an object of its own, so that no part of it is ever cached.
@@ -61,7 +61,7 @@ class Query(msgspec.Struct, frozen=True):
         return f"#{tag} {instruction}\n{json.dumps(pairs)}\n{question.format(key=key)}"
 
     def request(self, max_output_tokens: int) -> dict[str, object]:
-        """The fields of a completion request."""
+        """Return the fields of the completion request that asks it."""
         return {"prompt": self.prompt(), "max_tokens": max_output_tokens, "stop": ['"']}
 
     def is_correct(self, answer: str) -> bool:
@@ -74,14 +74,14 @@ class Query(msgspec.Struct, frozen=True):
         return str(uuid.UUID(int=self._random(f"{role}{pair}"), version=4))
 
     def _random(self, purpose: str) -> int:
-        """128 bits. A hash, unlike a library's generator, gives the same in every version."""
+        """Return 128 random bits. A hash, unlike a library's generator, gives the same ones in every version."""
         own = f"timed{self.length_tokens}" if self.timed else "any"
         name = f"{self.seed}/{self.split}/{self.language}/{own}/{self.number}/{purpose}"
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
 
 
 def make_queries(workload: Workload, count_tokens: Callable[[str], int]) -> Iterator[Query]:
-    """A round of every kind at a time, so that a machine's drift falls on all kinds alike."""
+    """Yield one query of every split, language and length in turn, so that a machine's drift falls on all alike."""
     languages, lengths = dict.fromkeys(workload.languages), dict.fromkeys(workload.lengths_tokens)
     for number in range(workload.queries):
         for split, language, length in itertools.product(get_args(Split), languages, lengths):
@@ -92,7 +92,7 @@ def make_queries(workload: Workload, count_tokens: Callable[[str], int]) -> Iter
 
 
 def token_counter(tokenizer: str) -> Callable[[str], int]:
-    """`tokenizer` is a tokenizer.json, or a model's name on Hugging Face."""
+    """Return a function that counts a text's tokens. `tokenizer` is a tokenizer.json or a name on Hugging Face."""
     from tokenizers import Tokenizer
 
     file = Path(tokenizer).expanduser()
@@ -106,7 +106,7 @@ def token_counter(tokenizer: str) -> Callable[[str], int]:
 
 
 def _filled(query: Query, count_tokens: Callable[[str], int]) -> Query:
-    """With as many pairs as fit its length."""
+    """Return the query with as many key-value pairs as fit its length."""
 
     def tokens(pairs: int) -> int:
         return count_tokens(msgspec.structs.replace(query, pairs=pairs).prompt())

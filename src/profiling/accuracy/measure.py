@@ -25,7 +25,7 @@ from profiling.live import profile_engine
 
 
 def measure(server: Endpoint | LiveEngine, workload: Workload, in_flight: int, folder: Path) -> None:
-    """A LiveEngine is started here, and also profiled."""
+    """Ask the queries that `folder` has no outcome for, and store each there. A LiveEngine is started and profiled."""
     model = str(server.model) if isinstance(server, Endpoint) else server.server.model
     manifest = Manifest(model=model, date=str(datetime.now(UTC).date()), workload=workload)
     so_far = Measurement(folder, manifest, _earlier_outcomes(folder, manifest))
@@ -45,7 +45,7 @@ def measure(server: Endpoint | LiveEngine, workload: Workload, in_flight: int, f
 
 
 def _earlier_outcomes(folder: Path, wanted: Manifest) -> dict[Query, Outcome]:
-    """More queries, languages or lengths add to a measurement. Any other change makes it another one."""
+    """Read what `folder` holds. More queries, languages or lengths may be added, and any other change is refused."""
     if not (folder / MANIFEST_FILE).exists():
         return {}
     _, found, outcomes = read_measurement(folder)

@@ -73,7 +73,7 @@ def read_measurement(folder: Path) -> Measurement:
 
 
 def read_measurements(folder: Path) -> dict[str, Measurement]:
-    """By model, from a folder each. Only the queries that every model has answered are kept."""
+    """Read each model's subfolder, and keep only the queries that every model has answered."""
     found = [read_measurement(path.parent) for path in sorted(folder.glob(f"*/{OUTCOMES_FILE}"))]
     if not found:
         raise InputError(f"{folder} has no MODEL/{OUTCOMES_FILE}; `snakemake measure` writes them")

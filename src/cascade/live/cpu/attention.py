@@ -25,7 +25,7 @@ class Decodes(NamedTuple):
 
 @dataclass
 class Plan:
-    """Made by a step's first layer and shared by the rest."""
+    """A step's split into chunks and decodes, which its first layer makes and the other layers reuse."""
 
     work: tuple[list[Chunk], Decodes | None] | None = None
 
@@ -96,7 +96,7 @@ def _plan(
 
 
 def _attend_decodes(query: Tensor, key_cache: Tensor, value_cache: Tensor, decodes: Decodes) -> Tensor:
-    """Block by block, so that the cost follows the summed context, as it does on a GPU."""
+    """Attend block by block, so that the cost follows the summed context, as it does on a GPU."""
     _, blocks, owner, unused = decodes
     grouped = query.unflatten(1, (key_cache.shape[1], -1))
     scores = (grouped[owner] @ key_cache[blocks].mT).masked_fill_(unused, -torch.inf)

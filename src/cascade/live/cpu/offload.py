@@ -11,7 +11,7 @@ from cascade.errors import InputError
 
 
 class CopyingWorker(OffloadingWorker):
-    """Each copy is over when its `submit` returns."""
+    """Copies synchronously, so a transfer has ended when the call that submits it returns."""
 
     def __init__(self, spec: CPUOffloadingSpec, caches: CanonicalKVCaches) -> None:
         if spec.blocks_per_chunk != 1:

@@ -53,7 +53,7 @@ def _sample(logits: Tensor, seeds: Tensor) -> Tensor:
 
 
 def _packed_linear(weight: Tensor) -> Callable[[Tensor, Tensor, Tensor | None], Tensor]:
-    """vLLM's own CPU build also lays weights out for oneDNN once, which nearly halves a step."""
+    """Return a linear layer with its weights laid out for oneDNN, as in vLLM's CPU build. It nearly halves a step."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 32)
     return lambda x, _, bias: torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
 

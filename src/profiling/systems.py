@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cascade.config.schema import Config
+from cascade.config.schema import Config, LoadConfig
 from cascade.errors import InputError
 from cascade.files import cache_dir, digest, read_json, write_json
 from cascade.sim.step_time import StepTime
@@ -31,6 +31,7 @@ def calibrate(config: Config, step_time: StepTime) -> EstimatorFit:
 
     A model has one γ, so it is fitted on the HBM that the GPUs have, whatever `memory.hbm_tokens` says.
     """
+    config = config.changed({"load": LoadConfig(speedup=1.0)})  # the fit chooses its own rate
     return fit_estimator(config, assemble(config.changed({"memory.hbm_tokens": None}), step_time))
 
 

@@ -139,6 +139,8 @@ def test_gpu_types_are_priced_and_held_to_the_slos_of_the_first():
         (["prices=[-1]"], "prices[0]"),
         (["model=llama3_405b", "gpus=[gb200,h100]", "tensor_parallel=[4,2]"], "does not fit on 2 × h100"),
         (["policies=[]"], "policies"),
+        (["load.concurrency=8"], "under load.concurrency"),
+        (["load.concurrency=8", "load.rate_rps=5"], "under load.concurrency"),
         (["capacity.attainment=90"], "capacity.attainment"),
     ],
 )

@@ -31,7 +31,7 @@ class RunFolder:
         return where(self.metrics, experiment=experiment, **labels)
 
     def focus(self, **labels: object) -> pd.DataFrame:
-        """The main runs on the studied trace, at both operating points."""
+        """Return the main runs on the studied trace, at both operating points."""
         return self.select("main", trace=self.trace, **labels)
 
     def suffixes(self, prefix: str) -> list[str]:
@@ -68,7 +68,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def where(frame: pd.DataFrame, **labels: object) -> pd.DataFrame:
-    """The rows with these values. A list or a tuple stands for any of its items."""
+    """Return the rows that have these values. A list or a tuple stands for any of its items."""
     kept = np.ones(len(frame), bool)
     for column, wanted in labels.items():
         kept &= frame[column].isin(wanted if isinstance(wanted, list | tuple) else [wanted]).to_numpy()
@@ -83,6 +83,6 @@ def relative_goodput(rows: pd.DataFrame, by: list[str], **baseline: object) -> p
 
 
 def source_of(rows: pd.DataFrame) -> str:
-    """One line on what some runs rest on."""
+    """Return one line that names the traces and the step times that these runs rest on."""
     data = rows.source.str.removeprefix("Simulated on ").str.partition("; ")
     return f"Simulated on {' and '.join(data[0].unique())}; {'; '.join(data[2].unique())}."

@@ -14,7 +14,7 @@ class Caption(msgspec.Struct, frozen=True):
 
 
 def read_captions(path: Path) -> dict[str, Caption]:
-    """By the figure's file name."""
+    """Return each figure's title and caption, by the figure's file name."""
     captions = read_json(path, dict[str, Caption])
     for each in captions.values():
         check_version(path, each.format_version)

@@ -41,7 +41,10 @@ class Chart:
         self.title, self.caption, self.source, self.data = title, "", "", pd.DataFrame()
 
     def panels(self, frame: pd.DataFrame, row: str, column: str) -> Iterator[tuple[Axes, pd.DataFrame]]:
-        """Each titled panel and its part of `frame`, by the values of two columns in their order there."""
+        """Title each panel, and yield it with its part of `frame`.
+
+        The values of the columns `row` and `column` lay the panels out, in the order in which they first occur.
+        """
         for axes, down in zip(self.axes, frame[row].unique(), strict=True):
             for ax, across in zip(axes, frame[column].unique(), strict=True):
                 ax.set_title(f"{style.label(across)}, {style.label(down)}")
@@ -53,7 +56,7 @@ class Chart:
                 ax.set(xlabel=x if r == len(self.axes) - 1 else "", ylabel="" if c else y)
 
     def legend(self, handles: Mapping[str, Artist]) -> None:
-        """Below the panels, in as few rows as fit."""
+        """Put a legend below the panels, in as few rows as fit."""
         for rows in itertools.count(1):
             columns = math.ceil(len(handles) / rows)
             look = {"ncols": columns, "frameon": False, "columnspacing": 1.4}
@@ -89,7 +92,10 @@ class Chart:
 
 
 def save_charts(charts: Iterable[tuple[str, Chart]], out: Path, captions_file: Path) -> None:
-    """Each under its name. An iterator keeps only one of them in memory."""
+    """Save each chart under its name in `out`, and all of their captions in `captions_file`.
+
+    Pass an iterator, so that only one chart is in memory at a time.
+    """
     captions = {}
     for name, chart in charts:
         chart.save(out / name)
@@ -118,7 +124,7 @@ def reference_line(ax: Axes, value: float, *, vertical: bool = False) -> None:
 
 
 def policy_bars(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
-    """A group of bars for each value of `x`."""
+    """Draw a group of bars for each value of `x`, with a bar for each policy."""
     rows = rows.assign(**{x: rows[x].map(style.label)})
     colours = style.palette(rows.policy.unique())
     sns.barplot(
@@ -133,7 +139,7 @@ def policy_lines(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
 
 
 def log_axis(ax: Axes, which: str) -> None:
-    """A log scale with plain numbers."""
+    """Give the "x" or the "y" axis a log scale with plain numbers."""
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))

@@ -38,7 +38,7 @@ def markdown_table(rows: pd.DataFrame) -> str:
 
 
 def latex_table(rows: pd.DataFrame, caption: str) -> str:
-    """It needs the booktabs package."""
+    """Return the rows as a LaTeX table, which needs the booktabs package."""
     head, *body = (" & ".join(map(_latex, line)) + r" \\" for line in _lines(rows))
     align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in rows.dtypes)
     start = [

@@ -10,7 +10,7 @@ def number(value: float, spec: str) -> str:
 
 
 def listing(rows: pd.DataFrame, by: str, column: str, spec: str, unit: str = "") -> str:
-    """Such as "FCFS 61%, EDF 60%"."""
+    """Return `column` as a list whose items are named from `by`, such as "FCFS 61%, EDF 60%"."""
     pairs = zip(rows[by], rows[column], strict=True)
     return ", ".join(f"{label(key)} {number(v, spec)}{unit if pd.notna(v) else ''}" for key, v in pairs)
 

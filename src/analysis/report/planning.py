@@ -7,13 +7,14 @@ from analysis.report import style
 from analysis.report.chart import Chart, policy_patches
 from analysis.report.markup import cell_text
 from cascade.config.schema import Config
+from cascade.planning.search import base_rate
 
 _ROW_IN = 0.24
 
 
 def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
-    """A bar an option, grouped by the kind of instance."""
-    rate = f"at {config.load.speedup:g}× the trace's rate"
+    """Draw a bar for each option, grouped by the kind of instance."""
+    rate = f"at {config.load.speedup:g}× {base_rate(config.load)}"
     panels = {
         "gpus": f"Fewest GPUs, {rate}",
         "cost_per_hour": "Their cost an hour",

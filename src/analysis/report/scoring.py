@@ -42,7 +42,7 @@ class Claim(NamedTuple, Generic[Evidence]):
 
 
 def measure(claim: Claim[Evidence], evidence: Evidence) -> Span | None:
-    """The least and the greatest value, or None if the run has nothing to measure."""
+    """Return the least and the greatest measured value, or None if the run has nothing to measure."""
     values = [float(value) for value in claim.measure(evidence) if math.isfinite(value)]
     return (min(values), max(values)) if values else None
 

@@ -32,9 +32,9 @@ _KEYS = ["experiment", "policy", "side"]
 
 
 def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A row a request of every run, and what the runs rest on.
+    """Simulate each recorded run. Return a row for each request of every run, and what the runs rest on.
 
-    Its `side` is live, repeat, simulated, or rescaled: simulated with step times that sum to the live run's.
+    A row's `side` is live, repeat, simulated, or rescaled: simulated with step times that sum to the live run's.
     """
     plan, trace = read_plan(folder)
     frames, summaries = [], {}
@@ -65,7 +65,10 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 
 def _rescaled(system: System, ratio: float) -> System:
-    """It knows the run's outcome, so it tells the machine's drift from the model's error, and scores nothing."""
+    """Multiply every step time by `ratio`.
+
+    The ratio comes from the live run, so this tells the machine's drift from the model's error, and scores nothing.
+    """
     steps = system.step_time
     terms = {name: ratio * getattr(steps, name) for name in ("mixed_ms", "pair_ms", "kv_token_ms")}
     return system._replace(
@@ -74,7 +77,7 @@ def _rescaled(system: System, ratio: float) -> System:
 
 
 def tabulate(requests: pd.DataFrame) -> pd.DataFrame:
-    """A row a run."""
+    """Summarize the requests of `read_runs` into a row for each run."""
     runs = requests.groupby(_KEYS, sort=False)
     return pd.DataFrame(
         {
@@ -88,7 +91,7 @@ def tabulate(requests: pd.DataFrame) -> pd.DataFrame:
 
 
 def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
-    """Each error is the worst over policies. That of a latency is relative to the live figure."""
+    """Return the simulator's errors, each the worst over policies. That of a latency is relative to the live one."""
     table = tabulate(requests)
 
     def by_policy(experiment: str, side: str, column: str = "violation_rate") -> "pd.Series[float]":

@@ -42,7 +42,7 @@ class Design(Section, frozen=True):
     throttled: Throttled
 
     def trials(self) -> list[Trial]:
-        """The baseline runs first and last at each load, so that the noise includes the machine's drift."""
+        """List the runs. The baseline is first and last at each load, so the noise includes the machine's drift."""
         trials = []
         for load in ("low", "high"):
             trials += [Trial(load, policy) for policy in dict.fromkeys([BASELINE, *self.policies])]

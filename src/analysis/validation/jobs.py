@@ -46,7 +46,7 @@ class RunTrial(LiveJob, frozen=True):
 def validation_jobs(
     folder: Path, design: Design, base: Config, policies: dict[str, PolicyConfig], rule: CapacityRule
 ) -> Iterator[Job]:
-    """In the order in which they run."""
+    """Yield the jobs of one validation, in the order in which they run."""
     yield ProfileEngine(design.profile, base.fit.seed, output=f"{folder}/profile.json")
     yield PlanTrials(design, base, policies, rule, output=f"{folder}/plan.json")
     for trial in design.trials():

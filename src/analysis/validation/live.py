@@ -51,7 +51,7 @@ def run_trial(folder: Path, trial: Trial) -> None:
 
 
 def _read_counters(exposition: str) -> dict[str, float]:
-    """Summed over classes and engines."""
+    """Return the plug-in's Prometheus counters, summed over classes and engines."""
     totals: Counter[str] = Counter()
     for name, labels, value in _COUNTER.findall(exposition):
         totals[".".join([name, *_KEPT_LABEL.findall(labels)])] += round(float(value))
@@ -59,7 +59,7 @@ def _read_counters(exposition: str) -> dict[str, float]:
 
 
 def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
-    """A server's first steps are slow. No prompt of the trace starts with these tokens."""
+    """Get a server's slow first steps done, with tokens that no prompt of the trace starts with."""
     send_all(endpoint, [Arrival(0.0, [token] * token_budget, 4, {}) for token in (100, 101, 102)])
 
 

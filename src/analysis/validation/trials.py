@@ -53,7 +53,7 @@ class TrialPlan(msgspec.Struct, frozen=True, kw_only=True):
 def write_plan(
     folder: Path, design: Design, base: Config, policies: dict[str, PolicyConfig], rule: CapacityRule
 ) -> None:
-    """It rests on the folder's profile and on simulations alone."""
+    """Write the fits, the loads and the trace into `folder`, from its profile and from simulations alone."""
     profile_file = str(folder / PROFILE_FILE)
     profile = read_profile(profile_file)
     sliced = {f"trace.{key}": value for key, value in msgspec.structs.asdict(design.trace).items()}

@@ -1,1 +1,1 @@
-"""What the Snakefile imports and runs. It joins the studies into one pipeline, and alone here reads conf/."""
+"""What the Snakefile imports and runs. It composes the settings, and joins the studies into one pipeline."""

@@ -19,6 +19,7 @@ from analysis.workflow.validation import Validation
 from cascade.config.compose import checked, key_of, policies_named, policy_named, suggestion
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, digest, write_json, write_text
+from cascade.planning.search import check_open_loop
 from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import PUBLIC, WORKLOADS, is_available
 
@@ -76,6 +77,7 @@ class Pipeline:
 
     def _study(self, experiment_values: dict[str, Any]) -> Study:
         experiment, config = _experiment(experiment_values), to_config(self.values)
+        check_open_loop(config)
         keys = set(map(key_of, self.overrides))
 
         def listed(group: str, own_file: str, names: list[str]) -> list[str]:

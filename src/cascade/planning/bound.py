@@ -11,7 +11,7 @@ _MOST_TOKENS = 8192  # of a step: the kernel samples end here
 
 
 def throughput_bound_qps(config: Config, system: System, trace: Trace) -> float:
-    """The rate if every step had its best size, every repeated prefix hit, and no instance ever idled."""
+    """Return the rate if every step had its best size, every repeated prefix hit, and no instance idled."""
     step_time, slots = system.step_time, config.engine.slots
     sizes = np.arange(1, max(_MOST_TOKENS, 2 * slots) + 1)
     base_s = step_time.base_s(sizes)

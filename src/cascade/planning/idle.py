@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cascade.config.schema import Config
+from cascade.config.schema import Config, LoadConfig
 from cascade.results.result import Result
 from cascade.results.slo import Slo
 from cascade.sim.system import System
@@ -28,18 +28,23 @@ _SHOWN = (
 
 
 def simulate_alone(config: Config, system: System, trace: Trace, slos: Sequence[Slo]) -> Result:
-    """It runs the engine and no formula, since a policy may size its own steps."""
+    """Simulate the requests on one instance, so far apart that none meets another.
+
+    This runs the engine and no formula, since a policy may size its own steps.
+    """
     step_time, inputs, outputs = system.step_time, trace.input_tokens, trace.output_tokens
     alone_s = step_time.prefill_s(config.engine.token_budget, inputs)
     alone_s = alone_s + outputs * step_time.step_s(0, 0, 1, inputs + outputs)
     spaced = replace(trace, arrival_s=_GAP * (np.cumsum(alone_s) - alone_s))
     # A request that the real HBM cannot hold must still be rejected.
     roomy = system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=system.longest_tokens)
-    return simulate(config.changed({"cluster.instances": 1, "load.speedup": 1.0}), roomy, spaced, slos)
+    return simulate(
+        config.changed({"cluster.instances": 1, "load": LoadConfig(speedup=1.0)}), roomy, spaced, slos
+    )
 
 
 def idle_misses(alone: Result) -> pd.DataFrame:
-    """The requests that miss, by their row in the trace, and what each misses first."""
+    """Return the requests that miss, by their row in the trace, and what each misses first."""
     rows = alone.requests[~alone.requests.met_slo]
     misses = np.select([rows.status == "rejected", rows.ttft_s > rows.ttft_slo_s], ["size", "ttft"], "tpot")
     return rows[list(_SHOWN)].assign(misses=misses).reset_index(names="request")

@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     idle_misses: list[pd.DataFrame]  # by option
 
     def table(self) -> pd.DataFrame:
-        """A row an option, under a name that tells it from the others."""
+        """Return a row for each option, under a name that tells it from the others."""
         rows = pd.DataFrame(map(msgspec.structs.asdict, self.sizings)).drop(columns=["notes", "probes"])
         return rows.set_axis([f"{s.policy}, {s.tensor_parallel} × {s.hardware}" for s in self.sizings])
 
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
         return by_name(self.demand.slos, self.demand.trace)
 
     def write(self, folder: Path, draw: Callable[[Path], None]) -> None:
-        """`draw` saves the figure at a path. plan.json is written last, so it marks a whole plan."""
+        """Write the plan's files, with `draw` saving the figure. plan.json is last, so it marks a whole plan."""
         for name in ("plan.json", "idle_misses.csv"):
             (folder / name).unlink(missing_ok=True)
         table, trace = self.table(), self.demand.trace

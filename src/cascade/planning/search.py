@@ -9,7 +9,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
-from cascade.config.schema import Fraction, Positive, Section
+from cascade.config.schema import Config, Fraction, LoadConfig, Positive, Section
+from cascade.errors import InputError
 
 N = TypeVar("N", int, float)
 Summary = Mapping[str, Any]
@@ -42,6 +43,20 @@ class CapacityRule(CapacityTargets, frozen=True):
 class OperatingPoint(msgspec.Struct, frozen=True):
     instances: int
     speedup: float
+
+
+def check_open_loop(config: Config) -> None:
+    """Raise InputError unless `load.speedup` sets the rate of arrivals, as the searches assume."""
+    if config.load.concurrency:
+        raise InputError(
+            "this searches over the rate of arrivals, and under load.concurrency the replies set that; "
+            "leave it out to use the trace's times, or give load.rate_rps in its place"
+        )
+
+
+def base_rate(load: LoadConfig) -> str:
+    """Return words for the rate that `load.speedup` multiplies."""
+    return f"{load.rate_rps:g} requests/s" if load.rate_rps else "the trace's rate"
 
 
 def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint:

@@ -35,7 +35,7 @@ class Demand(NamedTuple):
 
 
 class Sizing(msgspec.Struct, frozen=True, kw_only=True):
-    """docs/planning.md describes the fields."""
+    """The answers for one option. docs/planning.md describes the fields."""
 
     policy: str
     hardware: str
@@ -53,7 +53,10 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) -> tuple[Sizing, pd.DataFrame]:
-    """Also returns the requests that miss on an idle instance, if no size meets the rule."""
+    """Find an option's highest rate and fewest instances, calling `on_simulation` after each run.
+
+    If no size meets the rule, the table returned holds the requests that miss even on an idle instance.
+    """
     config, system, price = option
     instances, speedup, targets = config.cluster.instances, config.load.speedup, demand.targets
     tried: dict[tuple[int, float], Summary] = {}
@@ -78,7 +81,7 @@ def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) ->
         ]
     else:
         factor = search.highest_passing_far(lambda f: passes(instances, f), targets.tolerance)
-        notes = _rate_notes(list(tried.values()), targets)
+        notes = _rate_notes(list(tried.values()), targets, search.base_rate(config.load))
         guess = math.ceil(instances / factor) if factor else instances
         fewest = search.fewest_passing(
             lambda count: passes(count, 1.0), guess, demand.max_instances, math.ceil(guess / 8)
@@ -109,14 +112,14 @@ def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) ->
     return sizing, pd.DataFrame() if misses is None else misses
 
 
-def _rate_notes(summaries: Sequence[Summary], targets: CapacityTargets) -> list[str]:
-    """What to know about the outcome of a search over rates."""
+def _rate_notes(summaries: Sequence[Summary], targets: CapacityTargets, rate: str) -> list[str]:
+    """Return what a user should know about a search over multiples of `rate`."""
     passed = [summary for summary in summaries if targets.met_by(summary)]
     if not passed:
         slowest = min(summaries, key=lambda summary: summary["speedup"])
         return [
             f"No rate meets the rule at cluster.instances={slowest['instances']}: "
-            f"at {slowest['speedup']:.2g}× the trace's, {_shortfall(slowest, targets)}."
+            f"at {slowest['speedup']:.2g}× {rate}, {_shortfall(slowest, targets)}."
         ]
     fastest = max(passed, key=lambda summary: summary["speedup"])
     if len(passed) == len(summaries):

@@ -13,7 +13,10 @@ import cascade
 from analysis.pipeline.jobs.sweeps import Sweep
 from analysis.pipeline.outputs import FIGURES, PUBLIC_TRACES_FIGURE
 from analysis.workflow.pipeline import Pipeline
+from analysis.workflow.stages import STAGES
 from cascade.config.compose import CONF
+
+SOURCE = Path(cascade.__file__).parent.parent
 
 
 @cache
@@ -65,16 +68,54 @@ def test_other_overrides_rerun_from_the_stage_that_they_touch():
     assert new_stages("engine.max_seqs=64") == simulations | {"estimators"}
 
 
-def test_an_edit_to_a_policy_reruns_every_simulation(tmp_path):
-    shutil.copytree(Path(cascade.__file__).parent.parent, "src")
+# Prints each job's kind and each stage, with what Snakemake compares to see if it must run again.
+KEYS = """
+from analysis.workflow.pipeline import Pipeline
+from analysis.workflow.stages import STAGES, stage_code
+pipeline = Pipeline({"hydra": "experiment=smoke retries.measurements=."})
+for output, job in pipeline.jobs.items():
+    print(type(job).__name__, pipeline.job_file(output))
+for stage in STAGES.keys() - {"job"}:
+    print(stage, stage_code(stage))
+"""
+PREPARING = {"MakeTrace", "SampleKernels", "FitStepTime"}
+SIMULATING = {"FitEstimator", "MatchLoad", "Sweep", "FindCapacity", "CompareCapacities", "Characterize"}
+COLLECTING = {"Collect", "CollectComparisons"}
+
+
+@cache
+def keys(source=SOURCE):
+    environment = os.environ | {"PYTHONPATH": str(source)}
+    lines = subprocess.check_output([sys.executable, "-c", KEYS], env=environment, text=True).splitlines()
+    return {tuple(line.split()) for line in lines}
+
+
+def edit(*files):
+    """The kinds of job, and the stages, that an edit to these files reruns; and those that it does not."""
+    shutil.copytree(SOURCE, "src")
     shutil.copytree(CONF, "conf")
-    with Path("src/cascade/policy/order.py").open("a") as file:
-        file.write("# edited\n")
-    code = "from analysis.workflow.pipeline import Pipeline; print(*Pipeline({'hydra': 'experiment=smoke'}).jobs)"
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
-    edited = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
-    kept = {Path(output).parent.name for output in planned().keys() & set(edited)}
-    assert kept == {"traces", "profiles", "step_times", "default"}
+    for name in files:
+        Path("src", name).write_text(Path("src", name).read_text() + "# edited\n")
+    edited = keys(Path("src").absolute())
+    return {name for name, _ in keys() - edited}, {name for name, _ in keys() & edited}
+
+
+def test_an_edit_to_the_schema_reruns_every_job_but_the_live_measurements():
+    _, kept = edit("cascade/config/schema.py")
+    live = {"ProfileEngine", "PlanTrials", "RunTrial", "MeasureModel", "RecordRetries"}
+    assert kept - STAGES.keys() == live
+
+
+@pytest.mark.parametrize("file", ["cascade/policy/order.py", "cascade/sim/engine.py"])
+def test_an_edit_to_the_engine_reruns_every_simulation_and_nothing_before(file):
+    rerun, kept = edit(file)
+    assert rerun - kept >= SIMULATING | COLLECTING | {"CompileEngine", "ReplayRetries", "validation"}
+    assert kept - rerun >= PREPARING
+
+
+def test_an_edit_to_a_figure_or_the_template_reruns_only_its_stages():
+    rerun, _ = edit("analysis/studies/cascade/figures/goodput.py", "analysis/report/report.html.jinja")
+    assert rerun == {"figures", "extended_figures", "report"}
 
 
 def test_the_default_run_has_the_papers_matrix():
@@ -98,6 +139,7 @@ def test_every_named_figure_has_a_drawing():
         ({"hydra": "experiment.models=[qwen]"}, "unknown model 'qwen'"),
         ({"hydra": "experiment.sensitivity.memory.nvme_gb_s=[0]"}, "memory.nvme_gb_s"),
         ({"hydra": "trace=azure"}, "cascade fetch"),
+        ({"hydra": "load.concurrency=8"}, "under load.concurrency"),
         ({"run": "../x"}, "run=../x"),
         ({"hydr": "seed=1"}, "not 'hydr'"),
     ],

@@ -51,7 +51,7 @@ class Collect(Job, frozen=True):
 
 
 def _link(source: Path, target: Path) -> None:
-    """Hard links cost no space, and outlive the store."""
+    """Put the files of `source` into `target` as hard links, which cost no space and outlive the store."""
     target.mkdir(parents=True, exist_ok=True)
     for file in source.glob("[!.]*"):
         (target / file.name).unlink(missing_ok=True)

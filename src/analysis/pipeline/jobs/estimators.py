@@ -12,7 +12,7 @@ from profiling import systems
 
 
 class CompileEngine(Job, frozen=True):
-    """It needs no other job, so it runs beside the first ones. Its output only says that it is done."""
+    """Compiles the engine into the cache, beside the first jobs. Its output only says that it is done."""
 
     stage = "engines"
 

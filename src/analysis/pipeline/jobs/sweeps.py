@@ -27,6 +27,8 @@ class Points(msgspec.Struct, kw_only=True):
 
 
 class MatchLoad(Job, frozen=True):
+    """Finds each trace's matched point: the instances and the speedup at which FCFS has `violation_rate`."""
+
     stage = "points"
 
     scenarios: list[Scenario]  # of one model under FCFS, one a trace
@@ -68,6 +70,8 @@ class Run(msgspec.Struct, frozen=True):
 
 
 class Sweep(Job, frozen=True):
+    """Simulates a batch of runs, and writes each one's result into a folder of its own."""
+
     stage = "sweeps"
     suffix = ""
 
@@ -90,6 +94,8 @@ class Capacities(msgspec.Struct, kw_only=True):
 
 
 class FindCapacity(Job, frozen=True):
+    """Finds the highest rate at which each scenario meets the rule, with and without shedding."""
+
     stage = "capacities"
 
     scenarios: list[Scenario]
@@ -112,7 +118,7 @@ class FindCapacity(Job, frozen=True):
 
 
 def prober(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Probe:
-    """Its speedups multiply that of `config`."""
+    """Return a function that simulates a size and a speedup, once each. The speedup multiplies that of `config`."""
 
     @cache
     def probe(instances: int, speedup: float) -> dict[str, Any]:

@@ -20,7 +20,10 @@ def artifact_uri(results: Path) -> str:
 
 
 def follow_move(results: Path) -> None:
-    """MLflow stores where artifacts lie as absolute paths, and has no call to change them."""
+    """Point the database at the artifacts in `results`, in case that folder has moved.
+
+    MLflow stores absolute paths, and has no call to change them.
+    """
     with closing(sqlite3.connect(database(results))) as connection, connection:
         found = connection.execute("select artifact_location from experiments where name = ?", [EXPERIMENT])
         for (old,) in found.fetchall():

@@ -141,5 +141,5 @@ def _log(client: MlflowClient, experiment_id: str, owner: dict[str, str], entry:
 
 
 def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Under dotted keys, in the characters that MLflow allows."""
+    """Flatten nested values under dotted keys, in the characters that MLflow allows."""
     return {re.sub(r"[^\w.\- ]", "_", key.replace("+", "_up")): value for key, value in flatten(values)}

@@ -31,7 +31,7 @@ def system_row(config: Config, system: System) -> dict[str, object]:
 
 
 def slo_rows(config: Config, system: System, trace: Trace) -> pd.DataFrame:
-    """Table III beside what the paper's rule gives on our timings."""
+    """Return each class's targets in Table III, beside those that the paper's rule gives on our timings."""
     paper = config.model.paper
     return pd.DataFrame(
         {
@@ -45,7 +45,10 @@ def slo_rows(config: Config, system: System, trace: Trace) -> pd.DataFrame:
 
 
 def long_prompt_rows(config: Config, system: System, nvme_speeds_gb_s: list[float]) -> pd.DataFrame:
-    """A 64k prompt on an idle instance, with part of it restored from each tier (Eq. 6)."""
+    """Return the compute and transfer times of a 64k prompt on an idle instance.
+
+    There is a row for each cached share of the prompt, and each tier that it may be restored from.
+    """
     memory = config.memory
     dram = restore.link(memory.dram_latency_ms, memory.dram_gb_s)
     paths = [("HBM", np.nan, restore.Path(0.0, 0.0)), ("DRAM", memory.dram_gb_s, dram)]
@@ -69,7 +72,7 @@ def long_prompt_rows(config: Config, system: System, nvme_speeds_gb_s: list[floa
 
 
 def estimator_rows(config: Config, system: System, trace: Trace) -> pd.DataFrame:
-    """Predictions on a trace that the fit never saw: a sample of them, and the accuracy of all."""
+    """Return a sample of the predictions on a trace that the fit never saw, with the accuracy of all."""
     requests = run_without_slos(config, system, trace)
     frames = []
     for name, regime in regimes(requests, system).items():

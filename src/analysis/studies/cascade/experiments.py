@@ -90,7 +90,10 @@ class _ModelPlanner:
         return outputs
 
     def comparisons(self) -> Iterator[str]:
-        """The studied trace runs at the paper's point. The others are lighter, and take the matched one."""
+        """Plan the jobs that compare `cascade_plus` with the other policies, and yield their outputs.
+
+        The studied trace runs at the paper's point. The others are lighter, and take the matched one.
+        """
         plus, rule = self.experiment.plus, self.experiment.capacity
         for trace in dict.fromkeys([self.config.trace, *(self.study.traces if plus.all_traces else [])]):
             focus = trace == self.config.trace
@@ -182,11 +185,11 @@ class _ModelPlanner:
         ]
 
     def _side(self, config: Config) -> str:
-        """The studied policy gets jobs of its own, so that changing it reruns no baseline."""
+        """Name a run's job. The studied policy has its own, so that changing it reruns no baseline."""
         return "studied" if config.policy.name == self.config.policy.name else "baselines"
 
     def _families(self) -> dict[str, list[TraceConfig]]:
-        """Traces that share jobs. The public ones are apart, so that fetching them reruns nothing else."""
+        """Group the traces that share jobs. The public ones are apart, so that fetching them reruns nothing else."""
         families: dict[str, list[TraceConfig]] = {}
         for trace in self.study.traces:
             family = "focus" if trace == self.config.trace else "public" if trace.name in PUBLIC else "other"

@@ -45,7 +45,7 @@ def traces(run: RunFolder) -> pd.DataFrame:
 
 
 def slos(run: RunFolder) -> pd.DataFrame:
-    """Runs use the paper's targets where it has them. Ours are what its rule gives on our timings."""
+    """Return Table III: the paper's targets, which the runs use, beside what its rule gives on our timings."""
     rows = run.characteristic("slos").rename(columns={"ttft_s": "our_ttft_s", "tpot_s": "our_tpot_s"})
     rows["ttft_paper_over_ours"] = rows.paper_ttft_s / rows.our_ttft_s
     ttft = ["paper_ttft_s", "our_ttft_s", "ttft_paper_over_ours"]

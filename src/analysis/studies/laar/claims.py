@@ -25,7 +25,7 @@ def _by_router(results: Results, column: str) -> pd.DataFrame:
 
 
 def _rise_with_length(by_cell: pd.DataFrame) -> "pd.Series[float]":
-    """From the shortest context to the longest, as a mean over languages."""
+    """Return each column's rise from the shortest context to the longest, as a mean over languages."""
     means = by_cell.groupby("length_tokens").mean()
     return means.iloc[-1] - means.iloc[0] if len(means) > 1 else means.iloc[0] * float("nan")
 

@@ -24,7 +24,7 @@ FCFS = PolicyConfig(name="fcfs")
 
 
 def single_shot(fleet: Fleet) -> pd.DataFrame:
-    """By model and cell, over both splits."""
+    """Return the measured accuracy and latency of one attempt, by model, length and language, over both splits."""
     rows = []
     for model in fleet.models:
         outcomes = sorted(model.measurement.outcomes.values(), key=_cell)
@@ -42,7 +42,10 @@ def single_shot(fleet: Fleet) -> pd.DataFrame:
 
 
 def closed_loop(fleet: Fleet, design: Retries) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each cell alone, as in the paper. Returns the curves by attempt, and each router beside LAAR."""
+    """Replay each length and language alone, under each router, as the paper does.
+
+    Return the mean TTCA and the success rate by attempt, and each router's scores beside LAAR's.
+    """
     rng = np.random.default_rng(design.seed)
     curves, scores = [], []
     for cell, group in groupby(sorted(fleet.held_out(), key=_cell), _cell):
@@ -60,7 +63,10 @@ def closed_loop(fleet: Fleet, design: Retries) -> tuple[pd.DataFrame, pd.DataFra
 
 
 def open_loop(fleet: Fleet, design: Retries, policies: Sequence[PolicyConfig]) -> pd.DataFrame:
-    """Poisson arrivals of all cells mixed. Every run has the same sequences, scaled. `gain` is over LAAR's run."""
+    """Replay Poisson arrivals of all queries mixed, and return a row for each policy, load and router.
+
+    Every run has the same sequences of arrivals, scaled to its load. `gain` is over LAAR's run.
+    """
     rng, setting = np.random.default_rng(design.seed), design.open_loop
     sequences = []
     for _ in range(setting.sequences):
@@ -108,13 +114,13 @@ def _cell(query: Query) -> tuple[int, str]:
 
 
 def _shuffled(queries: list[Query], requests: int, rng: np.random.Generator) -> list[Query]:
-    """In whole passes, so that every query weighs the same."""
+    """Return at least `requests` queries, in whole shuffled passes so that every query weighs the same."""
     passes = math.ceil(requests / len(queries))
     return [queries[index] for _ in range(passes) for index in rng.permutation(len(queries))]
 
 
 def _by_query(fleet: Fleet, queries: list[Query], requests: pd.DataFrame) -> pd.DataFrame:
-    """Means over the passes. A query's passes share its answers, so intervals resample whole queries."""
+    """Average each query's passes. They share its answers, so intervals must resample whole queries."""
     numbers = {query: number for number, query in enumerate(dict.fromkeys(queries))}
     means = requests.groupby(np.array([numbers[query] for query in queries])).mean()
     return means.assign(solvable=[fleet.can_solve(query) for query in numbers])

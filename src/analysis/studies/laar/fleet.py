@@ -35,7 +35,7 @@ class Fleet(NamedTuple):
         return any(model.measurement.outcomes[query].correct for model in self.models)
 
     def expect(self, query: Query) -> tuple[int, list[float]]:
-        """T(x) and each model's Q(m, x), from the text alone."""
+        """Return what LAAR expects from the text alone: its tokens T(x), and each model's chance of success Q(m, x)."""
         prompt = query.prompt()
         language, bucket = language_of(prompt), bucket_of(len(prompt), self.fitted.bucket_chars)
         successes = [self.fitted.models[model.name].success(language, bucket) for model in self.models]

@@ -10,7 +10,10 @@ from cascade.live.server import LiveEngine, ServerConfig
 
 
 class MeasureModel(LiveJob, frozen=True):
-    """Snakemake deletes a failed job's output, so that is only a mark beside the outcomes."""
+    """Asks one model every query, and saves its answers as they come.
+
+    Snakemake deletes a failed job's output, so the output is only a mark beside the answers.
+    """
 
     lookups: Lookups
     index: int

@@ -42,7 +42,10 @@ class LiveRun(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def record(design: Retries, folder: Path) -> None:
-    """The router must run with the fit of `design.measurements`, and with `design.alpha`."""
+    """Send held-out queries through a running router, and write their attempts into `folder`.
+
+    The router must run with the fit of `design.measurements`, and with `design.alpha`.
+    """
     if design.live.router not in RANKS:
         raise InputError(f"unknown router {design.live.router!r}; choose from {', '.join(RANKS)}")
     measurements = read_measurements(Path(design.measurements))
@@ -56,7 +59,10 @@ def record(design: Retries, folder: Path) -> None:
 
 
 def check(fleet: Fleet, folder: Path) -> dict[str, Any]:
-    """The replay has the models that answered in the live run, and the coefficients that routed it."""
+    """Replay the live run in `folder`, and return the means of both.
+
+    The replay has the models that answered in the live run, and the coefficients that routed it.
+    """
     run, live = read_json(folder / RUN_FILE, LiveRun), read_attempts(folder / ATTEMPTS_FILE)
     models = {model.name: model for model in fleet.models if model.name in set(live.model)}
     if set(models) != set(live.model) or not set(run.queries) <= set(fleet.held_out()):

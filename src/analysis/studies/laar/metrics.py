@@ -15,20 +15,20 @@ _BATCH_VALUES = 10**7  # resampled at a time, which bounds the memory
 
 
 def counted(attempts: pd.DataFrame, max_attempts: int) -> pd.DataFrame:
-    """Without the attempts that follow a correct one or pass the limit. Each request's must be in order."""
+    """Drop the attempts that follow a correct one or pass the limit. Each request's must be in order."""
     earlier_correct = attempts.correct.groupby(attempts.request_id).cumsum() - attempts.correct
     return attempts[(earlier_correct == 0) & (attempts.attempt <= max_attempts)]
 
 
 def by_request(attempts: pd.DataFrame) -> pd.DataFrame:
-    """Of counted attempts. A request that is not `correct` is censored."""
+    """Sum `counted` attempts into a row for each request. A request that is not `correct` is censored."""
     return attempts.groupby("request_id").agg(
         ttca_s=("latency_s", "sum"), correct=("correct", "any"), attempts=("attempt", "max")
     )
 
 
 def by_attempt(attempts: pd.DataFrame) -> pd.DataFrame:
-    """Of counted attempts: the mean TTCA and the success rate, had each attempt been the last allowed."""
+    """From `counted` attempts, return the mean TTCA and the success rate had each been the last allowed."""
     totals = attempts.groupby("attempt")[["latency_s", "correct"]].sum().cumsum()
     means = totals / attempts.request_id.nunique()
     return means.set_axis(["mean_ttca_s", "success_rate"], axis="columns").reset_index()
@@ -37,7 +37,7 @@ def by_attempt(attempts: pd.DataFrame) -> pd.DataFrame:
 def interval(
     *samples: ArrayLike, statistic: Callable[..., Any] = np.mean, resamples: int, seed: int
 ) -> tuple[float, float]:
-    """The percentile bootstrap's, over the rows of paired samples. One row gives NaN."""
+    """Return the percentile bootstrap's interval of a statistic of paired samples. One row gives NaN."""
     columns = [np.asarray(sample, dtype=float) for sample in samples]
     if len(columns[0]) < 2:
         return np.nan, np.nan
@@ -55,7 +55,7 @@ def interval(
 
 
 def summarize(log: pd.DataFrame, max_attempts: int, resamples: int, seed: int) -> dict[str, Any]:
-    """What summary.json holds."""
+    """Return the content of summary.json for a log of attempts."""
     attempts = counted(log, max_attempts)
     requests = by_request(attempts)
     censored = requests[~requests.correct]

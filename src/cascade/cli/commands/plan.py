@@ -15,7 +15,7 @@ from cascade.config.compose import checked, output_folder, policies_named
 from cascade.config.schema import Config, Count, Positive, Section
 from cascade.errors import InputError
 from cascade.planning.plan import Plan, make_plan
-from cascade.planning.search import CapacityTargets
+from cascade.planning.search import CapacityTargets, base_rate, check_open_loop
 from cascade.planning.sizing import Demand, Option
 from cascade.resolve import resolve, to_config
 from cascade.results.slo import class_slos
@@ -42,7 +42,9 @@ class _Keys(Section, frozen=True):
 def main(overrides: list[str]) -> None:
     values = resolve(CONFIG, overrides)
     keys = checked({key: values[key] for key in _Keys.__struct_fields__}, _Keys)
-    priced = _priced_configs(overrides, keys, to_config(values))
+    given = to_config(values)
+    check_open_loop(given)
+    priced = _priced_configs(overrides, keys, given)
     first = priced[0][0]
     trace = load_workload(first.trace, first.seed)
     trace.print_notes()
@@ -93,7 +95,7 @@ def _print_plan(plan: Plan) -> None:
     print(f"\nEvery length bin must keep {targets.attainment:.1%} within these SLOs, ", end="")
     print(f"and the p99 TTFT be at most {targets.ttft_p99_s:g} s.\n")
     print_table(plan.slos())
-    print(f"\nmin_instances is at {config.load.speedup:g}× the trace's rate, ", end="")
+    print(f"\nmin_instances is at {config.load.speedup:g}× {base_rate(config.load)}, ", end="")
     print(f"and max_speedup at cluster.instances={config.cluster.instances}.\n")
     shown = [key for key in _COLUMNS if key != "cost_per_hour" or table.cost_per_hour.notna().any()]
     rows = dict(zip(table.index, plan.sizings, strict=True))

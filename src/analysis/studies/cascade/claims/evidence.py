@@ -30,7 +30,7 @@ class Evidence:
         return cls(run, rows, run.config["memory"]["nvme_gb_s"])
 
     def alternatives(self) -> Iterator[tuple[str, "Evidence"]]:
-        """The same evidence under each other value of an assumption, with the assumption's key."""
+        """Yield the key of each assumption, with the same evidence under each of its other values."""
         rows = where(self.run.metrics, experiment=("sensitivity", "seeds"), point="paper", trace="mixed")
         rows = rows[~rows.variant.isin(_NOT_ASSUMED) & ~rows.folder.isin(self.paper_runs.folder)]
         for (key, value), changed in rows.groupby(["variant", "value"]):
@@ -41,26 +41,26 @@ class Evidence:
             yield str(key), replace(self, paper_runs=runs, nvme_gb_s=nvme_gb_s)
 
     def mixed(self, column: str, policy: Policies, **labels: object) -> Values:
-        """By model."""
+        """Return `column` by model, on Mixed at the paper's point."""
         return _column(where(self.paper_runs, policy=policy, **labels).set_index("model"), column)
 
     def grouped(self, prefix: str, policy: Policies) -> pd.DataFrame:
-        """By model, a column for each entry of the summary's `prefix` object."""
+        """Return a row for each model, with a column for each entry of the summary's `prefix` object."""
         rows = where(self.paper_runs, policy=policy).set_index("model")
         return rows.filter(like=f"{prefix}.").rename(columns=lambda name: name.removeprefix(f"{prefix}."))
 
     def matched(self, column: str, policy: Policies, **labels: object) -> Values:
-        """By model and workload."""
+        """Return `column` by model and workload, at the matched points."""
         rows = _sweep(self.run, "main", "matched", WORKLOADS)
         return _column(where(rows, policy=policy, **labels).set_index(["model", "trace"]), column)
 
     def fewer(self, column: str, policy: Policies, **labels: object) -> Values:
-        """By the number of instances removed."""
+        """Return `column` by the number of instances removed from the paper's point."""
         rows = _sweep(self.run, "instances", "paper", "mixed", value=0)
         return _column(where(rows, policy=policy, **labels).set_index("value"), column)
 
     def loaded(self, column: str, policy: Policies, qps: float) -> Values:
-        """Qwen at this load, with goodput relative to FCFS's at 32 requests a second."""
+        """Return `column` for Qwen at this load. Goodput is relative to FCFS's at 32 requests a second."""
         rows = _sweep(self.run, "load", "paper", "mixed", value=32)
         return _column(where(rows, model="qwen25_72b", policy=policy, value=qps), column)
 

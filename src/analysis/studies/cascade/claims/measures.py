@@ -28,7 +28,7 @@ def points_removed(e: Evidence) -> list[float]:
 
 
 def long_prompt(e: Evidence, tier: str) -> pd.DataFrame:
-    """Figure 4's largest hit."""
+    """Return Figure 4's row for the largest cached share in `tier`, with the time of a cold prompt as `cold_s`."""
     rows = where(e.run.characteristic("long_prompt"), model=QWEN)
     hit = where(rows, tier=tier, cached_share=rows.cached_share.max())
     hit = where(hit, link_gb_s=e.nvme_gb_s) if tier == "NVMe" else hit
@@ -51,7 +51,7 @@ def loosest_slo_s(e: Evidence) -> float:
 
 @cache
 def intrinsic_budgets_s(run: RunFolder, quantile: float) -> list[float]:
-    """Over the requests of all models."""
+    """Return a quantile of the TTFT target less the idle TTFT, over the requests of all models."""
     if run.trace != "mixed":
         return []
     frames = [run.requests("paper", model, "fcfs", ["ttft_slo_s", "idle_ttft_s"]) for model in run.models]
@@ -59,7 +59,10 @@ def intrinsic_budgets_s(run: RunFolder, quantile: float) -> list[float]:
 
 
 def heavy_shares(_: Evidence) -> list[float]:
-    """By the recipe that gives Table II its counts, the other classes add a fixed share of their requests."""
+    """Return the share that each class has in its Heavy workload.
+
+    By the recipe that gives Table II its counts, the other classes add a fixed share of their requests.
+    """
     others = {name: row["requests"] for name, row in TABLE_II.items() if f"{name}_heavy" in TABLE_II}
     return [
         1 - LIGHT_SHARE * (sum(others.values()) - count) / TABLE_II[f"{name}_heavy"]["requests"]
@@ -108,7 +111,7 @@ def classes_lost(e: Evidence) -> list[float]:
 
 
 def _share_behind(ratios: Values) -> float:
-    """Less than 1% behind is a tie."""
+    """Return the share of ratios that are under 1. Less than 1% under is a tie."""
     return float((ratios.dropna() < 0.99).mean())
 
 
@@ -125,6 +128,6 @@ def goodput_spread(e: Evidence) -> list[float]:
 
 
 def sjf_straddles_target(e: Evidence) -> list[float]:
-    """Seconds by which the median is under the target and the p95 is over it."""
+    """Return the seconds by which SJF's median TTFT is under the target, and its p95 over it."""
     target_s = loosest_slo_s(e)
     return [*(target_s - e.loaded("ttft_p50_s", "sjf", 48)), *(e.loaded("ttft_p95_s", "sjf", 48) - target_s)]

@@ -107,7 +107,7 @@ def attainment_by_class(run: RunFolder) -> Chart:
 
 
 def _long(run: RunFolder, prefix: str, groups: tuple[str, ...], name: str, value: str) -> pd.DataFrame:
-    """The summary's `prefix` object as a row for each run and group."""
+    """Unfold the summary's `prefix` object into a row for each run and group."""
     columns = [f"{prefix}.{group}" for group in groups if group in run.suffixes(prefix)]
     rows = run.focus().melt(_KEYS, columns, name, value)
     return rows.assign(**{name: rows[name].str.removeprefix(f"{prefix}.")})

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from cascade.config.compose import checked, choices_of, compose, key_of, to_override
-from cascade.config.schema import Config, PolicyConfig
+from cascade.config.schema import Config, HardwareConfig, ModelConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
 from profiling.model_config import resolve_model
@@ -19,32 +19,50 @@ from profiling.profile import read_profile
 
 
 def resolve(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
-    """Like `compose`, but what `hardware.profile` measured replaces the defaults."""
+    """Compose the values as `compose` does, with what `hardware.profile` measured in place of the defaults."""
     values = compose(primary, overrides)
-    if profile := values["hardware"]["profile"]:
-        return compose(primary, [*_implied_by(profile, overrides), *overrides])
+    if not (profile := values["hardware"]["profile"]):
+        return values
+    if {"model", "model.config"} & set(map(key_of, overrides)):
+        raise InputError(
+            "hardware.profile names the model that it measured, so leave out model and model.config, "
+            "and give model.name only as a label of your own"
+        )
+    implied = read_profile(profile).settings()
+    gpu = implied.pop("hardware.name")  # only a label: the user's `hardware` still gives the memory
+    values = compose(primary, [*(to_override(key, value) for key, value in implied.items()), *overrides])
+    if values["hardware"]["name"] in choices_of("hardware"):
+        values["hardware"]["name"] = gpu
     return values
 
 
 def to_config(values: Mapping[str, Any]) -> Config:
-    """The settings of one simulation, leaving out the keys that belong to a command."""
+    """Return the checked settings of one simulation, leaving out the keys that belong to a command."""
     config = checked({key: values.get(key) for key in Config.__struct_fields__}, Config)
-    return msgspec.structs.replace(
-        config, model=resolve_model(config.model), policy=_resolve_policy(config.policy)
+    return replace(
+        config,
+        model=_resolve_model(config.model),
+        hardware=_resolve_hardware(config.hardware),
+        policy=_resolve_policy(config.policy),
     )
 
 
-@cache  # composing takes a tenth of a second
+@cache
 def default_config() -> Config:
     return to_config(resolve("config", []))
 
 
-def _implied_by(profile: str, overrides: Sequence[str]) -> list[str]:
-    if {"model", "model.config"} & set(map(key_of, overrides)):
-        raise InputError(
-            "hardware.profile names the model that it measured, so leave out model and model.config"
-        )
-    return [to_override(key, value) for key, value in read_profile(profile).settings().items()]
+def _resolve_model(model: ModelConfig) -> ModelConfig:
+    """A model from a config.json is named after that file, unless the user gave it a label."""
+    resolved = resolve_model(model)
+    return resolved if model.name in choices_of("model") else replace(resolved, name=model.name)
+
+
+def _resolve_hardware(hardware: HardwareConfig) -> HardwareConfig:
+    """Hardware is named after the data that times its steps, unless the user gave it a label."""
+    if hardware.profile or hardware.name not in choices_of("hardware"):
+        return hardware
+    return replace(hardware, name=hardware.gpu or "linear")
 
 
 def _resolve_policy(policy: PolicyConfig) -> PolicyConfig:
@@ -54,4 +72,4 @@ def _resolve_policy(policy: PolicyConfig) -> PolicyConfig:
     file, built_in = PolicyFile(Path(policy.path).expanduser().absolute()), choices_of("policy")
     name = file.path.stem if policy.name in built_in else policy.name
     name = f"own_{name}" if name in built_in else name
-    return msgspec.structs.replace(policy, name=name, path=str(file.path), checksum=file.checksum)
+    return replace(policy, name=name, path=str(file.path), checksum=file.checksum)

@@ -40,7 +40,7 @@ class Step(NamedTuple):
 
 def sample_kernels(model: ModelConfig, hardware: HardwareConfig, seed: int) -> Profile:
     """Time a seeded spread of steps. Each time is a sum of kernel times, with no engine overhead."""
-    if hardware.system is None or hardware.vllm_version is None:
+    if not (hardware.system and hardware.gpu and hardware.vllm_version):
         raise InputError(f"{hardware.name} has no kernel data: set hardware.system and hardware.vllm_version")
     if model.heads % model.tensor_parallel:
         choices = [gpus for gpus in (1, 2, 4, 8) if model.heads % gpus == 0]
@@ -51,7 +51,7 @@ def sample_kernels(model: ModelConfig, hardware: HardwareConfig, seed: int) -> P
     rng = np.random.default_rng(seed)
     steps = [_draw_step(rng, model.context_tokens) for _ in range(STEPS)]
     source = (
-        f"modelled from NVIDIA's {hardware.name.upper()} kernel measurements (vLLM {hardware.vllm_version})"
+        f"modelled from NVIDIA's {hardware.gpu.upper()} kernel measurements (vLLM {hardware.vllm_version})"
     )
     with _quiet(), _explained(model, hardware):
         try:
@@ -214,5 +214,5 @@ def _explained(model: ModelConfig, hardware: HardwareConfig) -> Iterator[None]:
             f"hardware.system={hardware.system} and hardware.vllm_version={hardware.vllm_version} ({error})",
         )
         raise InputError(
-            f"NVIDIA has no kernel data for {model.name} on {hardware.name} with {setting}"
+            f"NVIDIA has no kernel data for {model.name} on {hardware.gpu} with {setting}"
         ) from error

@@ -1,4 +1,4 @@
-"""Typed schemas of the settings. The defaults, and what each key means, are in conf/."""
+"""Typed schemas of the settings. The defaults and meanings of the policy's keys are here, and the rest in conf/."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -60,6 +60,11 @@ class HardwareConfig(Section, frozen=True):
     per_token_ms: NonNegative = 0.0
     # A profile's file replaces both.
     profile: str | None = None
+
+    @property
+    def gpu(self) -> str | None:
+        """The GPU whose kernel data `system` selects, such as "h100" for "h100_sxm", whatever `name` says."""
+        return self.system and self.system.removesuffix("_sxm")
 
 
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
@@ -206,7 +211,7 @@ class Config(Section, frozen=True):
 
     @property
     def most_tokens(self) -> int:
-        """To which a step may grow."""
+        """The most tokens that a step can hold, since a policy may let it grow past the engine's budget."""
         return max(self.engine.token_budget, self.policy.max_token_budget)
 
     def changed(self, changes: Mapping[str, object]) -> Self:

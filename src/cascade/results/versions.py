@@ -2,9 +2,9 @@
 
 import platform
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
+from cascade.installed import version
 from cascade.source import code_digest
 
 _PACKAGES = ("cascade-serving", "aiconfigurator-core", "numba", "numpy", "pyarrow", "scikit-learn")

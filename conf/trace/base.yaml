@@ -13,6 +13,12 @@ time_format: null    # of date-times that are not ISO, as for strptime: '%d/%m/%
 decimal_mark: null   # point or comma, if a number such as 1.300 could be read either way
 heavy_recipe: table  # heavy mixes as Table II counts them, or as the paper's `text` describes them
 fraction: 1.0        # keep only this first part of the trace's duration
-requests: null       # keep about this many, as whole conversations drawn at random
+requests: null       # keep about this many, as whole conversations drawn at random; trace=synthetic makes this many
 input_scale: 1.0     # shorten prompts by this factor, keeping the prefixes that they share
 output_scale: 1.0
+# For trace=synthetic only:
+input_tokens: null       # of each prompt, its shared prefix included
+output_tokens: null
+length_range: 1.0        # 0.8 draws each length uniformly from 0.8 to 1 times those
+shared_prefix_tokens: 0  # that each prompt opens with; only full 16-token blocks are shared
+prefix_groups: 1         # how many different such prefixes there are

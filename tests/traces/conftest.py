@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 
 from cascade.config.schema import TraceConfig
-from cascade.traces.workloads import load_workload
+from cascade.traces.workloads import load_frame, load_workload
 
 
 @pytest.fixture
 def load():
-    def load(name="mixed", seed=0, path=None, **keys):
+    def load(name="mixed", seed=0, path=None, frame=None, needs_times=True, **keys):
         usual = {"name": name, "block_tokens": None, "heavy_recipe": "table", "fraction": 1.0}
-        return load_workload(msgspec.convert(usual | {"path": path and str(path)} | keys, TraceConfig), seed)
+        config = msgspec.convert(usual | {"path": path and str(path)} | keys, TraceConfig)
+        if frame is None:
+            return load_workload(config, seed, needs_times=needs_times)
+        return load_frame(frame, config, seed, needs_times=needs_times)
 
     return load
 

@@ -95,6 +95,12 @@ class TraceConfig(Section, frozen=True):
     time_unit: TimeUnit | None = None
     time_format: str | None = None
     decimal_mark: DecimalMark | None = None
+    # Of trace=synthetic.
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    length_range: Fraction = 1.0
+    shared_prefix_tokens: Annotated[int, Meta(ge=0)] = 0
+    prefix_groups: Count = 1
 
 
 class Switches(Section, frozen=True, kw_only=True):

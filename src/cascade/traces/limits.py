@@ -12,7 +12,7 @@ MAX_CLASSES = 64
 MAX_NAME_CHARS = 100  # of a class
 
 
-def check_size(path: Path, *, rows: int = 0, size_bytes: int = 0) -> None:
+def check_size(path: Path | str, *, rows: int = 0, size_bytes: int = 0) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows; cut a shorter period from it")
     if size_bytes > MAX_BYTES:

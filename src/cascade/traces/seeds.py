@@ -12,6 +12,7 @@ class Stream(IntEnum):
     CALIBRATION = 1
     MIX = 2
     ARRIVALS = 3
+    SYNTHETIC = 4
 
 
 def generator(seed: int, stream: Stream, class_name: str) -> np.random.Generator:

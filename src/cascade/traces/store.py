@@ -1,5 +1,6 @@
 """A trace as one .npz file."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +16,38 @@ _REQUEST_ARRAYS = ("arrival_s", "input_tokens", "output_tokens", "class_id", "co
 _TREE_ARRAYS = ("parent", "blocks", "leaf")
 
 
-class _Labels(msgspec.Struct):
+class _Labels(msgspec.Struct, omit_defaults=True):
     name: str
     classes: tuple[str, ...]
     synthetic: bool
     checksums: dict[str, str]
     notes: tuple[str, ...]
+    description: str = ""
 
 
 def save_trace(trace: Trace, path: Path) -> None:
     """Write the whole file or none of it. The same trace gives the same bytes."""
-    labels = _Labels(trace.name, trace.classes, trace.synthetic, trace.checksums, trace.notes)
+    labels = msgspec.convert(trace, _Labels, from_attributes=True)
     with atomic(path) as scratch, scratch.open("wb") as file:
         np.savez(
             file,
             format_version=FORMAT_VERSION,
             labels=np.frombuffer(msgspec.json.encode(labels, order="sorted"), np.uint8),
-            **{name: getattr(trace, name) for name in _REQUEST_ARRAYS},
-            **{name: getattr(trace.tree, name) for name in _TREE_ARRAYS},
+            **_arrays(trace),
         )
+
+
+def content_sha256(trace: Trace) -> str:
+    """Return a checksum of the requests, their classes and their prefixes."""
+    checksum = hashlib.sha256(msgspec.json.encode([len(trace), trace.classes]))
+    for array in _arrays(trace).values():
+        checksum.update(array.tobytes())
+    return checksum.hexdigest()
+
+
+def _arrays(trace: Trace) -> dict[str, Any]:
+    requests = {name: getattr(trace, name) for name in _REQUEST_ARRAYS}
+    return requests | {name: getattr(trace.tree, name) for name in _TREE_ARRAYS}
 
 
 def load_trace(path: Path) -> Trace:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cascade.traces.tree import NO_NODE, PrefixTree, compact_tree
 
 Index = TypeVar("Index", np.int32, np.int64)
+DEFAULT_CLASS = "default"
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,20 @@ class Trace:
     conversation: NDArray[np.int64]  # equal for the turns of one conversation
     tree: PrefixTree
     classes: tuple[str, ...]
-    synthetic: bool  # whether any request comes from the stand-in
+    synthetic: bool  # whether any request was generated, not recorded
     checksums: dict[str, str]  # SHA-256 by file name, of the files that were read
     notes: tuple[str, ...] = ()  # what was inferred or skipped in reading, to show to the user
+    description: str = ""  # of a synthetic trace other than the stand-in
 
     def __len__(self) -> int:
         return len(self.arrival_s)
 
     @property
     def label(self) -> str:
-        """What a result rests on, to end a sentence."""
-        return "a synthetic stand-in for the Bailian traces" if self.synthetic else f"the {self.name} trace"
+        """What the trace is, in words that can end a sentence about a result."""
+        if self.synthetic:
+            return self.description or "a synthetic stand-in for the Bailian traces"
+        return f"the {self.name} trace"
 
     def provenance(self) -> dict[str, object]:
         return {"synthetic": self.synthetic, "checksums": self.checksums, "notes": self.notes}

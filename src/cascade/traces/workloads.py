@@ -1,39 +1,62 @@
-"""Turn the trace settings into a trace: a named workload, or a file of the user's."""
+"""Turn the trace settings into a trace: a named workload, or the user's own file or DataFrame."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.errors import InputError
 from cascade.traces.cache import cached, checksum
 from cascade.traces.catalogue import BAILIAN_FILES, CATALOGUE, CLASSES, DATA_FOLDER, PublicFile
 from cascade.traces.stats import TABLE_II
-from cascade.traces.trace import Trace
+from cascade.traces.synthetic import SYNTHETIC, check_keys, synthetic_trace
+from cascade.traces.trace import DEFAULT_CLASS, Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WORKLOADS = tuple(TABLE_II)
 PUBLIC = ("mooncake", "azure")
-DEFAULT_CLASS = "default"
 # The keys that say how to read a file apply to the user's own only.
 _AS_PUBLISHED = TraceConfig("", None, None, "table", 1.0, columns=TraceColumns(class_name=""))
 
 # The readers and the generator are imported where they are used: with a warm cache, none is needed.
 
 
-def load_workload(config: TraceConfig, seed: int) -> Trace:
-    """The trace that `config` names, from the cache if it was made before."""
+def load_workload(config: TraceConfig, seed: int, *, needs_times: bool = True) -> Trace:
+    """Return the trace that `config` names, from the cache if it was made before.
+
+    Without `needs_times`, a file may lack a time column: its rows then keep their order, all at time 0.
+    """
+    check_keys(config)
+    if config.name == SYNTHETIC:
+        return _cut(synthetic_trace(config, seed), config, seed)
     files = _files_by_class(config)
-    key = ("workload", config, seed, _contents(files))
-    return cached(key, lambda: _cut(_make(config, files, seed), config, seed))
+    key = ("workload", config, seed, _contents(files), needs_times or config.path is None)
+    return cached(key, lambda: _cut(_make(config, files, seed, needs_times), config, seed))
+
+
+def load_frame(frame: "pd.DataFrame", config: TraceConfig, seed: int, *, needs_times: bool = True) -> Trace:
+    """Read a DataFrame as `load_workload` reads a file. It takes the place of the trace that `config` names."""
+    from cascade.traces.readers import read_frame
+
+    if config.path is not None or config.name == SYNTHETIC:
+        other = "trace.path" if config.path is not None else "trace=synthetic"
+        raise InputError(f"the trace is a DataFrame, so {other} cannot be given too")
+    check_keys(config)
+    return _cut(read_frame(frame, config, needs_times=needs_times), config, seed)
 
 
 def source_files(config: TraceConfig) -> list[Path]:
-    """The files that load_workload would read: none for a pure stand-in."""
-    return list(_files_by_class(config).values())
+    """Return the files that `load_workload` would read, which are none for a generated trace."""
+    return [] if config.name == SYNTHETIC else list(_files_by_class(config).values())
 
 
 def is_available(name: str) -> bool:
-    """Whether a named trace can be loaded. The workloads of Table II always can."""
-    return name in WORKLOADS or (name in PUBLIC and len(_find(name)) == len(_public_files(name)))
+    """Whether a named trace can be loaded. Those that can be generated always can."""
+    return name in (*WORKLOADS, SYNTHETIC) or (
+        name in PUBLIC and len(_find(name)) == len(_public_files(name))
+    )
 
 
 def _public_files(name: str) -> tuple[PublicFile, ...]:
@@ -43,7 +66,7 @@ def _public_files(name: str) -> tuple[PublicFile, ...]:
         return (BAILIAN_FILES[name],)
     if name in WORKLOADS:
         return CATALOGUE["bailian"].files
-    raise InputError(f"there is no trace {name!r}; choose from {', '.join(WORKLOADS + PUBLIC)}")
+    raise InputError(f"there is no trace {name!r}; choose from {', '.join((*WORKLOADS, *PUBLIC, SYNTHETIC))}")
 
 
 def _find(name: str) -> dict[str, Path]:
@@ -69,11 +92,11 @@ def _contents(files: dict[str, Path]) -> dict[str, tuple[str, str]]:
     return {class_name: (path.name, checksum(path)) for class_name, path in files.items()}
 
 
-def _make(config: TraceConfig, files: dict[str, Path], seed: int) -> Trace:
+def _make(config: TraceConfig, files: dict[str, Path], seed: int, needs_times: bool) -> Trace:
     from cascade.traces.mixes import mix
 
     if config.path is not None:
-        return _read(Path(config.path.removesuffix(".gz")).stem, files, config)
+        return _read(Path(config.path.removesuffix(".gz")).stem, files, config, needs_times)
     if config.name in PUBLIC:
         return _read(config.name, files)
     classes = [file.class_name for file in _public_files(config.name)]
@@ -96,10 +119,12 @@ def _whole_class(class_name: str, path: Path | None, seed: int) -> Trace:
     return cached(("class", _contents(files)), lambda: _read(class_name, files))
 
 
-def _read(name: str, files: dict[str, Path], config: TraceConfig = _AS_PUBLISHED) -> Trace:
+def _read(
+    name: str, files: dict[str, Path], config: TraceConfig = _AS_PUBLISHED, needs_times: bool = True
+) -> Trace:
     from cascade.traces.readers import read_trace
 
-    trace = read_trace(name, files, config)
+    trace = read_trace(name, files, config, needs_times=needs_times)
     altered = tuple(
         f"{file.name}: its checksum is not that of the published file; it is used as it is"
         for dataset in CATALOGUE.values()

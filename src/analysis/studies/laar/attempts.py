@@ -40,7 +40,7 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
         Column("latency_s", partial(_seconds, marks=time_marks)),
         Column("correct", _truth),
     ]
-    lines, cells = parse_cells(path, source.rows(Attempt._fields), columns)
+    lines, cells = parse_cells(source, source.rows(Attempt._fields), columns)
     if not lines:
         raise InputError(f"{path}: the file has no attempts")
     log = pd.DataFrame(dict(zip(Attempt._fields, cells, strict=True)), index=lines)

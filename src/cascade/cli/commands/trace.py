@@ -24,7 +24,8 @@ def main(overrides: list[str]) -> None:
         return
     trace = load_workload(config, seed)
     trace.print_notes()
-    columns = {f"{trace.name} (synthetic stand-in)" if trace.synthetic else trace.name: describe(trace)}
+    heading = trace.description or f"{trace.name} (synthetic stand-in)"
+    columns = {heading if trace.synthetic else trace.name: describe(trace)}
     if config.path is None and config.name in TABLE_II:
         columns["paper's Table II"] = TABLE_II[config.name]
     print_table(columns)

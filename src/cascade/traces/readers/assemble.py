@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +15,47 @@ from cascade.traces import limits
 from cascade.traces.block_ids import tree_from_ids
 from cascade.traces.cache import checksum
 from cascade.traces.readers.block_size import tokens_per_id
+from cascade.traces.readers.cells import open_source
+from cascade.traces.readers.layout import is_header
 from cascade.traces.readers.notes import notes
 from cascade.traces.readers.rows import Table, read_table
-from cascade.traces.trace import Trace, merge
+from cascade.traces.readers.source import Source
+from cascade.traces.store import content_sha256
+from cascade.traces.trace import DEFAULT_CLASS, Trace, merge
 from cascade.traces.tree import BLOCK_TOKENS
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def read_trace(name: str, files: Mapping[str, Path], config: TraceConfig) -> Trace:
-    """`files` are by the class of their rows that name none. They share a clock, but no ids."""
-    tables = {class_name: read_table(path, config) for class_name, path in files.items()}
+
+def read_trace(
+    name: str, files: Mapping[str, Path], config: TraceConfig, *, needs_times: bool = True
+) -> Trace:
+    """Read files that share a clock, but no ids. A file's key is the class of its rows that name none."""
+    sources = {
+        class_name: open_source(path, lambda columns: is_header(columns, config.columns))
+        for class_name, path in files.items()
+    }
+    trace = _read(name, sources, config, needs_times)
+    return replace(trace, checksums={path.name: checksum(path) for path in files.values()})
+
+
+def read_frame(frame: "pd.DataFrame", config: TraceConfig, *, needs_times: bool = True) -> Trace:
+    """Read a DataFrame. Its checksum is that of the requests, so columns that are not read do not count."""
+    from cascade.traces.readers.frame import NAME, frame_source
+
+    trace = _read(NAME, {DEFAULT_CLASS: frame_source(frame)}, config, needs_times)
+    return replace(trace, checksums={NAME: content_sha256(trace)})
+
+
+def _read(name: str, sources: Mapping[str, Source], config: TraceConfig, needs_times: bool) -> Trace:
+    tables = {class_name: read_table(source, config, needs_times) for class_name, source in sources.items()}
     start_ns = min(table.time_ns[table.output_tokens > 0].min() for table in tables.values())
     parts = [_trace(class_name, table, start_ns, config.block_tokens) for class_name, table in tables.items()]
-    return merge(name, parts)
+    # A result says only that its requests were synthetic, not whether they were the stand-in's.
+    is_from_result = any(source.synthetic for source in sources.values())
+    description = "the synthetic requests of an earlier run" if is_from_result else ""
+    return replace(merge(name, parts), description=description)
 
 
 def _trace(default_class: str, table: Table, start_ns: int, block_tokens: int | None) -> Trace:
@@ -44,10 +74,11 @@ def _trace(default_class: str, table: Table, start_ns: int, block_tokens: int | 
         tree=tree_from_ids(ids, table.input_tokens[kept].tolist(), block_tokens or BLOCK_TOKENS),
         classes=classes,
         synthetic=table.synthetic,
-        checksums={table.path.name: checksum(table.path)},
+        checksums={},
     ).in_arrival_order()
     return replace(
-        trace, notes=tuple(f"{table.path.name}: {note}" for note in notes(table, trace, block_tokens))
+        trace,
+        notes=tuple(f"{Path(table.source.path).name}: {note}" for note in notes(table, trace, block_tokens)),
     )
 
 
@@ -59,7 +90,7 @@ def _classes(table: Table, by_request: list[str]) -> tuple[tuple[str, ...], NDAr
     classes = tuple(sorted(spelling.values()))
     if len(classes) > limits.MAX_CLASSES:
         raise InputError(
-            f"{table.path}: {table.layout.columns['class']} names {len(classes):,} classes, over the limit of "
+            f"{table.source.path}: {table.layout.columns['class']} names {len(classes):,} classes, over the limit of "
             f"{limits.MAX_CLASSES}; choose another column with trace.columns.class=NAME, or leave NAME out for none"
         )
     number = {name: classes.index(spelling[folded[name]]) for name in uses}

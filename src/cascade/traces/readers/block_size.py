@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from cascade.errors import InputError
 from cascade.traces.block_ids import ID_BYTES
 from cascade.traces.readers.rows import Table
-from cascade.traces.readers.source import RowError
 
 # On a tie, errors are reported against the earlier one.
 _CANDIDATES = (512, 16, 64, 256, 128, 32, 1024, 2048, 4096, 8, 4, 2, 1)
@@ -35,11 +34,10 @@ def tokens_per_id(table: Table, given: int | None) -> int | None:
             reason = (
                 f"{columns['block_tokens']} is {table.block_tokens[row]}, but the file is read with {size}"
             )
-            raise RowError(table.path, table.line[row], reason)
+            raise table.source.error(table.line[row], reason)
     if len(wrong := misfits(size)):
         tokens = lengths[0][wrong[0]]
-        raise RowError(
-            table.path,
+        raise table.source.error(
             table.line[rows[wrong[0]]],
             f"{columns['prefix_ids']} has {id_counts[wrong[0]]} ids, but {tokens} tokens in blocks of "
             f"{size} need {-(-tokens // size)}; for another block size, set trace.block_tokens",
@@ -54,5 +52,5 @@ def _infer(table: Table, misfits_by_size: dict[int, int]) -> int:
         return table.layout.form.usual_block_tokens
     if len(best) > 1 and fewest == 0:
         sizes = " or ".join(map(str, sorted(best)))
-        raise InputError(f"{table.path}: an id could stand for {sizes} tokens; set trace.block_tokens")
+        raise InputError(f"{table.source.path}: an id could stand for {sizes} tokens; set trace.block_tokens")
     return best[0]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cascade.traces.readers.source import RowError, Rows, Source
+from cascade.traces.readers.source import Rows, Source
 from cascade.traces.readers.stream import opened
 from cascade.traces.readers.text import text_source
 
@@ -29,7 +29,7 @@ def open_source(path: Path, is_header: Callable[[list[str]], bool]) -> Source:
     return parquet_source(path)
 
 
-def parse_cells(path: Path, rows: Rows, columns: Sequence[Column]) -> tuple[list[int], list[list[Any]]]:
+def parse_cells(source: Source, rows: Rows, columns: Sequence[Column]) -> tuple[list[int], list[list[Any]]]:
     """The line numbers, and each column's values. An empty cell gives None."""
     lines: list[int] = []
     parsed: list[list[Any]] = [[] for _ in columns]
@@ -39,10 +39,10 @@ def parse_cells(path: Path, rows: Rows, columns: Sequence[Column]) -> tuple[list
         for cell, (name, parse, is_required, keep) in zip(row, fields, strict=True):
             value = (cell.strip() or None) if isinstance(cell, str) else cell
             if value is None and is_required:
-                raise RowError(path, line, f"{name} is missing")
+                raise source.error(line, f"{name} is missing")
             try:
                 keep(None if value is None else parse(value))
             except ValueError as error:
                 shown = str(value)[:40] if isinstance(value, Decimal) else reprlib.repr(value)
-                raise RowError(path, line, f"{name} {shown} {error}") from error
+                raise source.error(line, f"{name} {shown} {error}") from error
     return lines, parsed

@@ -40,6 +40,7 @@ class Clock:
 
 
 DATE_TIMES = Clock("s", "as date-times")
+DURATIONS = Clock("ns", "as durations")
 
 
 def split_unit(column: str) -> tuple[str, TimeUnit | None]:

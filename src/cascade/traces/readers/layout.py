@@ -26,8 +26,8 @@ def is_header(columns: Sequence[str], given: TraceColumns) -> bool:
     return sum(map(bool, found)) >= 2
 
 
-def find_layout(columns: Sequence[str], given: TraceColumns) -> Layout:
-    """Raises ValueError if a required column is absent, or if two could serve."""
+def find_layout(columns: Sequence[str], given: TraceColumns, needs_times: bool) -> Layout:
+    """Find each role's column. Raises ValueError if a required one is absent, or if two could serve."""
     named = _by_role(given)
     form = next((form for form in FORMATS if _fits(form, columns, named)), GENERIC)
     chosen = {}
@@ -38,6 +38,8 @@ def find_layout(columns: Sequence[str], given: TraceColumns) -> Layout:
             chosen[role] = _named(columns, form.columns[role])[0]
         elif role in form.columns and (role not in USUAL_NAMES or not _usual(columns, role)):
             chosen[role] = form.columns[role]
+        elif role == "time" and not needs_times and not _usual(columns, role):
+            continue
         elif (usual := _usual(columns, role)) or role in form.required:
             chosen[role] = _the_one(role, usual, columns)
         else:  # a later row of a JSONL file may yet have it
@@ -75,4 +77,7 @@ def _the_one(role: str, found: list[str], columns: Sequence[str], name: str = ""
     else:
         shown = ", ".join(repr(column[:40]) for column in columns[:_SHOWN_COLUMNS])
         problem = f"no column {repr(name) if name else f'for {role}'} among {shown}"
-    raise ValueError(f"{problem}; name the right one with trace.columns.{role}=NAME")
+    remedy = f"name the right one with trace.columns.{role}=NAME"
+    if role == "time" and not (found or name):
+        remedy += ", or let load.concurrency or load.rate_rps set a run's times"
+    raise ValueError(f"{problem}; {remedy}")

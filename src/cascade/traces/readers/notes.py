@@ -16,7 +16,7 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
     yield ", ".join(
         [
             f"{form.name} format",
-            f"times {table.clock.description}",
+            f"times {table.clock.description}" if table.clock else "no times",
             f"{block_tokens} tokens to a prefix id"
             if block_tokens
             else "no prefix ids (prompts share nothing)",
@@ -24,8 +24,10 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
         ]
     )
     if form is GENERIC:
-        yield "read " + ", ".join(f"{columns[role]} as {role}" for role in form.required)
-    if rate and table.clock.is_doubtful(rate):
+        yield "read " + ", ".join(f"{columns[role]} as {role}" for role in form.required if role in columns)
+    if not table.clock:
+        yield "no time column was found, so requests are sent in the order of the rows, when the load says"
+    elif rate and table.clock.is_doubtful(rate):
         yield "that rate is unusual; if the times are in another unit, set trace.time_unit"
     if any(table.class_name):
         sizes = zip(trace.classes, np.bincount(trace.class_id), strict=True)

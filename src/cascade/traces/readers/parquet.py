@@ -36,7 +36,7 @@ def parquet_source(path: Path) -> Source:
     ours = schema.metadata if b"synthetic" in (schema.metadata or {}) else {}
     version = ours.get(b"format_version", b"")
     check_version(path, int(version) if version.isdigit() else FORMAT_VERSION)
-    return Source(1, list(by_key.values()), rows, synthetic=ours.get(b"synthetic") == b"true")
+    return Source(path, 1, list(by_key.values()), rows, synthetic=ours.get(b"synthetic") == b"true")
 
 
 @contextmanager

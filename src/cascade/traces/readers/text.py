@@ -61,7 +61,7 @@ def _json_source(path: Path, head: list[tuple[int, str]], rest: Lines) -> Source
             yield line, [record.get(key) for key in keys]
 
     found = {names.key(column): column for each in head for column, _ in _json_fields(path, *each)}
-    return Source(head[0][0], list(found.values()), rows)
+    return Source(path, head[0][0], list(found.values()), rows)
 
 
 def _json_fields(path: Path, line: int, text: str) -> list[tuple[str, object]]:
@@ -102,7 +102,7 @@ def _csv_source(path: Path, numbered: Lines, delimiter: str) -> Source:
                 raise RowError(path, line, f"{len(cells)} fields, but the header has {len(keys)}")
             yield line, [cells[at] if at is not None and at < len(cells) else None for at in places]
 
-    return Source(header_line, [cell.strip() for cell in header], rows, semicolons=delimiter == ";")
+    return Source(path, header_line, [cell.strip() for cell in header], rows, semicolons=delimiter == ";")
 
 
 def _csv_rows(path: Path, numbered: Lines, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -3,7 +3,7 @@ import pytest
 
 from cascade.traces.catalogue import BAILIAN_FILES, CLASSES
 from cascade.traces.standin import calibration_trace, standin
-from cascade.traces.standin.export import write_bailian
+from cascade.traces.standin.export import write_bailian, write_mooncake
 from cascade.traces.stats import TABLE_II, describe
 
 # Published for the real files: the ideal hit ratio, mean input and output, longest input and first turns.
@@ -80,3 +80,20 @@ def test_written_out_and_read_back_it_is_the_same(load, monkeypatch, tmp_path, a
         assert trace.checksums
         assert trace.synthetic
         assert_same_requests(trace, expected)
+
+
+def test_mooncakes_format_shares_whole_512_token_prefixes_only(load, write, tmp_path):
+    ids = [range(70), [*range(66), 100, 101, 102, 103], [*range(63), 200], range(70)]
+    rows = [
+        {"time_s": at / 4, "isl": 16 * len(each), "osl": 1, "hash_ids": list(each)}
+        for at, each in enumerate(ids)
+    ]
+    write_mooncake(load(path=write(rows)), tmp_path / "out.jsonl")
+    trace = load(path=tmp_path / "out.jsonl")
+    assert "Mooncake format, times in milliseconds, 512 tokens to a prefix id" in trace.notes[0]
+    assert trace.arrival_s.tolist() == [0, 0.25, 0.5, 0.75]
+    assert trace.input_tokens.tolist() == [1120, 1120, 1024, 1120]
+    assert (trace.tree.parent.tolist(), trace.tree.blocks.tolist()) == (
+        [-1, 0, 1, 1, 0, 1],
+        [32, 32, 6, 6, 32, 6],
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, PrefixTree, compact_tree, unshared_tree
+from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, PrefixTree, compact_tree, sums_from_top, unshared_tree
 
 ID_BYTES = 8
 
@@ -58,14 +58,22 @@ def _equal_ids(first: bytes, second: bytes) -> int:
     return position if differs[position] else count
 
 
-def ids_from_tree(tree: PrefixTree, input_tokens: Sequence[int]) -> Iterator[list[int]]:
-    """Each prompt's ids, one for 16 tokens. A last, partial block gets an id that no other has."""
-    first_id = [0, *np.cumsum(tree.blocks, dtype=np.int64).tolist()]
+def ids_from_tree(
+    tree: PrefixTree, input_tokens: Sequence[int], tokens_per_id: int = BLOCK_TOKENS
+) -> Iterator[list[int]]:
+    """Yield each prompt's ids, which are equal only where the whole prefixes up to them are.
+
+    `tokens_per_id` must be a multiple of 16. A last, partial block gets an id that no other has.
+    """
+    blocks_per_id = tokens_per_id // BLOCK_TOKENS
+    depth = sums_from_top(tree.parent, tree.blocks)
+    ids_by_node = depth // blocks_per_id - (depth - tree.blocks) // blocks_per_id  # those that end in it
+    first_id = [0, *np.cumsum(ids_by_node).tolist()]
     starts, nodes = tree.paths()
     for request, tokens in enumerate(input_tokens):
         ids: list[int] = []
         for node in nodes[starts[request] : starts[request + 1]].tolist():
             ids.extend(range(first_id[node], first_id[node + 1]))
-        if tokens % BLOCK_TOKENS:
+        if tokens % tokens_per_id:
             ids.append(first_id[-1] + request)
         yield ids

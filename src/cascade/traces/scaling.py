@@ -7,7 +7,7 @@ import numpy as np
 from cascade.config.schema import TraceConfig
 from cascade.traces.mixes import sample_conversations
 from cascade.traces.trace import Trace
-from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree
+from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree, sums_from_top
 
 
 def scale_down(trace: Trace, config: TraceConfig, seed: int) -> Trace:
@@ -22,10 +22,8 @@ def scale_down(trace: Trace, config: TraceConfig, seed: int) -> Trace:
 def _shorten_prompts(trace: Trace, scale: float) -> Trace:
     """Each point where prompts part moves to its scaled depth, so they keep the share that they share."""
     tree = trace.tree
-    depth = [0] * (len(tree.parent) + 1)  # in blocks; the spare last entry is NO_NODE's
-    for node, (parent, blocks) in enumerate(zip(tree.parent.tolist(), tree.blocks.tolist(), strict=True)):
-        depth[node] = depth[parent] + blocks
-    scaled = (np.array(depth) * scale).astype(np.int64)
+    depth = np.append(sums_from_top(tree.parent, tree.blocks), 0)  # the spare last entry is NO_NODE's
+    scaled = (depth * scale).astype(np.int64)
     whole_tokens = scaled[tree.leaf] * BLOCK_TOKENS
     tokens = np.clip(np.round(trace.input_tokens * scale), whole_tokens, whole_tokens + BLOCK_TOKENS - 1)
     return replace(

@@ -1,5 +1,6 @@
 """The prefix tree of a trace's prompts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,55 +41,61 @@ class PrefixTree:
 
 
 def compact_tree(parent: ArrayLike, blocks: ArrayLike, leaf: ArrayLike) -> PrefixTree:
-    """The PrefixTree of a forest in any order, whose nodes may be unused, empty or split needlessly."""
-    parents, lengths, leaves = (np.asarray(values, np.int64).tolist() for values in (parent, blocks, leaf))
-    for request, node in enumerate(leaves):
-        while node != NO_NODE and lengths[node] == 0:
-            node = parents[node]
-        leaves[request] = node
-    runs, is_boundary = _walk(parents, lengths, leaves)
+    """Return the PrefixTree of a forest in any order, whose nodes may be unused, empty or split needlessly."""
+    # A spare last node stands above the whole forest, so that NO_NODE is an index like any other.
+    parents = np.append(np.asarray(parent, np.int32), np.int32(NO_NODE))
+    lengths = np.append(np.asarray(blocks, np.int64), 0)
+    nonempty = _nearest(parents, lengths > 0)
+    parents, leaves = nonempty[parents], nonempty[np.asarray(leaf, np.int64)]
 
-    number = [NO_NODE] * (len(parents) + 1)  # the spare last entry maps NO_NODE to itself
-    new_parent: list[int] = []
-    new_blocks: list[int] = []
-    for above, run in runs:
-        pending = 0
-        for node in run:
-            pending += lengths[node]
-            if is_boundary[node]:
-                number[node] = len(new_parent)
-                new_parent.append(number[above])
-                new_blocks.append(pending)
-                above, pending = node, 0
-    return PrefixTree(
-        np.array(new_parent, np.int32), np.array(new_blocks, np.int32), np.array(number, np.int32)[leaves]
-    )
+    first_request = np.full(len(parents), len(leaves))  # to reach each node
+    np.minimum.at(first_request, leaves, np.arange(len(leaves)))
+    for nodes, ancestors in _doubling(parents):
+        np.minimum.at(first_request, ancestors, first_request[nodes])
+    is_used = (first_request < len(leaves)) & (lengths > 0)
+    is_kept = np.bincount(parents[is_used] % len(parents), minlength=len(parents)) > 1
+    is_kept[leaves] = True  # the kept nodes are those where prompts part or end
+    is_kept[NO_NODE] = False
+
+    depth = sums_from_top(parents, lengths)
+    kept = np.flatnonzero(is_kept)
+    kept = kept[np.argsort(first_request[kept] * (depth.max() + 1) + depth[kept])]
+    above = _nearest(parents, is_kept)[parents[kept]]
+    number = np.full(len(parents), NO_NODE, np.int32)
+    number[kept] = np.arange(len(kept))
+    return PrefixTree(number[above], (depth[kept] - depth[above]).astype(np.int32), number[leaves])
 
 
 def unshared_tree(input_tokens: ArrayLike, prompt: ArrayLike | None = None) -> PrefixTree:
-    """Of prompts with no block in common. Each has one request, unless `prompt` gives each request's."""
+    """Return the tree of prompts that share no block. Each is one request's, unless `prompt` says whose."""
     blocks = np.asarray(input_tokens) // BLOCK_TOKENS
     return compact_tree(
         np.full(len(blocks), NO_NODE), blocks, np.arange(len(blocks)) if prompt is None else prompt
     )
 
 
-def _walk(
-    parents: list[int], lengths: list[int], leaves: list[int]
-) -> tuple[list[tuple[int, list[int]]], list[bool]]:
-    """The nodes that each request is first to reach, with the one above; and where prompts part or end."""
-    seen = [False] * len(parents) + [True]  # the spare last entry stops a walk at NO_NODE
-    is_boundary = [False] * len(seen)
-    runs = []
-    for node in leaves:
-        is_boundary[node] = True
-        run = []
-        while not seen[node]:
-            if lengths[node]:
-                seen[node] = True
-                run.append(node)
-            node = parents[node]
-        is_boundary[node] = True
-        if run:
-            runs.append((node, run[::-1]))
-    return runs, is_boundary
+def sums_from_top(parent: NDArray[np.int32], values: ArrayLike) -> NDArray[np.int64]:
+    """Return for each node the sum of its own value and those of all nodes above it."""
+    sums = np.array(values, np.int64)
+    for nodes, ancestors in _doubling(parent):
+        sums[nodes] += sums[ancestors]
+    return sums
+
+
+def _doubling(parent: NDArray[np.int32]) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int32]]]:
+    """Yield the nodes that have an ancestor 1 level up, with those ancestors; then 2 levels, 4, 8 and so on."""
+    ancestor = parent.copy()
+    nodes = np.arange(len(parent))
+    while len(nodes := nodes[ancestor[nodes] != NO_NODE]):
+        above = ancestor[nodes]
+        yield nodes, above
+        ancestor[nodes] = ancestor[above]
+
+
+def _nearest(parent: NDArray[np.int32], is_marked: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Return for each node the lowest marked one at or above it, or NO_NODE. The last node is the spare."""
+    nearest = np.where(is_marked, np.arange(len(parent), dtype=np.int32), parent)
+    nodes = np.flatnonzero(~is_marked)
+    while len(nodes := nodes[(nearest[nodes] != NO_NODE) & ~is_marked[nearest[nodes]]]):
+        nearest[nodes] = nearest[nearest[nodes]]
+    return nearest

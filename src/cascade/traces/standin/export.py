@@ -1,4 +1,4 @@
-"""Write a stand-in in Bailian's format."""
+"""Write a trace in Bailian's format or in Mooncake's."""
 
 from pathlib import Path
 
@@ -7,6 +7,8 @@ import msgspec
 from cascade.files import atomic
 from cascade.traces.block_ids import ids_from_tree
 from cascade.traces.trace import Trace
+
+_MOONCAKE_TOKENS_PER_ID = 512
 
 
 def write_bailian(trace: Trace, path: Path) -> None:
@@ -32,3 +34,17 @@ def write_bailian(trace: Trace, path: Path) -> None:
                 "hash_ids": ids,
             }
             file.write(msgspec.json.encode(row) + b"\n")
+
+
+def write_mooncake(trace: Trace, path: Path) -> None:
+    """Write times in whole milliseconds, and an id for each 512 tokens.
+
+    The format has no classes or conversations, no mark for synthetic rows, and no sharing below 512 tokens.
+    """
+    inputs, outputs = trace.input_tokens.tolist(), trace.output_tokens.tolist()
+    times_ms = [round(1000 * time_s) for time_s in trace.arrival_s.tolist()]
+    prompts = ids_from_tree(trace.tree, inputs, _MOONCAKE_TOKENS_PER_ID)
+    keys = ("timestamp", "input_length", "output_length", "hash_ids")
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        for row in zip(times_ms, inputs, outputs, prompts, strict=True):
+            file.write(msgspec.json.encode(dict(zip(keys, row, strict=True))) + b"\n")

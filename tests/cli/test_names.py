@@ -48,7 +48,7 @@ def test_a_known_name_may_not_contradict_a_choice(group, name, order):
 
 def test_python_runs_the_policy_that_it_names():
     Path("trace.csv").write_text("time_s,input_tokens,output_tokens\n0,9000,2\n0.01,100,2\n")
-    keys = [*LINEAR, "trace.path=trace.csv", "cluster.instances=1", "slo.ttft_s=0.5"]
+    keys = [*LINEAR, "trace.path=trace.csv", "cluster.instances=1", "slo.ttft_s=0.5", "slo.tpot_s=1"]
     named = cascade.simulate(*keys, policy={"name": "fcfs"}).summary
     assert named == cascade.simulate(*keys, policy="fcfs").summary
     assert (named["violation_rate"], cascade.simulate(*keys).summary["violation_rate"]) == (1, 0.5)

@@ -138,6 +138,24 @@ def test_a_rate_replaces_the_traces_times_and_no_request_waits_for_a_reply(serve
     assert (summary["concurrency"], summary["rate_rps"]) == (None, 80)
 
 
+def test_synthetic_requests_run_in_a_closed_loop(server):
+    server.held_until = 4
+    shape = ["trace.requests=9", f"trace.input_tokens={HELD}", "trace.output_tokens=3"]
+    load = ["hardware=linear", "load.concurrency=4", f"server.url={server.url}", "out=replay"]
+    assert main(["replay", "trace=synthetic", *shape, *load]) == 0
+    assert [(len(body["prompt"]), body["max_tokens"]) for body in server.bodies] == [(HELD, 3)] * 9
+    assert server.most_in_flight == 4
+    assert json.loads(Path("replay/summary.json").read_text())["synthetic"]
+
+
+@pytest.mark.parametrize(("load", "sent"), [("concurrency=1", 2), ("rate_rps=100", 2), ("speedup=2", 0)])
+def test_a_file_needs_no_times_where_the_load_sets_them(server, load, sent):
+    Path("lengths.csv").write_text("input_tokens,output_tokens\n" + f"{GOOD},3\n" * 2)
+    keys = ["trace.path=lengths.csv", "hardware=linear", f"server.url={server.url}", "out=replay"]
+    assert main(["replay", *keys, f"load.{load}"]) == (0 if sent else 2)
+    assert len(server.bodies) == sent
+
+
 def test_a_request_waits_both_for_its_time_and_for_a_place(server):
     server.delay_s = 0.05
     arrivals = [sender.Arrival(due_s, [1] * GOOD, 3, {}) for due_s in (7.0, 7.0, 7.4)]

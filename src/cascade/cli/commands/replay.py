@@ -26,11 +26,12 @@ _SHOWN = (
 def main(overrides: list[str]) -> None:
     values = resolve(CONFIG, overrides)
     config, endpoint = to_config(values), checked(values["server"], Endpoint, "server")
-    trace = load_workload(config.trace, config.seed)
+    load = config.load
+    trace = load_workload(config.trace, config.seed, needs_times=not (load.concurrency or load.rate_rps))
     trace.print_notes()
     out = output_folder(values)
     slos = class_slos(config, load_system(config), trace)
-    result = replay(endpoint, trace, slos, config.load, config.seed)
+    result = replay(endpoint, trace, slos, load, config.seed)
     result.write(out)
     print(f"{result.summary['source']}.\n")
     print_table({"live": {key: result.summary[key] for key in _SHOWN}})

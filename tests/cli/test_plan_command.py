@@ -52,6 +52,15 @@ def test_it_finds_the_known_size_and_rate(plan, speedup, instances):
     assert option["simulations"] <= 25
 
 
+def test_a_set_rate_takes_the_place_of_the_traces_times(plan, capsys):
+    Path("trace.csv").write_text("num_prefill_tokens,num_decode_tokens\n" + "100,1\n" * 900)
+    # So large a shape makes the gaps even. One instance fails, so each request is also run alone.
+    found = plan(*EVENLY, "cluster.instances=1", "load.rate_rps=25", "load.burstiness=1e9")
+    assert found["min_instances"] == 3
+    assert found["max_speedup"] == pytest.approx(10 / 25, rel=0.011)
+    assert "at 1× 25 requests/s" in capsys.readouterr().out
+
+
 def test_simulate_confirms_both_answers(plan):
     found = plan(*STEADY)
 
@@ -139,6 +148,7 @@ def test_gpu_types_are_priced_and_held_to_the_slos_of_the_first():
         (["prices=[-1]"], "prices[0]"),
         (["model=llama3_405b", "gpus=[gb200,h100]", "tensor_parallel=[4,2]"], "does not fit on 2 × h100"),
         (["policies=[]"], "policies"),
+        (["trace=synthetic"], "set load.rate_rps"),
         (["load.concurrency=8"], "under load.concurrency"),
         (["load.concurrency=8", "load.rate_rps=5"], "under load.concurrency"),
         (["capacity.attainment=90"], "capacity.attainment"),

@@ -16,6 +16,7 @@ from analysis.pipeline.paths import STORE, safe_name
 from cascade.config.schema import Config, TraceConfig
 from cascade.files import digest
 from cascade.traces.cache import checksum
+from cascade.traces.synthetic import check_keys
 from cascade.traces.workloads import source_files
 from profiling import footprint
 from profiling.step_times import step_time_key
@@ -46,8 +47,9 @@ class Store:
         engine = self.add(CompileEngine(config, output=output_path(CompileEngine, "engine", None)))
         output = output_path(FitEstimator, model, (estimator_key(config), step_time))
         estimator = self.add(FitEstimator(config, step_time, engine, output=output))
-        output = output_path(MakeTrace, config.trace.name, _trace_key(config.trace, config.seed))
-        trace = self.add(MakeTrace(config.trace, config.seed, output=output))
+        workload = config.trace, config.seed, not config.load.rate_rps
+        output = output_path(MakeTrace, config.trace.name, _trace_key(*workload))
+        trace = self.add(MakeTrace(*workload, output=output))
         return Scenario(config, trace, step_time, estimator)
 
     def sweep(self, runs: list[tuple[str, Run]], *, keep_requests: bool = False) -> list[str]:
@@ -72,6 +74,7 @@ def output_path(kind: type[Job], label: str, key: object) -> str:
 
 
 @cache
-def _trace_key(trace: TraceConfig, seed: int) -> str:
+def _trace_key(trace: TraceConfig, seed: int, needs_times: bool) -> str:
+    check_keys(trace)  # fails now, and not in the job
     checksums = [checksum(file) for file in source_files(trace)]
-    return digest(trace, seed, checksums, np.__version__)
+    return digest(trace, seed, needs_times, checksums, np.__version__)

@@ -52,6 +52,10 @@ def check_open_loop(config: Config) -> None:
             "this searches over the rate of arrivals, and under load.concurrency the replies set that; "
             "leave it out to use the trace's times, or give load.rate_rps in its place"
         )
+    if config.trace.name == "synthetic" and not config.load.rate_rps:
+        raise InputError(
+            "this searches over the rate of arrivals, and trace=synthetic has none: set load.rate_rps"
+        )
 
 
 def base_rate(load: LoadConfig) -> str:

@@ -14,8 +14,9 @@ class MakeTrace(Job, frozen=True):
 
     trace: TraceConfig
     seed: int
+    needs_times: bool
 
     def run(self) -> None:
-        trace = load_workload(self.trace, self.seed)
+        trace = load_workload(self.trace, self.seed, needs_times=self.needs_times)
         print(*trace.notes, sep="\n")
         save_trace(trace, Path(self.output))

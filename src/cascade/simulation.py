@@ -1,9 +1,9 @@
 """One simulation, from settings to result."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -16,28 +16,36 @@ from cascade.results.metrics import against_slos, latencies, summarize
 from cascade.results.result import Result
 from cascade.results.slo import Slo, by_name, by_request, class_slos
 from cascade.results.versions import versions
-from cascade.sim.build import build
-from cascade.sim.records import Table
-from cascade.sim.run import compiled_advance, run
-from cascade.sim.state import Request
+from cascade.sim import native
+from cascade.sim.engine import Engine
+from cascade.sim.log import LogFilter
+from cascade.sim.records import columns_of
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _COUNTERS = ("steps", "decode_preemptions", "spills", "demotions", "promotions")
+_PARTS_OF_TTFT = ("queue_s", "restore_s", "preemption_s", "prefill_s")
+_COUNTS = ("tier", "preemptions", "restored_tokens", "nvme_tokens")
+_OUTCOMES = ("sent_s", "first_token_s", "finish_s", "rejected", "cached_tokens", "instance")
 
 
 def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Result:
-    """`slos`, by class id, replace those that follow from the settings."""
+    """Run a trace on the engine. `slos`, by class id, replace those that follow from the settings."""
     slos = slos or class_slos(config, system, trace)
-    ttft_slo_s, tpot_slo_s = by_request(slos, trace)
-    timings: dict[str, float] = {}
-    with _timed(timings, "engine_cpu_s"):
-        sim = build(config, system, trace, ttft_slo_s, tpot_slo_s.min())
-    with _timed(timings, "compile_or_load_cpu_s"):
-        compiled_advance(sim)
-    with _timed(timings, "engine_cpu_s"):
-        run(sim, config.policy.name)
-    columns = _columns(config, system, trace, sim.requests, ttft_slo_s, tpot_slo_s)
+    started_s = time.process_time()
+    native.load()
+    loaded_s = time.process_time()
+    engine = Engine.from_config(config, system, trace, slos).run()
+    timings = {"engine_cpu_s": time.process_time() - loaded_s, "compile_or_load_cpu_s": loaded_s - started_s}
+    outcomes = columns_of(engine.requests, (*_OUTCOMES, *_PARTS_OF_TTFT, *_COUNTS))
+    counters = {name: int(engine.instances[name].sum()) for name in _COUNTERS}
+    guardband = float(engine.instances[0].estimator.guardband)
+    del engine  # what follows can then reuse its memory
+
+    columns = _columns(config, system, trace, slos, outcomes)
     summary = {
         "format_version": FORMAT_VERSION,
         "trace": trace.name,
@@ -46,11 +54,13 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         "policy": config.policy.name,
         "instances": config.cluster.instances,
         "speedup": config.load.speedup,
+        "concurrency": config.load.concurrency,
+        "rate_rps": config.load.rate_rps,
         "synthetic": trace.synthetic,
         "source": source_label(trace, system),
-        **summarize(columns, trace.classes),
-        **{name: int(sim.instances[name].sum()) for name in _COUNTERS},
-        "guardband": sim.estimator.guardband,
+        **summarize(columns, trace.classes, closed_loop=config.load.concurrency is not None),
+        **counters,
+        "guardband": guardband,
         "slo": by_name(slos, trace),
     }
     manifest = {
@@ -61,47 +71,51 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         "versions": versions(),
         "timings": timings,
     }
-    return Result(summary, manifest, columns, trace.classes)
+    return Result(summary, manifest, columns, trace.classes, partial(_steps, config, system, trace, slos))
 
 
 def source_label(trace: Trace, system: System) -> str:
     return f"Simulated on {trace.label}; step times {system.step_time.source}"
 
 
-@contextmanager
-def _timed(timings: dict[str, float], name: str) -> Iterator[None]:
-    started_s = time.process_time()
-    yield
-    timings[name] = timings.get(name, 0.0) + time.process_time() - started_s
-
-
-def _columns(
-    config: Config,
-    system: System,
-    trace: Trace,
-    requests: Table[Request],
-    ttft_slo_s: NDArray[np.float64],
-    tpot_slo_s: NDArray[np.float64],
-) -> Columns:
-    arrival_s = trace.arrival_s / config.load.speedup
-    rejected, cached = requests["rejected"].copy(), requests["cached_tokens"].copy()
-    times = latencies(arrival_s, requests["first_token_s"], requests["finish_s"], trace.output_tokens)
-    idle_s = system.step_time.prefill_s(config.engine.token_budget, trace.input_tokens - cached, cached)
+def _columns(config: Config, system: System, trace: Trace, slos: Sequence[Slo], outcomes: Columns) -> Columns:
+    """The columns of requests.parquet."""
+    sent_s, rejected, cached = outcomes["sent_s"], outcomes["rejected"], outcomes["cached_tokens"]
+    times = latencies(sent_s, outcomes["first_token_s"], outcomes["finish_s"], trace.output_tokens)
+    # With no decode to keep pace for, a policy that sizes its own steps takes the largest.
+    idle_s = system.step_time.prefill_s(config.most_tokens, trace.input_tokens - cached, cached)
+    for name in _PARTS_OF_TTFT:
+        outcomes[name][rejected] = np.nan
+    outcomes["instance"][rejected] = -1
     columns: dict[str, NDArray[Any]] = {
-        "arrival_s": arrival_s,
+        "arrival_s": sent_s,
         "class_id": trace.class_id,
         "input_tokens": trace.input_tokens,
         "output_tokens": trace.output_tokens,
         "rejected": rejected,
         **times,
         "cached_tokens": cached,
-        **against_slos(times, ttft_slo_s, tpot_slo_s),
+        **against_slos(times, *by_request(slos, trace)),
         "idle_ttft_s": idle_s + system.request_overhead_s,
-        **{
-            name: np.where(rejected, np.nan, requests[name])
-            for name in ("queue_s", "restore_s", "preemption_s", "prefill_s")
-        },
-        "instance": np.where(rejected, -1, requests["instance"]),
-        **{name: requests[name].copy() for name in ("tier", "preemptions", "restored_tokens", "nvme_tokens")},
+        **{name: outcomes[name] for name in (*_PARTS_OF_TTFT, "instance", *_COUNTS)},
     }
     return columns | {"cause_id": cause_ids(columns)}
+
+
+def _steps(config: Config, system: System, trace: Trace, slos: Sequence[Slo]) -> "pd.DataFrame":
+    """Run the simulation again with its steps logged, which most runs would not want to pay for."""
+    import pandas as pd
+
+    engine = Engine.from_config(config, system, trace, slos, LogFilter(range(config.cluster.instances))).run()
+    steps = engine.log().steps
+    steps = steps[steps["decodes"] + steps["prefill_tokens"] > 0]
+    counts = ("decodes", "prefill_tokens", "context_tokens", "waiting", "running")
+    columns = {
+        "instance": steps["instance"].astype(int),
+        "start_s": steps["start_s"],
+        "end_s": steps["end_s"],
+        "stall_s": steps["compute_start_s"] - steps["start_s"],
+        **{name: steps[name].astype(int) for name in counts},
+        "kv_cache_usage": steps["held_blocks"] / engine.instances["hbm_blocks"][steps["instance"]],
+    }
+    return pd.DataFrame(columns)

@@ -6,13 +6,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config.schema import LONE_INSTANCE, Config, PolicyConfig
+from cascade.config.schema import LONE_INSTANCE, Config, LoadConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.policy.budget import Estimator, Terms, prefill_features
-from cascade.sim.build import build
+from cascade.sim.engine import Engine
 from cascade.sim.records import Table
-from cascade.sim.run import run
 from cascade.sim.state import Request
 from cascade.sim.system import System
 from cascade.traces.standin import calibration_trace
@@ -84,7 +83,7 @@ def fit_estimator(config: Config, system: System) -> EstimatorFit:
 
 
 def run_without_slos(config: Config, system: System, trace: Trace) -> Table[Request]:
-    return run(build(config, system, trace, np.full(len(trace), np.inf), np.inf), config.policy.name).requests
+    return Engine.from_config(config, system, trace, [(np.inf, np.inf)] * len(trace.classes)).run().requests
 
 
 def regimes(requests: Table[Request], system: System) -> dict[str, Regime]:
@@ -128,7 +127,9 @@ def accuracy(predicted_s: NDArray[np.float64], actual_s: NDArray[np.float64]) ->
 def _calibration_run(config: Config, system: System) -> tuple[Table[Request], float]:
     """FCFS on one instance with no pools, at a fixed share of the rate that it sustains when saturated."""
     trace = calibration_trace(config.fit.seed)
-    config = config.changed(LONE_INSTANCE | {"policy": PolicyConfig(name="calibration")})
+    config = config.changed(
+        LONE_INSTANCE | {"policy": PolicyConfig(name="calibration"), "load": LoadConfig(1.0)}
+    )
     saturated = run_without_slos(config.changed({"load.speedup": 1e9}), system, trace)
     if (~saturated["rejected"]).sum() < _MIN_SAMPLES:
         raise InputError(

@@ -1,23 +1,20 @@
-"""Watching the engine. A step takes 1 ms a token and holds 100, as in the policies' own tests."""
+"""Reading the event log. A step takes 1 ms a token and holds 100, as in the policies' own tests."""
 
 import math
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from cascade.explain.record import record
 from cascade.explain.recording import Phase
 from cascade.explain.rerun import Rerun
 from cascade.explain.story import tell
 from cascade.explain.usage import usage
-from cascade.explain.watch import watch
-from cascade.results.slo import Slo
-from cascade.sim.build import build
-from cascade.sim.run import run
+from cascade.sim.engine import Engine
 from cascade.simulation import simulate
-from sim.test_properties import engine_inputs, random_case
-from support.cases import Req, make_config, make_system, make_trace
+from sim.test_properties import TPOT_SLO_S, random_case
+from support.cases import Req, make_config, make_slos, make_system, make_trace
 
 PREFIX = tuple(range(10))
 RETURNING = [Req(0, 160, ids=PREFIX), Req(1, 320)]  # they leave the prefix in NVMe alone
@@ -25,12 +22,13 @@ SMALL_MEMORY = {"hbm_tokens": 320, "dram_gb": 0.16, "nvme_gb": 10}
 
 
 def rerun_of(requests, name, system=None, **sections):
-    """Each request is a class, so that it has an SLO of its own."""
     config = make_config(name, **sections)
-    rows = np.arange(len(requests))
-    trace = replace(make_trace(requests), class_id=rows, classes=tuple(map(str, rows)))
-    system = make_system(config, **(system or {}))
-    return Rerun(config, system, trace, simulate(config, system, trace, [Slo(r.slo_s, 1) for r in requests]))
+    return simulated(config, make_system(config, **(system or {})), requests, 1)
+
+
+def simulated(config, system, requests, tpot_slo_s=TPOT_SLO_S):
+    trace, slos = make_trace(requests), make_slos(requests, tpot_slo_s)
+    return Rerun(config, system, trace, slos, simulate(config, system, trace, slos))
 
 
 def in_ms(parts):
@@ -103,7 +101,7 @@ def test_a_window_shows_the_queue_hbm_and_links():
     # At 2 s a restore stalls the step: 85 ms on the NVMe link, then 21 ms on the DRAM link.
     trace = [*RETURNING, Req(2, 170, ids=PREFIX), Req(2.05, 20)]
     rerun = rerun_of(trace, "fcfs", memory=SMALL_MEMORY)
-    rows, later = (usage(watch(rerun.start(), [0], start_s, start_s + 0.2)) for start_s in (2.0, 2.01))
+    rows, later = (usage(record(rerun, [0], start_s, start_s + 0.2)) for start_s in (2.0, 2.01))
     np.testing.assert_allclose(later[:-10], rows[10:], atol=1e-6)
     assert rows.nvme_busy.tolist() == pytest.approx([1] * 85 + [0] * 115)
     assert rows.dram_busy.tolist() == pytest.approx([0] * 85 + [1] * 21 + [0] * 94)
@@ -111,13 +109,13 @@ def test_a_window_shows_the_queue_hbm_and_links():
     assert (rows.hbm_held[0], rows.hbm_cached[0]) == pytest.approx((11 / 20, 9 / 20))
 
 
-@pytest.mark.parametrize("seed", range(14))
-def test_watching_changes_nothing_and_agrees_with_the_engines_own_accounts(seed):
+@pytest.mark.parametrize("seed", range(32))
+def test_the_log_agrees_with_the_engines_own_accounts(seed):
     config, system, requests = random_case(seed)
-    inputs = engine_inputs(config, system, requests[:25])
-    sim = build(*inputs)
-    tracks = watch(sim, range(config.cluster.instances), 0, 1e3).tracks
-    assert sim.requests.tobytes() == run(build(*inputs)).requests.tobytes()
+    config = config.changed({"load.concurrency": 5 if seed % 3 == 0 else None})
+    rerun = simulated(config, system, requests)
+    sim = Engine.from_config(*rerun[:4]).run()
+    tracks = record(rerun, range(config.cluster.instances), 0, 1e3).tracks
     for instance, track in zip(sim.instances, tracks.values(), strict=True):
         assert sum(bool(step.decodes or step.chunks) for step in track.steps) == instance.steps
         assert sum(s.compute_start_s - s.start_s for s in track.steps) == pytest.approx(instance.stalled_s)
@@ -143,11 +141,8 @@ def test_watching_changes_nothing_and_agrees_with_the_engines_own_accounts(seed)
 @pytest.mark.parametrize("seed", range(6))
 def test_a_window_that_opens_midway_sees_the_same(seed):
     config, system, requests = random_case(seed)
-    inputs, start_s = (
-        engine_inputs(config, system, requests[:25]),
-        requests[:25][-1].arrival_s / 2 + math.pi / 1e4,
-    )
-    whole, part = (watch(build(*inputs), [0], s, start_s + 0.3).tracks[0] for s in (0, start_s))
+    rerun, start_s = simulated(config, system, requests), requests[-1].arrival_s / 2 + math.pi / 1e4
+    whole, part = (record(rerun, [0], s, start_s + 0.3).tracks[0] for s in (0, start_s))
     cut = {
         r: [span._replace(start_s=max(span.start_s, start_s)) for span in life.spans if span.end_s > start_s]
         for r, life in whole.lives.items()

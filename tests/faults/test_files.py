@@ -18,7 +18,7 @@ import cascade
 from analysis.pipeline.paths import STORE
 from analysis.pipeline.upkeep import discard_damaged, lock_store
 from cascade.files import atomic, write_json, write_text
-from cascade.sim.jit import compile_entry
+from cascade.sim import native
 
 SMALL = [
     "trace=reasoning",
@@ -81,21 +81,21 @@ def test_two_results_written_to_one_folder_never_mix(results):
             assert contents("both") in (contents("alone0"), contents("alone1"))
 
 
-def doubled(number):
-    return 2 * number
-
-
-@pytest.mark.parametrize("suffix", ["nbc", "nbi"])
 @pytest.mark.parametrize("filler", [b"", b"\xff" * 99], ids=["cut off", "overwritten"])
-def test_damaged_machine_code_is_compiled_again(suffix, filler, monkeypatch):
+def test_damaged_machine_code_is_compiled_again(filler, monkeypatch):
+    # A compiler that takes no time: it counts its runs, and gives the real one's code.
+    Path("code").write_bytes(code := native.machine_code())
+    Path("quick.py").write_text(
+        "import sys\nopen('runs', 'a').write('x')\nsys.stdout.buffer.write(open('code', 'rb').read())\n"
+    )
+    monkeypatch.setattr(native, "COMPILE", [sys.executable, "quick.py"])
     monkeypatch.setenv("CASCADE_CACHE", "cache")
-    compile_entry(doubled, 1)
-    (file,) = Path("cache").rglob(f"*.{suffix}")
+    assert native.machine_code() == code
+    (file,) = Path("cache").rglob("*.bin")
     whole = file.read_bytes()
     middle = len(whole) // 2
     file.write_bytes(whole[:middle] + filler + (whole[middle + len(filler) :] if filler else b""))
-    again, later = compile_entry(doubled, 1), compile_entry(doubled, 1)
-    assert (again(4), len(again.stats.cache_hits), len(later.stats.cache_hits)) == (8, 0, 1)
+    assert (native.machine_code(), native.machine_code(), Path("runs").read_text()) == (code, code, "xx")
 
 
 def test_a_second_run_waits_for_the_first(capsys):

@@ -3,13 +3,12 @@ import math
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from cascade.errors import InputError
 from cascade.serving.settings import load_settings
 from cascade.serving.targets import Target, read_target
-from cascade.sim.build import build
+from cascade.sim.engine import Engine
 from profiling.deployment import scheduler_settings, write_scheduler_settings
 from support.cases import POLICIES, Req, make_config, make_system, make_trace
 
@@ -26,9 +25,9 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     system = make_system(config)
     settings = load_settings({"cascade": str(write_scheduler_settings(tmp_path, config, system, SLOS))})
     assert settings.policy == config.policy
-    assert (
-        settings.policy_estimator() == build(config, system, make_trace([Req(0, 1)]), np.ones(1), 1).estimator
-    )
+    (instance,) = Engine.from_config(config, system, make_trace([Req(0, 1)]), [(1, 1)]).instances
+    coefficients, *others = instance.estimator.tolist()
+    assert settings.policy_estimator() == (tuple(coefficients), *others)
     assert settings.policy_estimator().guardband == 1.5
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
 

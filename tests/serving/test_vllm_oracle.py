@@ -15,14 +15,13 @@ from analysis.validation.oracles.vllm_scheduler import (
 )
 from cascade.errors import InputError
 from cascade.live.virtual_case import Run
-from cascade.sim.run import run
 from support.cases import make_config
 
 
 def own_run(requests):
     """A case, and the simulator's own result in the form that vLLM's comes in."""
     case = next(comparisons({"fcfs": make_config()}, TIGHT._replace(requests=requests), seed=0))
-    sim = run(case.start())
+    sim = case.simulate()
     times_s = [sim.requests[name].tolist() for name in ("first_token_s", "finish_s")]
     return case, Run([], *times_s, preemptions=int(sim.instances[0].preemptions))
 

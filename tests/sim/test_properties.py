@@ -1,5 +1,6 @@
 """Seeded random clusters under pressure: the engine matches the reference, and keeps its invariants."""
 
+import math
 import random
 from collections import Counter
 
@@ -7,15 +8,17 @@ import numpy as np
 import pytest
 
 from cascade.config.schema import Switches
+from cascade.policy import tiers
 from cascade.policy.budget import Estimator
 from cascade.policy.switches import ORDERS
-from cascade.sim import engine
-from cascade.sim.build import build
+from cascade.sim.cluster import Cluster, InstanceType
+from cascade.sim.engine import Engine
+from cascade.sim.log import LogFilter
 from cascade.sim.records import NONE
-from cascade.sim.run import run
 from cascade.sim.step_time import StepTime
+from cascade.sim.workload import Waits, Workload
 from support import reference
-from support.cases import POLICIES, Req, make_config, make_system, make_trace, own_policy
+from support.cases import POLICIES, Req, make_config, make_slos, make_system, make_trace, own_policy
 
 TPOT_SLO_S = 0.0123
 PARTS = ("queue_s", "restore_s", "preemption_s", "prefill_s")
@@ -68,39 +71,101 @@ def random_case(seed):
 
 
 def engine_inputs(config, system, requests):
-    return config, system, make_trace(requests), np.array([r.slo_s for r in requests]), TPOT_SLO_S
+    """The cluster and the workload of a case, as an open loop on one type of instance."""
+    trace, kind = (
+        make_trace(requests),
+        InstanceType(system, config.engine, config.memory, config.cluster.instances),
+    )
+    workload = Workload(trace, make_slos(requests, TPOT_SLO_S), trace.arrival_s)
+    return Cluster([kind], config.policy, config.cluster.router), workload
 
 
-@pytest.mark.parametrize("seed", range(280))
-def test_matches_the_reference(seed):
-    case = random_case(seed)
-    ours, expected = run(build(*engine_inputs(*case))).requests, reference.simulate(*case, TPOT_SLO_S)
+def random_inputs(seed):
+    """Past seed 279, a case may also have a second type of instance, a closed loop, and requests that wait."""
+    config, system, requests = random_case(seed)
+    rng = random.Random(-seed)
+    if seed >= 280 and rng.random() < 0.5:
+        for r in requests:
+            r.arrival_s = 0.0  # instances then end steps at the same instants
+        if rng.random() < 0.5:
+            system = system._replace(
+                step_time=StepTime(source="", knots_tokens=(0, 1), base_ms=(7.8125, 7.8125))
+            )
+    cluster, workload = engine_inputs(config, system, requests)
+    if seed >= 280 and rng.random() < 0.5:
+        other, other_system, _ = random_case(seed + 1)
+        step_time = StepTime(source="", knots_tokens=(0, 100), base_ms=(5.3, 12.9), kv_token_ms=3e-3)
+        other_system = other_system._replace(step_time=step_time, context_tokens=rng.choice([200, 500]))
+        second = InstanceType(other_system, other.engine, other.memory, rng.randint(1, 2))
+        cluster = cluster._replace(types=[*cluster.types, second])
+    if seed >= 280 and rng.random() < 0.6:
+        workload = workload._replace(concurrency=rng.choice([1, 3, 8, 20]))
+    if seed >= 280 and rng.random() < 0.5:
+        waiting = rng.choices(range(1, len(requests)), k=len(requests))
+        waits = Waits(waiting, [rng.randrange(r) for r in waiting], rng.choices([0, 0, 0.05], k=len(waiting)))
+        workload = workload._replace(waits=waits)
+    return cluster, workload, requests
+
+
+def assert_matches_the_reference(cluster, workload, requests):
+    expected, instances = reference.simulate(cluster, workload, requests)
+    ours = Engine(cluster, workload).run().requests
     for name in COUNTS:
         assert ours[name].tolist() == [getattr(r, name) for r in expected], name
-    for name in ("first_token_s", "finish_s"):
+    for name in ("sent_s", "first_token_s", "finish_s"):
         np.testing.assert_allclose(ours[name], [getattr(r, name) for r in expected], rtol=0, atol=1e-9)
     for name in PARTS:
         np.testing.assert_allclose(ours[name], [r.parts[name] for r in expected], atol=1e-9, err_msg=name)
+    steps = Engine(cluster, workload, LogFilter(range(len(instances)))).run().log().steps
+    for index, instance in enumerate(instances):
+        own = steps[(steps["instance"] == index) & (steps["decodes"] + steps["prefill_tokens"] > 0)]
+        batches = own[["start_s", "decodes", "prefill_tokens"]].tolist()
+        np.testing.assert_allclose(batches, instance.batches, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(420))
+def test_matches_the_reference(seed):
+    assert_matches_the_reference(*random_inputs(seed))
+
+
+def test_matches_the_reference_when_a_step_cannot_review_all_of_tier_2(tmp_path):
+    (tmp_path / "defer.py").write_text("def demote(request, budget_s):\n    return budget_s > 0.5\n")
+    rng = random.Random(0)
+    requests = [Req(0, rng.randint(20, 60), 2, rng.uniform(1, 6)) for _ in range(tiers.MAX_REVIEWS + 50)]
+    config = make_config("cascade", policy=own_policy(tmp_path / "defer.py"))
+    inputs = engine_inputs(config, make_system(config), requests)
+    assert Engine(*inputs).run().instances[0].promotions > 50
+    assert_matches_the_reference(*inputs, requests)
 
 
 def test_the_random_cases_reach_every_mechanism():
     seen = Counter()
-    for seed in range(280):
-        sim = run(build(*engine_inputs(*random_case(seed))))
+    for seed in range(420):
+        cluster, workload, _ = random_inputs(seed)
+        engine = Engine(cluster, workload).run()
         seen.update(
-            n for n in ("decode_preemptions", "spills", "promotions", "stalled_s") if sim.instances[n].any()
+            n
+            for n in ("decode_preemptions", "spills", "promotions", "stalled_s")
+            if engine.instances[n].any()
         )
-        seen.update(n for n in (*COUNTS, *PARTS) if sim.requests[n].any())
-    assert len(seen) == 4 + len(COUNTS) + len(PARTS)
+        seen.update(n for n in (*COUNTS, *PARTS) if engine.requests[n].any())
+        parts = {
+            "types": len(cluster.types) > 1,
+            "loop": workload.concurrency,
+            "waits": workload.waits.request,
+        }
+        seen.update(name for name, is_used in parts.items() if is_used)
+    assert len(seen) == 7 + len(COUNTS) + len(PARTS)
     assert min(seen.values()) >= 10, seen
 
 
 @pytest.mark.parametrize("seed", range(1000, 1010))
 def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
     for each in range(100 * seed, 100 * seed + 100):
-        sim = run(build(*engine_inputs(*random_case(each))))
-        requests = np.asarray(sim.requests)
+        engine = Engine(*random_inputs(each)[:2]).run()
+        requests = np.asarray(engine.requests)
         done = requests[~requests["rejected"]]
+        assert engine.state.arrivals.ended == len(requests)
         assert np.isnan(requests["finish_s"]).tolist() == requests["rejected"].tolist()
         assert done["generated_tokens"].tolist() == done["output_tokens"].tolist()
         assert (done["arrival_s"] < done["first_token_s"]).all()
@@ -108,7 +173,38 @@ def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
         parts_s = sum(done[name] for name in PARTS)
         np.testing.assert_allclose(parts_s, done["first_token_s"] - done["arrival_s"], atol=1e-9)
         for name in ("num_running", "num_tier2_running", "num_requests", "pending_tokens", "context_tokens"):
-            assert not sim.instances[name].any(), name
+            assert not engine.instances[name].any(), name
+
+
+@pytest.mark.parametrize("seed", range(280, 340))
+def test_no_request_is_sent_before_its_waits_end_or_beyond_the_concurrency(seed):
+    cluster, workload, _ = random_inputs(seed)
+    workload = workload._replace(overhead_s=0.003)
+    requests = Engine(cluster, workload).run().requests
+    sent_s = requests["sent_s"]
+    end_s = np.where(requests["rejected"], requests["arrival_s"], requests["finish_s"])
+    assert (sent_s >= workload.send_s).all()
+    for waiting, earlier, delay_s in zip(*workload.waits, strict=True):
+        assert sent_s[waiting] >= end_s[earlier] + delay_s
+    in_flight = ((sent_s[:, None] >= sent_s) & (sent_s[:, None] < end_s)).sum(axis=1)
+    assert in_flight.max() <= (workload.concurrency or math.inf)
+
+
+@pytest.mark.parametrize("seed", range(2000, 2004))
+def test_logging_and_skipping_steps_change_nothing(seed):
+    """A logged instance goes through every step, and the others skip those that only decode."""
+    for each in range(100 * seed, 100 * seed + 100):
+        cluster, workload, requests = random_inputs(each)
+        plain = Engine(cluster, workload).run()
+        everything = LogFilter(range(len(plain.instances)), requests=range(len(requests)), loads=True)
+        logged = Engine(cluster, workload, everything).run()
+        for ours, theirs in ((plain.requests, logged.requests), (plain.instances, logged.instances)):
+            for name in set(ours.dtype.names) - {
+                "logged",
+                "entry",
+                "lru",
+            }:  # entries are numbered as they are made
+                assert repr(ours[name].tolist()) == repr(theirs[name].tolist()), name
 
 
 def held_blocks(sim, instance):
@@ -121,42 +217,50 @@ def held_blocks(sim, instance):
         request = sim.requests[r]
         held += request.private_blocks
         if request.decoding:
-            tokens = request.computed_tokens + instance.steps - request.decode_start_step + instance.stepping
+            tokens = request.computed_tokens + instance.steps - request.decode_start_step
+            tokens += instance.step_end_s < math.inf
             held += reference.blocks_for(tokens) - reference.blocks_for(request.computed_tokens)
         r = sim.running_links[r].next
     return held, entries["cached_blocks"][entries["users"] == 0].sum()
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", [*range(14), *range(280, 286)])
 def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
-    config, system, requests = random_case(seed)
-    inputs = engine_inputs(config, system, requests[:25])
-    sim = build(*inputs)
-    for r in range(len(sim.requests)):
-        engine.advance(sim, r, r + 1, np.inf if r + 1 == len(sim.requests) else -np.inf)
+    cluster, workload, requests = random_inputs(seed)
+    if seed < 280:
+        config, system, requests = random_case(seed)
+        cluster, workload = engine_inputs(config, system, requests[:25])
+    engine, compiled = Engine(cluster, workload, compiled=False), Engine(cluster, workload)
+    sim = engine.state
+    for until_s in [
+        *np.linspace(0, np.nanmax(Engine(cluster, workload).run().requests["finish_s"]), 25),
+        math.inf,
+    ]:
+        engine.run(until_s)
         for instance in sim.instances:
             held, evictable = held_blocks(sim, instance)
             assert evictable == instance.evictable_blocks
             assert instance.empty_blocks >= 0
-            assert held + evictable + instance.empty_blocks == system.hbm_tokens // 16
+            assert held + evictable + instance.empty_blocks == instance.hbm_blocks
         for pool in (sim.dram, sim.nvme):
             assert pool.rows["cached_blocks"].sum() == pool.usage.used_blocks <= pool.usage.capacity_blocks
+        assert sim.requests.tobytes() == compiled.run(until_s).requests.tobytes()
     assert (
-        sim.requests.tobytes()
-        == run(build(*inputs)).requests.tobytes()
-        == run(build(*inputs)).requests.tobytes()
+        sim.requests["finish_s"].tobytes() == Engine(cluster, workload).run().requests["finish_s"].tobytes()
     )
 
 
-@pytest.mark.parametrize("seed", range(28))
+@pytest.mark.parametrize("seed", range(64))
 def test_no_decision_uses_the_future(seed):
     """Lengthen one reply and drop late arrivals: what happened before either could be known stands."""
     config, system, requests = random_case(seed)
     system = system._replace(context_tokens=10**4, hbm_tokens=max(system.hbm_tokens, 800))
-    requests[0].slo_s = 0.03  # the tightest target is a setting, which the engine reads off the trace
-    before = run(build(*engine_inputs(config, system, requests))).requests
+    requests[-1].slo_s = 0.001  # the tightest class is declared, but its one request is among those dropped
+    cluster, whole = engine_inputs(config, system, requests)
+    before = Engine(cluster, whole).run().requests
     changed, cut = len(requests) // 2, len(requests) * 3 // 4
-    requests[changed].output_tokens += 50
-    after = run(build(*engine_inputs(config, system, requests[:cut]))).requests
+    trace = whole.trace.take(np.arange(cut))
+    trace.output_tokens[changed] += 50
+    after = Engine(cluster, whole._replace(trace=trace, send_s=trace.arrival_s)).run().requests
     early = before["first_token_s"][:cut] < min(before["finish_s"][changed], requests[cut].arrival_s)
     assert after["first_token_s"][early].tolist() == before["first_token_s"][:cut][early].tolist()

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from cascade.files import sha256
 from cascade.policy.budget import Estimator
 from cascade.resolve import resolve, to_config
-from cascade.sim.build import build
-from cascade.sim.run import run
+from cascade.results.slo import Slo
+from cascade.sim.engine import Engine
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
 from cascade.traces.block_ids import tree_from_ids
@@ -32,19 +32,24 @@ class Req:
 
 
 def make_trace(requests):
-    inputs = [r.input_tokens for r in requests]
+    """Each TTFT target is a class."""
+    inputs, slos_s = [r.input_tokens for r in requests], sorted({r.slo_s for r in requests})
     return Trace(
         name="case",
         arrival_s=np.array([r.arrival_s for r in requests], float),
         input_tokens=np.array(inputs),
         output_tokens=np.array([r.output_tokens for r in requests]),
-        class_id=np.zeros(len(requests), np.int32),
+        class_id=np.array([slos_s.index(r.slo_s) for r in requests], np.int32),
         conversation=np.arange(len(requests)),
         tree=tree_from_ids([np.array(r.ids, np.int64).tobytes() for r in requests], inputs, 16),
-        classes=("default",),
+        classes=tuple(f"{slo_s} s" for slo_s in slos_s),
         synthetic=False,
         checksums={},
     )
+
+
+def make_slos(requests, tpot_slo_s=math.inf):
+    return [Slo(slo_s, tpot_slo_s) for slo_s in sorted({r.slo_s for r in requests})]
 
 
 def own_policy(path=Path(__file__).parents[2] / "examples/short_first.py"):
@@ -85,10 +90,14 @@ def make_system(config, **changes):
 def run_case(requests, name="fcfs", system=None, tpot_slo_s=math.inf, **sections):
     """The requests' records, with `ttft_ms`, and the first instance's."""
     config = make_config(name, **sections)
-    slos_s = np.array([r.slo_s for r in requests])
-    sim = run(build(config, make_system(config, **(system or {})), make_trace(requests), slos_s, tpot_slo_s))
-    frame = pd.DataFrame(np.asarray(sim.requests))
-    frame["ttft_ms"] = (1e3 * (frame.first_token_s - [r.arrival_s for r in requests])).round(6)
-    for name in ("finish", "queue", "restore", "preemption", "prefill"):
+    system, slos = make_system(config, **(system or {})), make_slos(requests, tpot_slo_s)
+    engine = Engine.from_config(config, system, make_trace(requests), slos).run()
+    return outcomes(engine), engine.instances[0]
+
+
+def outcomes(engine):
+    frame = pd.DataFrame(np.asarray(engine.requests))
+    frame["ttft_ms"] = (1e3 * (frame.first_token_s - frame.sent_s)).round(6)
+    for name in ("sent", "finish", "queue", "restore", "preemption", "prefill"):
         frame[f"{name}_ms"] = (1e3 * frame[f"{name}_s"]).round(6)
-    return frame, sim.instances[0]
+    return frame

@@ -28,7 +28,7 @@ def held_prefix(store, keys):
 
 class Request:
     def __init__(self, index, spec):
-        self.index, self.arrival_s, self.deadline_s = index, spec.arrival_s, spec.arrival_s + spec.slo_s
+        self.index, self.earliest_s, self.slo_s = index, spec.arrival_s, spec.slo_s
         self.input_tokens, self.output_tokens = spec.input_tokens, spec.output_tokens
         shared = min(len(spec.ids), spec.input_tokens // BLOCK)
         self.keys = [
@@ -41,7 +41,7 @@ class Request:
         self.pending = self.reusable_tokens = self.preemptions = self.cached_tokens = 0
         self.restored_tokens = self.nvme_tokens = 0
         self.ready_s = self.latest_start_s = 0.0
-        self.first_token_s = self.finish_s = math.nan
+        self.sent_s = self.first_token_s = self.finish_s = self.end_s = math.nan
         self.rejected = self.decoding = self.restaged = self.evicted = False
         self.parts = defaultdict(float)
 
@@ -75,19 +75,21 @@ class Link:
 
 
 class Instance:
-    def __init__(self, config, system, dram, nvme, ttft_slo_s, tpot_slo_s):
-        own = PolicyFile(Path(config.policy.path)).guarded(pytest.fail) if config.policy.path else {}
-        self.policy = switches(config.policy, OwnRules(**own))
+    def __init__(self, policy, kind, dram, nvme, ttft_slo_s, tpot_slo_s):
+        system = kind.system
+        own = PolicyFile(Path(policy.path)).guarded(pytest.fail) if policy.path else {}
+        self.policy = switches(policy, OwnRules(**own))
         self.system, self.dram, self.nvme = system, dram, nvme
-        self.token_budget, self.slots = config.engine.token_budget, config.engine.slots
-        self.estimator = policy_estimator(system.estimator, None, config.policy.max_token_budget)
+        self.token_budget, self.slots = kind.engine.token_budget, kind.engine.slots
+        self.estimator = policy_estimator(system.estimator, None, policy.max_token_budget)
         self.ttft_slo_s, self.tpot_slo_s = ttft_slo_s, tpot_slo_s
         self.due_s, self.gather_until_s, self.prefilled = math.inf, 0.0, False
         self.block_bytes = system.kv_bytes_per_token * BLOCK
-        self.dram_link = Link(config.memory.dram_latency_ms, config.memory.dram_gb_s)
-        self.nvme_link = Link(config.memory.nvme_latency_ms, config.memory.nvme_gb_s)
+        self.dram_link = Link(kind.memory.dram_latency_ms, kind.memory.dram_gb_s)
+        self.nvme_link = Link(kind.memory.nvme_latency_ms, kind.memory.nvme_gb_s)
         self.cache = {}  # HBM's full blocks, least recently released first
-        self.waiting, self.staging, self.running = [], [], []
+        self.waiting, self.staging, self.running, self.promotable = [], [], [], []
+        self.batches = []
         self.wake_s, self.stepping, self.stall_end_s = math.inf, False, 0.0
 
     # Views
@@ -192,12 +194,21 @@ class Instance:
 
     # Scheduling
 
+    def fits(self, r):
+        tokens, system = r.input_tokens + r.output_tokens, self.system
+        return tokens <= system.context_tokens and blocks_for(tokens - 1) <= system.hbm_tokens // BLOCK
+
+    def enqueue(self, r):
+        self.waiting.append(r)
+        if r.tier == 2 and self.policy.promote and not r.generated_tokens:
+            self.promotable.append(r)
+
     def arrive(self, r, now):
         found = self.find(r)
         r.pending = r.input_tokens - found[0] * BLOCK
         r.tier = tiers.tier_on_arrival(self.policy, r)
         if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
-            self.waiting.append(r)
+            self.enqueue(r)
         if not self.stepping:
             self.wake_s = now
 
@@ -214,12 +225,14 @@ class Instance:
         r.evicted, r.restaged, r.staged, self.preempted = True, False, 0, True
         r.lost, r.ready_s = max(r.lost, r.computed), min(r.ready_s, now)
         r.pending = r.known - self.find(r)[0] * BLOCK
-        self.waiting.append(r)
+        self.enqueue(r)
         return r
 
     def demote_expired(self, now):
         for r in takewhile(lambda r: self.due_tier(r, now) == 2, self.queue(1)):
+            self.waiting.remove(r)
             r.tier = 2
+            self.enqueue(r)
 
     def has_slot(self, tier):
         free = self.slots - len(self.running)
@@ -248,6 +261,7 @@ class Instance:
 
     def dispatch(self, r, now):
         self.waiting.remove(r)
+        self.promotable = [other for other in self.promotable if other is not r]
         plan = self.plan(r, self.find(r), now)
         if not r.restaged and self.stage(r, plan, now):
             r.restaged = True
@@ -297,16 +311,21 @@ class Instance:
                 self.staging.remove(r)
                 self.dram.store(r.prompt_keys, r.staged)
                 self.estimate(r)
-                self.waiting.append(r)
+                self.enqueue(r)
         for r in self.prefills():
             r.reusable_tokens = r.computed
             self.estimate(r)
             r.tier = self.due_tier(r, now)
         self.demote_expired(now)
-        for r in self.queue(2):
-            if self.policy.promote and r.deadline_s > now and not r.generated_tokens:
+        reviewed, self.promotable = self.promotable[: tiers.MAX_REVIEWS], self.promotable[tiers.MAX_REVIEWS :]
+        for r in reviewed:
+            unloaded_s = budget.latency_s(
+                self.estimator, r.known - r.reusable_tokens, r.reusable_tokens, 0, 0
+            )
+            if r.deadline_s - unloaded_s > now:
                 self.estimate(r)
                 r.tier = self.due_tier(r, now)
+                self.promotable += [r] * (r.tier == 2)
 
     def tier2_has_work(self):
         return any(r.tier == 2 for r in self.waiting + self.prefills())
@@ -351,6 +370,7 @@ class Instance:
         landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
         self.wake_s = now if self.preempted else min(landings, default=math.inf)
         if self.stepping:
+            self.batches.append((now, decodes, prefill))
             self.wake_s = self.stall_end_s + (
                 float(model.base_s(decodes + prefill))
                 + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
@@ -359,7 +379,7 @@ class Instance:
             )
 
     def finish_step(self, now):
-        prefills = self.prefills()
+        prefills, self.stepping = self.prefills(), False
         for r in sorted(self.decodes(), key=lambda r: r.index):
             r.computed += 1
             assert self.grow(r, r.computed)
@@ -377,7 +397,7 @@ class Instance:
     def emit(self, r, now):
         r.generated_tokens += 1
         if r.generated_tokens == r.output_tokens:
-            r.finish_s = now
+            r.finish_s = r.end_s = now
             self.leave(r)
 
     def account(self, start, end):
@@ -395,44 +415,70 @@ class Instance:
                     r.parts["preemption_s" if r.evicted else "queue_s"] += rest
 
 
-def route(config, instances, r):
+def route(cluster, instances, r, arrived):
     def cost(instance):
         hit = min(held_prefix(instance.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
         queued = sum(other.pending for other in instance.requests())
         tokens, count = queued + r.input_tokens - hit, len(instance.requests()) + 1
-        if not config.policy.route_by_load:
+        if not cluster.policy.route_by_load:
             return tokens * count
         blocks = instance.system.hbm_tokens // BLOCK
         load = max(count / instance.slots, (blocks - instance.free() + tokens / BLOCK) / blocks)
         return (tokens + instance.token_budget) * load * load
 
-    if config.cluster.router == "round_robin":
-        return r.index % len(instances)
-    return instances.index(min(instances, key=cost))
+    if cluster.router == "round_robin":
+        turn = arrived % len(instances)
+        return next((each for each in instances[turn:] + instances[:turn] if each.fits(r)), None)
+    return min((each for each in instances if each.fits(r)), key=cost, default=None)
 
 
-def simulate(config, system, specs, tpot_slo_s):
-    count, block_bytes = config.cluster.instances, system.kv_bytes_per_token * BLOCK
-    pools = [Pool(gb * 1e9 * count // block_bytes) for gb in (config.memory.dram_gb, config.memory.nvme_gb)]
-    instances = [
-        Instance(config, system, *pools, min(spec.slo_s for spec in specs), tpot_slo_s) for _ in range(count)
+def send_s(r, requests, workload):
+    """When a request is sent, or infinity while that is not yet known."""
+    times_s = [r.earliest_s]
+    times_s += [
+        requests[earlier].end_s + delay_s
+        for waiting, earlier, delay_s in zip(*workload.waits, strict=True)
+        if waiting == r.index
     ]
+    if workload.concurrency and r.index >= workload.concurrency:
+        ends_s = sorted(other.end_s for other in requests if not math.isnan(other.end_s))
+        times_s += ends_s[r.index - workload.concurrency :][:1] or [math.nan]
+    return math.inf if any(map(math.isnan, times_s)) else max(times_s)
+
+
+def simulate(cluster, workload, specs):
+    """The requests and the instances at the end."""
+    kinds = [kind for kind in cluster.types for _ in range(kind.instances)]
+    block_bytes = kinds[0].system.kv_bytes_per_token * BLOCK
+    pools = [
+        Pool(sum(getattr(kind.memory, size) * 1e9 * kind.instances for kind in cluster.types) // block_bytes)
+        for size in ("dram_gb", "nvme_gb")
+    ]
+    tightest_s = [min(column) for column in zip(*workload.slos, strict=True)]
+    instances = [Instance(cluster.policy, kind, *pools, *tightest_s) for kind in kinds]
     requests = [Request(index, spec) for index, spec in enumerate(specs)]
-    arriving, now = list(requests), 0.0
+    ends_first = len(workload.waits.request) > 0 or (workload.concurrency or math.inf) < len(requests)
+    unsent, now, due = list(requests), 0.0, None
     while True:
-        instance = min(instances, key=lambda each: each.wake_s)
-        then, now = now, min(instance.wake_s, arriving[0].arrival_s if arriving else math.inf)
+        instance = min(instances, key=lambda each: (each.wake_s, not (ends_first and each.stepping)))
+        due = due or min(((send_s(r, requests, workload), r.index) for r in unsent), default=(math.inf,))
+        then, now = now, min(instance.wake_s, due[0])
         if now == math.inf:
-            return requests
+            return requests, instances
         for each in instances:
             each.account(then, now)
-        if arriving and arriving[0].arrival_s == now:
-            r = arriving.pop(0)
-            tokens = r.input_tokens + r.output_tokens
-            r.rejected = tokens > system.context_tokens or blocks_for(tokens - 1) > system.hbm_tokens // BLOCK
-            if not r.rejected:
-                r.instance = route(config, instances, r)
-                instances[r.instance].arrive(r, now)
+        if ends_first and instance.stepping and instance.wake_s == now:
+            instance.finish_step(now)
+            due = None
+        elif due[0] == now:
+            r, due = requests[due[1]], None
+            r.sent_s, r.arrival_s, r.deadline_s = now, now, now + r.slo_s
+            if chosen := route(cluster, instances, r, len(requests) - len(unsent)):
+                r.instance = instances.index(chosen)
+                chosen.arrive(r, now)
+            else:
+                r.rejected, r.end_s = True, now
+            unsent.remove(r)
         else:
             if instance.stepping:
                 instance.finish_step(now)

@@ -44,7 +44,7 @@ class Store:
         elif config.hardware.system:
             profile = self.add(SampleKernels(config, output=output_path(SampleKernels, model, key)))
         step_time = self.add(FitStepTime(config, profile, output=output_path(FitStepTime, model, key)))
-        engine = self.add(CompileEngine(config, output=output_path(CompileEngine, "engine", None)))
+        engine = self.add(CompileEngine(output=output_path(CompileEngine, "engine", None)))
         output = output_path(FitEstimator, model, (estimator_key(config), step_time))
         estimator = self.add(FitEstimator(config, step_time, engine, output=output))
         workload = config.trace, config.seed, not config.load.rate_rps

@@ -1,1 +1,1 @@
-"""`cascade explain`: runs a stored simulation again, and watches the engine from outside."""
+"""`cascade explain`: runs a stored simulation again, and reads its event log."""

@@ -1,81 +1,45 @@
-"""What was decided about a request, read from how its row has changed."""
+"""Puts the events of a request into words."""
 
-import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from cascade.explain.recording import Decision
-from cascade.policy.tiers import TIER_2
-from cascade.sim import pools, queues, restores
-from cascade.sim.state import Instance, Request, Sim
-from cascade.traces.tree import BLOCK_TOKENS
+from cascade.policy.budget import remaining_budget_s
+from cascade.sim import log
+from cascade.sim.log import Event
 
 
-class Change(NamedTuple):
-    before: Request
-    after: Request
-    was_resident: bool
-    prefilling: bool
+def decisions(event: Event, deadline_s: float) -> list[Decision]:
+    """Most events give one decision. An arrival gives three, and a transfer or a chunk none."""
+    budget_s = None if event.generated_tokens else remaining_budget_s(event.latest_start_s, event.time_s)
+    return [Decision(event.time_s, action, detail, budget_s) for action, detail in _words(event, deadline_s)]
 
 
-def on_arrival(sim: Sim, instance: Instance, request: Request, now_s: float) -> list[Decision]:
-    """`request` must be a copy, since looking its prefix up changes it."""
-    estimate_s = request.deadline_s - request.latest_start_s
-    hbm, dram, nvme = (blocks * BLOCK_TOKENS for blocks in restores.find_prefix(sim, instance, request))
-    found = f"{hbm:,} tokens in HBM, {dram:,} more in DRAM and {nvme:,} more in NVMe"
-    said = [
-        ("routed", f"to instance {instance.index}, which has {instance.num_requests - 1:,} other requests"),
-        ("looked up", found if hbm + dram + nvme else "none of its prompt is cached"),
-        ("queued", f"in Tier {request.tier}, with its prefill estimated at {estimate_s:.3f} s"),
-    ]
-    if request.nvme_tokens:
-        said.append(_staged(request, request.nvme_tokens, now_s))
-    return _dated(said, request, now_s)
-
-
-def on_wake(sim: Sim, change: Change, now_s: float) -> list[Decision]:
-    return _dated(_changes(sim, change, now_s), change.after, now_s)
-
-
-def _changes(sim: Sim, change: Change, now_s: float) -> Iterator[tuple[str, str]]:
-    before, after = change.before, change.after
-    if after.generated_tokens and not before.generated_tokens:
-        spare_s = after.deadline_s - now_s
-        yield "first token", f"{abs(spare_s):.3f} s {'before' if spare_s >= 0 else 'after'} its deadline"
-    if after.tier != before.tier:
-        yield "demoted" if after.tier == TIER_2 else "promoted", f"to Tier {after.tier}"
-    preempted = after.preemptions > before.preemptions
-    if preempted:
-        in_dram = pools.lookup(sim.dram, sim.hbm.path, after) * BLOCK_TOKENS
-        done = (
-            f"{after.generated_tokens:,} output"
-            if after.generated_tokens
-            else f"{after.lost_tokens:,} prompt"
-        )
-        yield "preempted", f"for want of HBM, after {done} tokens; DRAM holds {in_dram:,} of its prompt"
-    if change.prefilling and (preempted or not change.was_resident):
-        yield "admitted", _admission(sim, before, after)
-    elif after.nvme_tokens > before.nvme_tokens and not preempted:
-        yield _staged(after, after.nvme_tokens - before.nvme_tokens, now_s)
-    if not math.isnan(after.finish_s):
-        yield "finished", f"after {after.generated_tokens:,} output tokens"
-
-
-def _admission(sim: Sim, before: Request, after: Request) -> str:
-    reused = after.computed_tokens - after.scheduled_tokens
-    restored = after.restored_tokens - before.restored_tokens
-    to_compute = queues.known_tokens(after) - reused
-    text = f"reuses {reused - restored:,} tokens in HBM, restores {restored:,} and computes {to_compute:,}"
-    pooled = max(pools.lookup(pool, sim.hbm.path, after) for pool in (sim.dram, sim.nvme)) * BLOCK_TOKENS
-    # The block of the last token is never restored.
-    passed_over = min(pooled - reused, to_compute - 1) // BLOCK_TOKENS * BLOCK_TOKENS
-    return f"{text}, though DRAM or NVMe holds {passed_over:,} of those" if passed_over > 0 else text
-
-
-def _staged(request: Request, tokens: int, now_s: float) -> tuple[str, str]:
-    return "staged", f"{tokens:,} tokens from NVMe to DRAM, due in {request.ready_s - now_s:.3f} s"
-
-
-def _dated(said: Iterable[tuple[str, str]], request: Request, now_s: float) -> list[Decision]:
-    budget_s = None if request.generated_tokens else float(queues.budget_s(request, now_s))
-    return [Decision(now_s, action, detail, budget_s) for action, detail in said]
+def _words(event: Event, deadline_s: float) -> Iterator[tuple[str, str]]:
+    hbm, dram, nvme = event.hbm_tokens, event.dram_tokens, event.nvme_tokens
+    match event.kind:
+        case log.ARRIVED:
+            found = f"{hbm:,} tokens in HBM, {dram:,} more in DRAM and {nvme:,} more in NVMe"
+            estimate_s = deadline_s - event.latest_start_s
+            yield "routed", f"to instance {event.instance}, which has {event.other_requests:,} other requests"
+            yield "looked up", found if hbm + dram + nvme else "none of its prompt is cached"
+            yield "queued", f"in Tier {event.tier}, with its prefill estimated at {estimate_s:.3f} s"
+        case log.STAGED:
+            yield (
+                "staged",
+                f"{event.tokens:,} tokens from NVMe to DRAM, due in {event.end_s - event.time_s:.3f} s",
+            )
+        case log.DEMOTED | log.PROMOTED:
+            yield "demoted" if event.kind == log.DEMOTED else "promoted", f"to Tier {event.tier}"
+        case log.ADMITTED:
+            text = f"reuses {hbm:,} tokens in HBM, restores {dram:,} and computes {event.tokens:,}"
+            yield "admitted", f"{text}, though DRAM or NVMe holds {nvme:,} of those" if nvme else text
+        case log.PREEMPTED:
+            done = (
+                f"{event.generated_tokens:,} output" if event.generated_tokens else f"{event.tokens:,} prompt"
+            )
+            yield "preempted", f"for want of HBM, after {done} tokens; DRAM holds {dram:,} of its prompt"
+        case log.FIRST_TOKEN:
+            spare_s = deadline_s - event.time_s
+            yield "first token", f"{abs(spare_s):.3f} s {'before' if spare_s >= 0 else 'after'} its deadline"
+        case log.FINISHED:
+            yield "finished", f"after {event.generated_tokens:,} output tokens"

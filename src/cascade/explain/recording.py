@@ -1,6 +1,5 @@
 """What was seen of some instances between two times."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ class Step(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """It holds until the next one."""
+    """An instance's queues and HBM, which stay so until the next sample."""
 
     time_s: float
     tier1: int
@@ -55,23 +54,23 @@ class Sample(NamedTuple):
 class Transfer(NamedTuple):
     start_s: float
     end_s: float
-    tokens: dict[int, int]  # by request; empty for those that were under way when the recording began
+    tokens: dict[int, int]  # by request
 
 
-@dataclass
-class Life:
-    spans: list[Span] = field(default_factory=list)
-    decisions: list[Decision] = field(default_factory=list)
+class Life(NamedTuple):
+    """What one request went through."""
+
+    spans: list[Span]
+    decisions: list[Decision]
 
 
-@dataclass
-class Track:
-    """One instance."""
+class Track(NamedTuple):
+    """What one instance did."""
 
-    steps: list[Step] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
-    transfers: dict[str, list[Transfer]] = field(default_factory=lambda: {"DRAM": [], "NVMe": []})
-    lives: dict[int, Life] = field(default_factory=dict)  # by request
+    steps: list[Step]
+    samples: list[Sample]
+    transfers: dict[str, list[Transfer]]  # by link
+    lives: dict[int, Life]  # by request
 
 
 class Recording(NamedTuple):

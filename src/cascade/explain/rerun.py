@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -12,15 +13,16 @@ from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.policy.budget import Estimator
 from cascade.results.result import Result
+from cascade.results.slo import Slo, class_slos
 from cascade.results.versions import versions
-from cascade.sim.build import build
-from cascade.sim.state import Sim
 from cascade.sim.system import System
 from cascade.simulation import simulate
 from cascade.traces.trace import Trace
 from cascade.traces.workloads import load_workload, source_files
 
 _NAMES = ("trace", "source")  # of the summary: a file may be renamed
+# Results from before the summary had a throughput misjudge the idle TTFT of a policy that sizes its steps.
+_CORRECTED = ("idle_ttft_s", "cause", "violations_by_cause", "slo")
 
 
 class _Inputs(msgspec.Struct):
@@ -38,12 +40,8 @@ class Rerun(NamedTuple):
     config: Config
     system: System
     trace: Trace
+    slos: list[Slo]
     result: Result
-
-    def start(self) -> Sim:
-        """The engine before the first arrival."""
-        slos = self.result.requests
-        return build(self.config, self.system, self.trace, slos.ttft_slo_s.to_numpy(), slos.tpot_slo_s.min())
 
 
 def rerun(folder: Path, trace_path: str | None) -> Rerun:
@@ -58,14 +56,21 @@ def rerun(folder: Path, trace_path: str | None) -> Rerun:
         raise InputError(f"{folder} holds a live run, and only a simulation can be run again")
     config = manifest.config.changed({"trace.path": trace_path} if trace_path else {})
     system, trace = _system(path, manifest.system), _trace(config, manifest.trace.checksums)
-    result = simulate(config, system, trace)
-    if difference := _difference(folder, result):
+    stored, slos = read_json(folder / "summary.json", dict[str, Any]), class_slos(config, system, trace)
+    ignored: tuple[str, ...] = _NAMES
+    if "throughput_tok_s" not in stored:
+        # They also took the tightest targets only from the classes that had requests.
+        has_requests = np.bincount(trace.class_id, minlength=len(slos)) > 0
+        slos = [slo if has else Slo(np.nan, np.nan) for slo, has in zip(slos, has_requests, strict=True)]
+        ignored += _CORRECTED
+    result = simulate(config, system, trace, slos)
+    if difference := _difference(folder, stored, result, ignored):
         changed = [name for name, now in versions().items() if manifest.versions.get(name) != now]
         since = f", and these versions have changed since: {', '.join(changed)}" if changed else ""
         raise InputError(
             f"{folder} cannot be explained: a rerun differs in {difference}{since}. Simulate it again"
         )
-    return Rerun(config, system, trace, result)
+    return Rerun(config, system, trace, slos, result)
 
 
 def _system(path: Path, stored: dict[str, Any]) -> System:
@@ -90,12 +95,11 @@ def _trace(config: Config, checksums: dict[str, str]) -> Trace:
     return trace
 
 
-def _difference(folder: Path, result: Result) -> str | None:
+def _difference(folder: Path, stored: dict[str, Any], result: Result, ignored: tuple[str, ...]) -> str | None:
     """The first stored figure that the rerun does not give. Most of the pipeline's runs keep only a summary."""
-    stored = read_json(folder / "summary.json", dict[str, Any])
     fresh = msgspec.json.decode(msgspec.json.encode(result.summary))
     for key, value in stored.items():
-        if key not in _NAMES and fresh.get(key) != value:
+        if key not in ignored and fresh.get(key) != value:
             return f"{key} ({fresh.get(key)}, not {value})"
     path = folder / "requests.parquet"
     if not path.exists():
@@ -104,7 +108,7 @@ def _difference(folder: Path, result: Result) -> str | None:
         requests = pd.read_parquet(path)
     except pa.ArrowException as error:
         raise InputError(f"{path}: {error}") from error
-    for name in requests:
+    for name in requests.columns.drop(list(ignored), errors="ignore"):
         if name not in result.requests or not requests[name].equals(result.requests[name]):
             return f"the requests' {name}"
     return None

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from cascade.errors import InputError
+from cascade.explain.record import record
 from cascade.explain.recording import Decision, Phase, Span, Step, Track
 from cascade.explain.rerun import Rerun
-from cascade.explain.watch import watch
 from cascade.files import FORMAT_VERSION
 from cascade.policy.tiers import TIER_1, TIER_2
 
@@ -67,10 +67,9 @@ def tell(run: Rerun, r: int) -> Story:
         why = f"it has {row['input_tokens'] + row['output_tokens']:,} tokens, and {limits}"
         return msgspec.structs.replace(story, decisions=[Decision(row["arrival_s"], "rejected", why, None)])
 
-    sim = run.start()
     start_s, end_s = row["arrival_s"] - _MARGIN_S, row["arrival_s"] + row["e2e_s"] + _MARGIN_S
-    (track,) = watch(sim, [row["instance"]], start_s, end_s, only=r).tracks.values()
-    first_token_s = sim.requests[r].first_token_s
+    (track,) = record(run, [row["instance"]], start_s, end_s).tracks.values()
+    first_token_s = next(each.time_s for each in track.lives[r].decisions if each.action == "first token")
     early: dict[tuple[str, str], float] = defaultdict(float)
     late: dict[tuple[str, str], float] = defaultdict(float)
     if run.system.request_overhead_s:

@@ -70,8 +70,7 @@ def _slices(track: Track, last_s: float) -> Iterator[Event]:
             yield from cut("steps", name, step.compute_start_s, step.end_s, **work)
     for link, transfers in track.transfers.items():
         for start_s, end_s, tokens in transfers:
-            name = "restore" if tokens else "earlier restores"
-            yield from cut(f"{link} link", name, start_s, end_s, tokens_by_request=tokens)
+            yield from cut(f"{link} link", "restore", start_s, end_s, tokens_by_request=tokens)
 
 
 def _counters(samples: list[Sample]) -> Iterator[Event]:

@@ -1,9 +1,9 @@
 """Checks a window of a run, and records it."""
 
 from cascade.errors import InputError
+from cascade.explain.record import record
 from cascade.explain.recording import Recording
 from cascade.explain.rerun import Rerun
-from cascade.explain.watch import watch
 
 _MAX_STEPS = 300_000  # about a minute's work, and 100 MB of timeline
 _MIN_WINDOW_S = 1e-3
@@ -29,4 +29,4 @@ def record_window(run: Rerun, start_s: float, end_s: float, instances: list[int]
             f"that window would hold over {_MAX_STEPS:,} steps; keep window_s within "
             f"{_MAX_STEPS // steps_per_s:,.0f} s, or name fewer instances, such as instances=[0]"
         )
-    return watch(run.start(), watched, start_s, end_s)
+    return record(run, watched, start_s, end_s)

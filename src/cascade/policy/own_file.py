@@ -1,5 +1,6 @@
 """Reads a user's policy file, and turns a mistake in it into an error that names the line."""
 
+import ast
 import builtins
 import difflib
 import dis
@@ -19,17 +20,19 @@ from cascade.policy.own import OwnRules, RequestView, Rule
 # The order must not change as time passes, since the queue is a heap.
 _PARAMETERS = dict.fromkeys(OwnRules._fields, ("request", "budget_s")) | {"order": ("request",)}
 _SAMPLE = RequestView(10.0, 12.0, 11.5, 1000, 160, 1)
+_IN_LOOPS = "_cascade_in_loops"
 
 
 class PolicyFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, in_loops: Callable[[], None] | None = None) -> None:
+        """Run the file and check its rules. If `in_loops` is given, each pass of its loops calls that first."""
         self.path = path
         try:
             source = path.read_bytes()
         except OSError as error:
             raise InputError(f"cannot read policy.path {path}: {error.strerror}") from error
         self.checksum = hashlib.sha256(source).hexdigest()
-        self.functions = self._run(source)
+        self.functions = self._run(source, in_loops)
         self.rules = {name: self.functions[name] for name in _PARAMETERS if name in self.functions}
         self._check_definitions()
         for name in self.rules:
@@ -67,11 +70,12 @@ class PolicyFile:
         line = where if isinstance(where, int) else where.__code__.co_firstlineno
         return InputError(f"{self.path}, line {line}: {reason}")
 
-    def _run(self, source: bytes) -> dict[str, FunctionType]:
+    def _run(self, source: bytes, in_loops: Callable[[], None] | None) -> dict[str, FunctionType]:
         """The functions that the file defines."""
-        names: dict[str, Any] = {"__name__": "own_policy", "__file__": str(self.path)}
+        names: dict[str, Any] = {"__name__": "own_policy", "__file__": str(self.path), _IN_LOOPS: in_loops}
         try:
-            exec(compile(source, self.path, "exec"), names)
+            tree = ast.parse(source, self.path)
+            exec(compile(_with_calls_in_loops(tree) if in_loops else tree, self.path, "exec"), names)
         except SyntaxError as error:
             raise self.mistake(error.lineno or 1, error.msg) from error
         except (Exception, SystemExit) as error:
@@ -116,3 +120,10 @@ class PolicyFile:
             reason = f"a request has no {error.name}, only {', '.join(RequestView._fields)}"
             return self.mistake(lines[-1], reason)
         return self.mistake(lines[-1], f"{type(error).__name__}: {error}{context}")
+
+
+def _with_calls_in_loops(tree: ast.Module) -> ast.Module:
+    for node in list(ast.walk(tree)):
+        if isinstance(node, ast.While | ast.For):
+            node.body.insert(0, ast.Expr(ast.Call(ast.Name(_IN_LOOPS, ast.Load()), [], [])))
+    return ast.fix_missing_locations(tree)

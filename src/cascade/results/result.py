@@ -1,5 +1,6 @@
 """What a simulation gives back, and the three files that store it."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, json_bytes
 from cascade.results.causes import CAUSES, Columns
 
@@ -28,12 +30,20 @@ class Result:
     manifest: dict[str, Any] = field(repr=False)
     _columns: Columns = field(repr=False)
     _classes: tuple[str, ...] = field(repr=False)
+    _make_steps: "Callable[[], pd.DataFrame] | None" = field(default=None, repr=False, compare=False)
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
         """A row a request, in arrival order."""
         frame: pd.DataFrame = self._table().to_pandas()
         return frame
+
+    @cached_property
+    def steps(self) -> "pd.DataFrame":
+        """A row for each step of each instance, in order of their starts. The first use simulates again."""
+        if self._make_steps is None:
+            raise InputError("only a simulation has steps, and this result was measured on a live server")
+        return self._make_steps()
 
     def write(self, folder: Path | str, *, requests: bool = True) -> None:
         """Write requests.parquet, manifest.json and summary.json. The summary marks a whole result."""

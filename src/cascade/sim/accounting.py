@@ -1,16 +1,13 @@
 """Splits each request's TTFT into queueing, restore, preemption loss and prefill."""
 
-from cascade.sim.jit import jit
 from cascade.sim.state import Instance, Request
 
 
-@jit
 def open_account(instance: Instance, request: Request, now_s: float) -> None:
     request.settled_s = now_s
     request.settled_stall_s = instance.stalled_s - max(instance.compute_start_s - now_s, 0.0)
 
 
-@jit
 def charge_wait(instance: Instance, request: Request, now_s: float) -> None:
     """Charge the time since the request was last settled, in which nothing was computed for it."""
     if request.generated_tokens:
@@ -27,7 +24,6 @@ def charge_wait(instance: Instance, request: Request, now_s: float) -> None:
         request.queue_s += other_s
 
 
-@jit
 def charge_step(instance: Instance, request: Request, now_s: float) -> None:
     """Charge the step that has just computed a chunk. Tokens computed a second time are preemption loss."""
     if request.generated_tokens:

@@ -2,26 +2,23 @@
 
 from cascade.policy import tiers
 from cascade.policy.tiers import TIER_1
-from cascade.sim import accounting, hbm, preemption, queues, residents, restores
-from cascade.sim.jit import inline, jit
+from cascade.sim import accounting, events, hbm, log, preemption, queues, residents, restores
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
 
 
-@inline
 def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
-    free_slots = sim.settings.slots - instance.num_running
-    owed_slots = tiers.slots_owed(sim.policy, sim.settings.slots, instance.num_tier2_running)
+    free_slots = instance.slots - instance.num_running
+    owed_slots = tiers.slots_owed(sim.policy, instance.slots, instance.num_tier2_running)
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
     if tiers.needs_headroom(sim.policy, owed_slots):
-        spare_share = _spare_blocks(sim, instance) / sim.settings.hbm_blocks
-        if not tiers.leaves_headroom(sim.policy, free_slots / sim.settings.slots, spare_share):
+        spare_share = _spare_blocks(sim, instance) / instance.hbm_blocks
+        if not tiers.leaves_headroom(sim.policy, free_slots / instance.slots, spare_share):
             return False
     return tiers.tier2_may_admit(free_slots, owed_slots, instance.tier1.count, instance.tier1_blocked)
 
 
-@inline
 def make_room(sim: Sim, instance: Instance, request: Request, now_s: float) -> bool:
     """Whether the whole prompt fits, if need be after evicting prefills that can better afford to wait."""
     while True:
@@ -34,7 +31,6 @@ def make_room(sim: Sim, instance: Instance, request: Request, now_s: float) -> b
         preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, True, now_s), now_s)
 
 
-@jit
 def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     """Admit a waiting request that fits, or first stage its prefix if NVMe holds some of it."""
     request = sim.requests[r]
@@ -48,7 +44,7 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     accounting.charge_wait(instance, request, now_s)
     residents.join(sim, instance, r)
     if planned.dram_blocks or planned.nvme_blocks:
-        restores.load(sim, instance, request, planned, now_s)
+        restores.load(sim, instance, r, planned, now_s)
     request.evicted = False
     request.computed_tokens = request.reusable_tokens = restores.prefix_tokens(planned)
     queues.estimate(sim, instance, request)
@@ -57,15 +53,26 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
         request.cached_tokens = request.computed_tokens
         request.decodes_seen = instance.decoding.count
         request.context_seen_tokens = instance.context_tokens
+    if request.logged:
+        events.admitted(sim, r, planned.hbm_blocks, now_s)
 
 
-@inline
+def lack(sim: Sim, instance: Instance, tier: int) -> int:
+    """What has kept the head of a tier's queue out of the step that has just been scheduled."""
+    head = queues.waiting(instance, tier).top
+    if head == NONE:
+        return log.NOTHING
+    if not has_slot(sim, instance, tier):
+        return log.NO_SLOT
+    full = instance.tier1_blocked if tier == TIER_1 else _blocks_short(sim, instance, sim.requests[head]) > 0
+    return log.NO_HBM if full or instance.preempted else log.NOTHING
+
+
 def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
     needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request)[1]
     return needed - _spare_blocks(sim, instance)
 
 
-@inline
 def _spare_blocks(sim: Sim, instance: Instance) -> int:
     """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not spare."""
     blocks = hbm.free_blocks(instance)
@@ -73,11 +80,10 @@ def _spare_blocks(sim: Sim, instance: Instance) -> int:
     while r != NONE:
         started = sim.requests[r]
         blocks -= hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
-        r = sim.watched_links[r].next
+        r = sim.prefill_links[r].next
     return blocks
 
 
-@inline
 def _yieldable(sim: Sim, instance: Instance, request: Request, now_s: float) -> int:
     """At most how many blocks it would free to evict every prefill that ranks above `request` as a victim."""
     blocks = 0
@@ -87,5 +93,5 @@ def _yieldable(sim: Sim, instance: Instance, request: Request, now_s: float) -> 
         started = sim.requests[r]
         if started.scheduled_tokens == 0 and preemption.rank(sim, started, now_s) > own_rank:
             blocks += hbm.blocks_for(queues.known_tokens(started))
-        r = sim.watched_links[r].next
+        r = sim.prefill_links[r].next
     return blocks

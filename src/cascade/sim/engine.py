@@ -1,117 +1,126 @@
-"""The event loop: arrivals and every instance's steps, in one time order."""
+"""The simulator's one interface."""
 
 import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import NamedTuple, Self
 
-from cascade.policy import tiers
-from cascade.sim import accounting, queues, residents, restores, router, scheduler
-from cascade.sim.containers.clock import set_wake
-from cascade.sim.jit import inline, jit
-from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Sim
+import numpy as np
+
+from cascade.config.schema import Config
+from cascade.policy.own import OwnRules
+from cascade.sim import hbm, log, loop
+from cascade.sim.build import build
+from cascade.sim.cluster import Cluster, cluster_of
+from cascade.sim.log import EventLog, LogFilter
+from cascade.sim.native import NativeLoop
+from cascade.sim.system import System
+from cascade.sim.workload import Slos, Workload, workload_of
+from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
 
-
-def advance(sim: Sim, start: int, stop: int, until_s: float) -> None:
-    """Take in requests `start` to `stop`, then go on to just before `until_s`, which no arrival may precede."""
-    for r in range(start, stop):
-        # Arrivals go before steps of the same time, so a step sees all that arrived by its start.
-        _run_until(sim, sim.requests[r].arrival_s)
-        if not sim.requests[r].rejected:
-            _arrive(sim, r)
-    _run_until(sim, until_s)
+_NO_LOG = LogFilter()
 
 
-@jit
-def _arrive(sim: Sim, r: int) -> None:
-    request = sim.requests[r]
-    now_s = request.arrival_s
-    request.instance = router.route(sim, r)
-    instance = sim.instances[request.instance]
-    instance.num_requests += 1
-    accounting.open_account(instance, request, now_s)
+class InstanceLoad(NamedTuple):
+    """What a router can see of an instance."""
 
-    found = restores.find_prefix(sim, instance, request)
-    queues.set_pending(instance, request, request.input_tokens - found.hbm_blocks * BLOCK_TOKENS)
-    queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, request))
-    planned = restores.plan(sim, instance, request, found, now_s)
-    if sim.policy.stage_on_arrival and restores.can_stage(sim, planned):
-        restores.stage(sim, instance, r, planned, now_s)
-    else:
-        queues.enqueue(sim, instance, r)
-    if not instance.stepping:
-        set_wake(sim.clock, instance.index, now_s)
+    waiting: int
+    pending_tokens: int  # that its prefills have yet to compute
+    decodes: int
+    context_tokens: int  # summed over the decodes
 
 
-@jit
-def _run_until(sim: Sim, until_s: float) -> None:
-    while sim.clock[1].time_s < until_s:
-        now_s, instance = sim.clock[1].time_s, sim.instances[sim.clock[1].instance]
-        if instance.stepping:
-            _finish_step(sim, instance, now_s)
-        set_wake(sim.clock, instance.index, _start_step(sim, instance, now_s))
+class Engine:
+    """One run of a workload on a cluster.
 
+    Call `run`, and then read the columns of `requests` and `instances`. A caller that routes requests
+    itself, or reacts to replies, uses `add_request` and `replies` instead.
+    With `compiled=False` the same code runs as plain Python, for a debugger to step through.
+    """
 
-@inline
-def _start_step(sim: Sim, instance: Instance, now_s: float) -> float:
-    """Start a step if there is work for one, and return when the instance next needs attention."""
-    instance.compute_start_s = now_s
-    scheduler.schedule(sim, instance, now_s)
-    decodes, settings = instance.decoding.count, sim.settings
-    instance.stepping = decodes + instance.prefill_tokens > 0
-    if not instance.stepping:
-        return now_s if instance.preempted else _next_landing_s(sim, instance, now_s)
-    step_s: float = (
-        sim.base_s[decodes + instance.prefill_tokens]
-        + (settings.mixed_s if decodes and instance.prefill_tokens else 0.0)
-        + settings.pair_s * instance.attention_pairs
-        + settings.kv_token_s * instance.context_tokens
-    )
-    return instance.compute_start_s + step_s
+    def __init__(
+        self, cluster: Cluster, workload: Workload, logged: LogFilter = _NO_LOG, *, compiled: bool = True
+    ) -> None:
+        self._label = cluster.policy.name
+        self._check_rules: Callable[[], None] = lambda: None
+        rules = OwnRules()
+        if cluster.policy.path:
+            from cascade.sim import own_rules  # it imports Numba, which is slow
 
+            rules, self._check_rules = own_rules.compiled_rules(cluster.policy), own_rules.raise_mistake
+        self.state = build(cluster, workload, rules, logged)
+        self.requests, self.instances = self.state.requests, self.state.instances
+        self.now_s = 0.0
+        self._loop = NativeLoop(self.state) if compiled else loop
+        self._logged = [log.drain(self.state.log)]
+        self._is_logging = logged != _NO_LOG
 
-@inline
-def _finish_step(sim: Sim, instance: Instance, now_s: float) -> None:
-    instance.steps += 1
-    instance.context_tokens += instance.decoding.count
-    while instance.decoding.top != NONE and sim.heap_nodes[instance.decoding.top].key == instance.steps:
-        _complete(sim, instance, instance.decoding.top, now_s)
-    if instance.prefill_tokens:
-        _finish_chunks(sim, instance, now_s)
+    @classmethod
+    def from_config(
+        cls, config: Config, system: System, trace: Trace, slos: Slos, logged: LogFilter = _NO_LOG
+    ) -> Self:
+        return cls(cluster_of(config, system), workload_of(config, system, trace, slos), logged)
 
+    def run(self, until_s: float = math.inf) -> Self:
+        """Run up to just before `until_s`, or by default until every request has ended."""
+        with ExitStack() as stack:
+            progress = None
+            if sys.stderr.isatty():
+                from tqdm import tqdm  # only then, since it is slow to import
 
-@jit
-def _finish_chunks(sim: Sim, instance: Instance, now_s: float) -> None:
-    r = instance.prefilling.first
-    while r != NONE:
-        request = sim.requests[r]
-        if request.scheduled_tokens:
-            accounting.charge_step(instance, request, now_s)
-            request.scheduled_tokens = 0
-        if request.computed_tokens == queues.known_tokens(request):
-            if request.generated_tokens == 0:
-                request.first_token_s = now_s
-                restores.write_through(sim, request)
-            request.generated_tokens += 1
-            if request.generated_tokens == request.output_tokens:
-                _complete(sim, instance, r, now_s)
-            else:
-                residents.start_decoding(sim, instance, r)
-        r = sim.watched_links[r].next
+                bar = tqdm(total=len(self.requests), desc=self._label, unit=" requests", delay=1)
+                progress = stack.enter_context(bar)
+            while self._advance(until_s) != loop.REACHED:
+                if progress is not None:
+                    progress.update(self.state.arrivals.ended - progress.n)
+        return self
 
+    def add_request(self, r: int, instance: int, deadline_s: float, reply_delay_s: float = 0.0) -> None:
+        """Give row `r`, which the workload left unsent, to an instance now. `replies` will yield it."""
+        request = self.requests[r]
+        if request.sent_s < math.inf:
+            raise ValueError(f"request {r} has been sent already")
+        if request.input_tokens + request.output_tokens > self.instances[instance].longest_tokens:
+            raise ValueError(f"request {r} is too long for instance {instance}")
+        request.sent_s = request.arrival_s = self.now_s
+        request.instance, request.deadline_s, request.reply_delay_s = instance, deadline_s, reply_delay_s
+        request.added = True
+        self._loop.arrive(self.state, r)
+        self._collect()
 
-@inline
-def _complete(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
-    residents.leave(sim, instance, r)
-    sim.requests[r].finish_s = now_s
-    instance.num_requests -= 1
+    def replies(self, until_s: float = math.inf) -> Iterator[int]:
+        """Run as `run` does, but stop to yield each added request when its reply comes, at `now_s`."""
+        while (r := self._advance(until_s)) != loop.REACHED:
+            if r != loop.PAUSED:
+                self.now_s = float(self.state.heap_nodes[r].key)
+                yield r
 
+    def load(self, instance: int) -> InstanceLoad:
+        state = np.asarray(self.instances)[instance]
+        waiting, decodes = state["tier1"]["count"] + state["tier2"]["count"], state["decoding"]["count"]
+        return InstanceLoad(*map(int, (waiting, state["pending_tokens"], decodes, state["context_tokens"])))
 
-@jit
-def _next_landing_s(sim: Sim, instance: Instance, now_s: float) -> float:
-    landing_s = math.inf if instance.staging.top == NONE else sim.requests[instance.staging.top].ready_s
-    r = instance.prefilling.first
-    while r != NONE:
-        if sim.requests[r].ready_s > now_s:
-            landing_s = min(landing_s, sim.requests[r].ready_s)
-        r = sim.watched_links[r].next
-    return landing_s
+    def cached_tokens(self, r: int, instance: int) -> int:
+        """How much of a request's prompt is in an instance's HBM."""
+        return BLOCK_TOKENS * int(hbm.lookup(self.state.hbm, self.instances[instance], self.requests[r])[0])
+
+    def log(self) -> EventLog:
+        """All that has been logged so far."""
+        return EventLog(*map(np.concatenate, zip(*self._logged, strict=True)))
+
+    def _advance(self, until_s: float) -> int:
+        outcome = self._loop.advance(self.state, until_s)
+        self._collect()
+        if outcome == loop.REACHED:
+            self.now_s = until_s
+            if until_s == math.inf and (stuck := self.instances["num_requests"].sum()):
+                raise RuntimeError(f"the engine stopped with {stuck} requests unfinished, which is a bug")
+        return outcome
+
+    def _collect(self) -> None:
+        """Take up what the loop could not do itself: a mistake in a user's rule, and the log's buffers."""
+        self._check_rules()
+        if self._is_logging:
+            self._logged.append(log.drain(self.state.log))

@@ -5,50 +5,53 @@ least recently released first, and tail first, so what is cached of any prompt i
 """
 
 from cascade.sim.containers import chain
-from cascade.sim.jit import inline, jit
-from cascade.sim.records import NONE
-from cascade.sim.state import Hbm, Instance, Request
+from cascade.sim.records import NONE, Table
+from cascade.sim.state import OWN_NODE_BLOCKS, Hbm, Instance, Request
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-@jit
 def blocks_for(tokens: int) -> int:
     return (tokens + BLOCK_TOKENS - 1) // BLOCK_TOKENS
 
 
-@jit
 def free_blocks(instance: Instance) -> int:
     return instance.empty_blocks + instance.evictable_blocks
 
 
-@jit
 def lookup(hbm: Hbm, instance: Instance, request: Request) -> tuple[int, int]:
     """How many of the request's first blocks are cached here, and how many of those are pinned."""
     cached = pinned = 0
-    for row in range(request.path_start, request.path_end):
-        e = _find(hbm, instance, hbm.path[row].node)
-        if e == NONE:
-            break
-        cached += hbm.entries[e].cached_blocks
-        if hbm.entries[e].users:
-            pinned += hbm.entries[e].cached_blocks
+    node = request.node
+    while node != NONE:
+        e = _find(hbm, instance, node)
+        if e != NONE:
+            cached += hbm.entries[e].cached_blocks
+            pinned += hbm.entries[e].cached_blocks if hbm.entries[e].users else 0
+        node = hbm.nodes[node].parent
     return cached, pinned
 
 
-@jit
+def count_hits(hbm: Hbm, instances: Table[Instance], request: Request) -> None:
+    """Add to every instance's `hit_blocks` the blocks of the prompt that it has cached."""
+    node = hbm.nodes[request.node].parent
+    while node != NONE:
+        e = hbm.nodes[node].first_holder
+        while e != NONE:
+            instances[hbm.entries[e].instance].hit_blocks += hbm.entries[e].cached_blocks
+            e = hbm.entries[e].next_holder
+        node = hbm.nodes[node].parent
+
+
 def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
-    for row in range(request.path_start, request.path_end):
-        e = _find(hbm, instance, hbm.path[row].node)
-        if e == NONE:
-            e = _create(hbm, instance, hbm.path[row].node)
-        elif hbm.entries[e].users == 0:
-            chain.remove(instance.lru, hbm.entries, e)
-            instance.evictable_blocks -= hbm.entries[e].cached_blocks
-        hbm.entries[e].users += 1
-        hbm.path[row].entry = e
+    """Keep what is cached of the request from eviction, and give each node of its path an entry."""
+    node = request.node
+    e = request.entry = _use(hbm, instance, node)
+    while hbm.nodes[node].parent != NONE:
+        node, child = hbm.nodes[node].parent, e
+        e = hbm.entries[child].parent = _use(hbm, instance, node)
+    hbm.entries[e].parent = NONE
 
 
-@jit
 def grow(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> bool:
     """Hold a resident request's first `tokens` and cache their full blocks. False if there is no room."""
     partial = 1 if tokens % BLOCK_TOKENS else 0
@@ -61,12 +64,12 @@ def grow(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> bool:
     return True
 
 
-@jit
 def release(hbm: Hbm, instance: Instance, request: Request) -> None:
+    """Unpin the request's blocks, tail first. Its full blocks stay cached."""
     instance.empty_blocks += request.private_blocks
     request.private_blocks = 0
-    for row in range(request.path_end - 1, request.path_start - 1, -1):
-        e = hbm.path[row].entry
+    e = request.entry
+    while e != NONE:
         entry = hbm.entries[e]
         entry.users -= 1
         if entry.users == 0 and entry.cached_blocks:
@@ -74,9 +77,9 @@ def release(hbm: Hbm, instance: Instance, request: Request) -> None:
             instance.evictable_blocks += entry.cached_blocks
         elif entry.users == 0:
             _discard(hbm, e)
+        e = entry.parent
 
 
-@inline
 def allocate(hbm: Hbm, instance: Instance, blocks: int) -> None:
     """Take blocks, which must be free, evicting only when no empty one is left."""
     instance.empty_blocks -= blocks
@@ -91,31 +94,40 @@ def allocate(hbm: Hbm, instance: Instance, blocks: int) -> None:
             _discard(hbm, e)
 
 
-@inline
 def _cache_prefix(hbm: Hbm, request: Request, blocks: int, commit: bool) -> int:
     """Count the request's first `blocks` that are not cached, and with `commit` mark them as cached."""
     missing = 0
-    row = request.path_start
-    while blocks > 0:
-        entry = hbm.entries[hbm.path[row].entry]
-        added = max(min(blocks, hbm.path[row].blocks) - entry.cached_blocks, 0)
+    e, start = request.entry, request.input_tokens // BLOCK_TOKENS + OWN_NODE_BLOCKS
+    while e != NONE:
+        entry = hbm.entries[e]
+        start -= entry.blocks
+        added = max(min(blocks - start, entry.blocks) - entry.cached_blocks, 0)
         missing += added
         if commit:
             entry.cached_blocks += added
-        blocks -= hbm.path[row].blocks
-        row += 1
+        e = entry.parent
     return missing
 
 
-@inline
+def _use(hbm: Hbm, instance: Instance, node: int) -> int:
+    """Add a user to the node's entry on this instance, and return the entry."""
+    e = _find(hbm, instance, node)
+    if e == NONE:
+        e = _create(hbm, instance, node)
+    elif hbm.entries[e].users == 0:
+        chain.remove(instance.lru, hbm.entries, e)
+        instance.evictable_blocks -= hbm.entries[e].cached_blocks
+    hbm.entries[e].users += 1
+    return e
+
+
 def _find(hbm: Hbm, instance: Instance, node: int) -> int:
-    e: int = hbm.first_holder[node]
+    e = hbm.nodes[node].first_holder
     while e != NONE and hbm.entries[e].instance != instance.index:
         e = hbm.entries[e].next_holder
     return e
 
 
-@inline
 def _create(hbm: Hbm, instance: Instance, node: int) -> int:
     e = hbm.spare.recycled
     if e == NONE:
@@ -125,18 +137,18 @@ def _create(hbm: Hbm, instance: Instance, node: int) -> int:
         hbm.spare.recycled = hbm.entries[e].next_holder
     entry = hbm.entries[e]
     entry.node = node
+    entry.blocks = hbm.nodes[node].blocks
     entry.instance = instance.index
-    entry.next_holder = hbm.first_holder[node]
-    hbm.first_holder[node] = e
+    entry.next_holder = hbm.nodes[node].first_holder
+    hbm.nodes[node].first_holder = e
     return e
 
 
-@jit
 def _discard(hbm: Hbm, e: int) -> None:
     entry = hbm.entries[e]
-    holder = hbm.first_holder[entry.node]
+    holder = hbm.nodes[entry.node].first_holder
     if holder == e:
-        hbm.first_holder[entry.node] = entry.next_holder
+        hbm.nodes[entry.node].first_holder = entry.next_holder
     else:
         while hbm.entries[holder].next_holder != e:
             holder = hbm.entries[holder].next_holder

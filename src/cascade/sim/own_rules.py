@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from cascade.config.schema import PolicyConfig
 from cascade.errors import InputError
@@ -23,6 +23,8 @@ _C_RULE = ctypes.CFUNCTYPE(
 )
 _SIGNATURE = "f8(f8, f8, f8, i8, i8, i8, f8)"
 _mistakes: list[InputError] = []
+_check_signals = ctypes.CFUNCTYPE(ctypes.c_int)(("PyErr_CheckSignals", ctypes.pythonapi))
+_pending_error = ctypes.CFUNCTYPE(ctypes.c_ssize_t)(("PyErr_Occurred", ctypes.pythonapi))
 
 
 class _CompiledRule(int):
@@ -45,9 +47,23 @@ def raise_mistake() -> None:
         raise _mistakes.pop()
 
 
+def _stop_if_interrupted() -> None:
+    """Each of a rule's loops calls this. Python itself notices Ctrl-C, so only the compiled form has work."""
+
+
+@overload(_stop_if_interrupted)
+def _compiled_stop_if_interrupted():  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+    def stop():  # type: ignore[no-untyped-def]
+        # The KeyboardInterrupt stays pending, and Python raises it when the engine next returns.
+        if _pending_error() or _check_signals():
+            raise RuntimeError
+
+    return stop
+
+
 @cache
 def _compile_file(path: str, checksum: str | None) -> OwnRules:
-    file = PolicyFile(Path(path))
+    file = PolicyFile(Path(path), in_loops=_stop_if_interrupted)
     if checksum != file.checksum:
         raise InputError(f"{path} has changed since this run was set up")
     for function in dict.fromkeys(file.functions.values()):
@@ -72,7 +88,9 @@ def _compile(file: PolicyFile, name: str, in_python: Rule) -> _CompiledRule:
             value = float(rule(RequestView(a, d, s, i, r, t), budget_s) + 0.0)
         except Exception:
             value = math.nan
-        return again(a, d, s, i, r, t, budget_s) if math.isnan(value) else value
+        if not math.isnan(value):
+            return value
+        return 0.0 if _pending_error() else again(a, d, s, i, r, t, budget_s)
 
     try:
         function = numba.cfunc(_SIGNATURE)(entry)

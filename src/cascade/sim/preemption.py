@@ -1,19 +1,16 @@
 """Choosing whom to evict when HBM runs out, and evicting them."""
 
 from cascade.policy import order, restore
-from cascade.sim import accounting, hbm, pools, queues, residents, restores
-from cascade.sim.jit import inline, jit
+from cascade.sim import accounting, events, hbm, pools, queues, residents, restores
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-@inline
 def rank(sim: Sim, request: Request, now_s: float) -> tuple[int, float]:
     return order.victim_rank(sim.policy, request, now_s)
 
 
-@jit
 def pick_victim(sim: Sim, instance: Instance, spare_decodes: bool, now_s: float) -> int:
     """The resident of greatest rank that has no chunk in this step, or NONE."""
     victim = NONE if spare_decodes else instance.running.last
@@ -24,11 +21,10 @@ def pick_victim(sim: Sim, instance: Instance, spare_decodes: bool, now_s: float)
             victim == NONE or rank(sim, request, now_s) > rank(sim, sim.requests[victim], now_s)
         ):
             victim = r
-        r = sim.watched_links[r].previous
+        r = sim.prefill_links[r].previous
     return victim
 
 
-@jit
 def preempt(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     """Send a resident back to its queue. Its full blocks stay cached until something needs the room."""
     request = sim.requests[r]
@@ -49,14 +45,15 @@ def preempt(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     found = restores.find_prefix(sim, instance, request)
     queues.set_pending(instance, request, queues.known_tokens(request) - found.hbm_blocks * BLOCK_TOKENS)
     queues.enqueue(sim, instance, r)
+    if request.logged:
+        events.preempted(sim, r, now_s)
 
 
-@inline
 def _spill(sim: Sim, instance: Instance, request: Request, now_s: float) -> None:
     blocks = hbm.lookup(sim.hbm, instance, request)[0]
-    size_bytes = blocks * sim.settings.block_bytes
+    size_bytes = blocks * instance.block_bytes
     path = restores.path_now(instance.dram_link, now_s)
     fits = 0 < blocks <= sim.dram.usage.capacity_blocks
     if fits and restore.spills(sim.policy, queues.budget_s(request, now_s), size_bytes, path):
-        pools.store(sim.dram, sim.hbm.path, request, blocks)
+        pools.store(sim.dram, sim.hbm.nodes, request, blocks)
         instance.spills += 1

@@ -1,16 +1,23 @@
-"""Tables of records, declared as classes so that mypy checks field names and Numba sees plain structs."""
+"""Tables of records. They are declared as classes, so that mypy checks the names of their fields."""
 
-from typing import Any, Protocol, TypeVar, cast, get_type_hints, overload
+from collections.abc import Iterable
+from functools import cache
+from inspect import get_annotations
+from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+# A field that holds the number of a row. Narrow fields keep more of the state in the CPU's caches.
+Row = Annotated[int, np.int32]
 # No row. Unlike -1 it is out of bounds, so the uncompiled engine catches any use of it as an index.
-NONE = 2**62
+NONE = 2**31 - 1
+
+_ROWS_AT_ONCE = 2048
 
 
 class Record:
-    """Fields are int, float, bool or another Record. They start at zero unless given a default."""
+    """Fields are numbers, booleans or other records. They start at zero unless given a default."""
 
 
 R = TypeVar("R", bound=Record)
@@ -26,11 +33,26 @@ class Table(Protocol[R_co]):
 
 
 def table(record: type[R], rows: int, **columns: object) -> Table[R]:
-    array = np.zeros(rows, _dtype(record))
-    _fill_defaults(array, record)
-    for name, values in columns.items():
-        array[name] = values
+    """A new table. Each of `columns` is one value for all rows, or an array with a value for each."""
+    array = np.zeros(rows, dtype_of(record))
+    filled = [*_defaults(array, record), *((array[name], values) for name, values in columns.items())]
+    # A block of rows at a time, since a pass for each column would read a wide table from memory again.
+    for start in range(0, rows if filled else 0, _ROWS_AT_ONCE):
+        block = slice(start, start + _ROWS_AT_ONCE)
+        for column, values in filled:
+            column[block] = values[block] if isinstance(values, np.ndarray) else values
     return cast(Table[R], array.view(np.recarray))
+
+
+def columns_of(rows: Table[Record], names: Iterable[str]) -> dict[str, NDArray[Any]]:
+    """Copies of some of a table's columns. Like `table`, it goes through the rows a block at a time."""
+    array = np.asarray(rows)
+    columns = {name: np.empty(len(array), array.dtype[name]) for name in names}
+    for start in range(0, len(array), _ROWS_AT_ONCE):
+        block = array[start : start + _ROWS_AT_ONCE]
+        for name, column in columns.items():
+            column[start : start + _ROWS_AT_ONCE] = block[name]
+    return columns
 
 
 def single(record: type[R], **fields: object) -> R:
@@ -38,16 +60,31 @@ def single(record: type[R], **fields: object) -> R:
     return table(record, 1, **fields)[0]
 
 
-def _dtype(record: type[Record]) -> np.dtype[Any]:
-    fields = get_type_hints(record).items()
-    return np.dtype(
-        [(name, _dtype(kind) if issubclass(kind, Record) else kind) for name, kind in fields], True
-    )
+@cache
+def fields_of(kind: type) -> dict[str, Any]:
+    """The annotation of each field of a class, inherited ones first."""
+    return {name: field for base in reversed(kind.__mro__) for name, field in get_annotations(base).items()}
 
 
-def _fill_defaults(array: NDArray[Any], record: type[Record]) -> None:
-    for name, kind in get_type_hints(record).items():
-        if issubclass(kind, Record):
-            _fill_defaults(array[name], kind)
+@cache
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    """How a value with this annotation lies in memory."""
+    if get_origin(kind) is Annotated:
+        return np.dtype(np.int32 if kind == Row else get_args(kind)[0])
+    if get_origin(kind) is tuple:
+        return np.dtype((get_args(kind)[0], len(get_args(kind))))
+    if kind in (int, float, bool):
+        return np.dtype(kind)
+    if not isinstance(kind, type):  # a user's rule, which compiled code knows by its address
+        return np.dtype(int)
+    return np.dtype([(name, dtype_of(field)) for name, field in fields_of(kind).items()], align=True)
+
+
+def _defaults(array: NDArray[Any], record: type) -> list[tuple[NDArray[Any], object]]:
+    columns = []
+    for name, kind in fields_of(record).items():
+        if isinstance(kind, type) and issubclass(kind, Record):
+            columns += _defaults(array[name], kind)
         elif hasattr(record, name):
-            array[name] = getattr(record, name)
+            columns.append((array[name], getattr(record, name)))
+    return columns

@@ -7,57 +7,55 @@ contexts and how many need a block at each step, and a decode catches up when it
 from cascade.policy.tiers import TIER_2
 from cascade.sim import hbm
 from cascade.sim.containers import chain, heap
-from cascade.sim.jit import inline, jit
-from cascade.sim.state import Instance, Request, Sim
+from cascade.sim.state import BlockPhase, Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-@inline
 def join(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
     hbm.pin(sim.hbm, instance, request)
     chain.append(instance.running, sim.running_links, r)
-    chain.append(instance.prefilling, sim.watched_links, r)
+    chain.append(instance.prefilling, sim.prefill_links, r)
     instance.num_running += 1
     instance.num_tier2_running += request.tier == TIER_2
 
 
-@inline
 def start_decoding(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
-    chain.remove(instance.prefilling, sim.watched_links, r)
+    chain.remove(instance.prefilling, sim.prefill_links, r)
     request.decoding = True
     request.decode_start_step = instance.steps
     last_step = instance.steps + request.output_tokens - request.generated_tokens
     heap.push(instance.decoding, sim.heap_nodes, r, float(last_step))
     instance.context_tokens += request.computed_tokens
-    sim.block_phases[instance.index, _block_phase(request)] += 1
+    block_phase(sim, instance, _first_block_step(request)).decodes += 1
 
 
-@inline
 def decode_blocks_needed(sim: Sim, instance: Instance) -> int:
-    needed: int = sim.block_phases[instance.index, instance.steps % BLOCK_TOKENS]
-    return needed
+    return block_phase(sim, instance, instance.steps).decodes
 
 
-@jit
+def block_phase(sim: Sim, instance: Instance, step: int) -> BlockPhase:
+    """It counts the decodes that need a new block at this step, and so at every 16th step from it."""
+    return sim.block_phases[instance.index * BLOCK_TOKENS + step % BLOCK_TOKENS]
+
+
 def leave(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
     if request.decoding:
         _stop_decoding(sim, instance, r)
     else:
-        chain.remove(instance.prefilling, sim.watched_links, r)
+        chain.remove(instance.prefilling, sim.prefill_links, r)
     hbm.release(sim.hbm, instance, request)
     chain.remove(instance.running, sim.running_links, r)
     instance.num_running -= 1
     instance.num_tier2_running -= request.tier == TIER_2
 
 
-@inline
 def _stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
     heap.remove(instance.decoding, sim.heap_nodes, r)
-    sim.block_phases[instance.index, _block_phase(request)] -= 1
+    block_phase(sim, instance, _first_block_step(request)).decodes -= 1
     steps = instance.steps - request.decode_start_step
     computed_tokens = request.computed_tokens + steps
     request.private_blocks += hbm.blocks_for(computed_tokens) - hbm.blocks_for(request.computed_tokens)
@@ -68,6 +66,6 @@ def _stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
     instance.context_tokens -= computed_tokens
 
 
-@jit
-def _block_phase(request: Request) -> int:
-    return (request.decode_start_step - request.computed_tokens) % BLOCK_TOKENS
+def _first_block_step(request: Request) -> int:
+    """The step at which it would have needed its first block, had it decoded all its tokens."""
+    return request.decode_start_step - request.computed_tokens

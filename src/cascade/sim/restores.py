@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from cascade.policy import restore
-from cascade.sim import accounting, hbm, pools, queues
+from cascade.sim import accounting, events, hbm, log, pools, queues
 from cascade.sim.containers import heap
-from cascade.sim.jit import inline, jit
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Link, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
@@ -19,34 +18,31 @@ class Prefix(NamedTuple):
     nvme_blocks: int
 
 
-@jit
 def prefix_tokens(prefix: Prefix) -> int:
     return (prefix.hbm_blocks + prefix.dram_blocks + prefix.nvme_blocks) * BLOCK_TOKENS
 
 
-@jit
 def find_prefix(sim: Sim, instance: Instance, request: Request) -> Prefix:
     """Look the request up, and estimate it as if all that is found were free."""
     limit = (queues.known_tokens(request) - 1) // BLOCK_TOKENS  # one token is always computed
     hbm_end = min(hbm.lookup(sim.hbm, instance, request)[0], limit)
-    dram_end = max(min(pools.lookup(sim.dram, sim.hbm.path, request), limit), hbm_end)
-    nvme_end = max(min(pools.lookup(sim.nvme, sim.hbm.path, request), limit), dram_end)
+    dram_end = max(min(pools.lookup(sim.dram, sim.hbm.nodes, request), limit), hbm_end)
+    nvme_end = max(min(pools.lookup(sim.nvme, sim.hbm.nodes, request), limit), dram_end)
     request.reusable_tokens = nvme_end * BLOCK_TOKENS
     queues.estimate(sim, instance, request)
     return Prefix(hbm_end, dram_end - hbm_end, nvme_end - dram_end)
 
 
-@jit
 def path_now(link: Link, now_s: float) -> restore.Path:
+    """The link as a transfer would find it now, with the wait behind earlier transfers."""
     return restore.Path(max(link.free_s - now_s, 0.0) + link.latency_s, link.s_per_byte)
 
 
-@inline
 def plan(sim: Sim, instance: Instance, request: Request, found: Prefix, now_s: float) -> Prefix:
     """The part of `found` that the policy will use."""
     dram_blocks, nvme_blocks = restore.plan_restore(
         restore.restore_budget_s(sim.policy, request, now_s),
-        sim.settings.block_bytes,
+        instance.block_bytes,
         found.dram_blocks,
         found.nvme_blocks,
         path_now(instance.dram_link, now_s),
@@ -57,50 +53,48 @@ def plan(sim: Sim, instance: Instance, request: Request, found: Prefix, now_s: f
     return Prefix(found.hbm_blocks, max(dram_blocks, paid_blocks), nvme_blocks)
 
 
-@inline
 def can_stage(sim: Sim, planned: Prefix) -> bool:
     fits = prefix_tokens(planned) // BLOCK_TOKENS <= sim.dram.usage.capacity_blocks
     return sim.policy.background_restore and planned.nvme_blocks > 0 and fits
 
 
-@jit
 def stage(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) -> None:
     """Start the hop from NVMe to DRAM. Until it lands, the request takes no HBM and is in no queue."""
     request = sim.requests[r]
     accounting.charge_wait(instance, request, now_s)
-    pools.store(sim.nvme, sim.hbm.path, request, 0)
-    request.ready_s = _transfer(instance.nvme_link, planned.nvme_blocks * sim.settings.block_bytes, now_s)
+    pools.store(sim.nvme, sim.hbm.nodes, request, 0)
+    request.ready_s = _transfer(sim, log.NVME_READ, r, planned.nvme_blocks, now_s, now_s)
     request.reusable_tokens = prefix_tokens(planned)
     request.staged_blocks = request.reusable_tokens // BLOCK_TOKENS
     request.nvme_tokens += planned.nvme_blocks * BLOCK_TOKENS
     heap.push(instance.staging, sim.heap_nodes, r, request.ready_s)
+    if request.logged:
+        events.span(sim, log.STAGED, r, planned.nvme_blocks * BLOCK_TOKENS, now_s, request.ready_s, now_s)
 
 
-@inline
 def land_staged(sim: Sim, instance: Instance, now_s: float) -> None:
     while instance.staging.top != NONE and sim.requests[instance.staging.top].ready_s <= now_s:
         r = instance.staging.top
         request = sim.requests[r]
         heap.remove(instance.staging, sim.heap_nodes, r)
-        pools.store(sim.dram, sim.hbm.path, request, request.staged_blocks)
+        pools.store(sim.dram, sim.hbm.nodes, request, request.staged_blocks)
         queues.estimate(sim, instance, request)
         queues.enqueue(sim, instance, r)
 
 
-@jit
-def load(sim: Sim, instance: Instance, request: Request, planned: Prefix, now_s: float) -> None:
+def load(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) -> None:
     """Bring the planned blocks into HBM, in the background or by stalling the step."""
-    blocks = planned.dram_blocks + planned.nvme_blocks
+    request, blocks = sim.requests[r], planned.dram_blocks + planned.nvme_blocks
     hbm.allocate(sim.hbm, instance, blocks)
     request.private_blocks = blocks
     request.restored_tokens += blocks * BLOCK_TOKENS
     request.nvme_tokens += planned.nvme_blocks * BLOCK_TOKENS
-    pools.store(sim.dram, sim.hbm.path, request, 0)
+    pools.store(sim.dram, sim.hbm.nodes, request, 0)
     in_dram_s = now_s
     if planned.nvme_blocks:
-        pools.store(sim.nvme, sim.hbm.path, request, 0)
-        in_dram_s = _transfer(instance.nvme_link, planned.nvme_blocks * sim.settings.block_bytes, now_s)
-    in_hbm_s = _transfer(instance.dram_link, blocks * sim.settings.block_bytes, in_dram_s)
+        pools.store(sim.nvme, sim.hbm.nodes, request, 0)
+        in_dram_s = _transfer(sim, log.NVME_READ, r, planned.nvme_blocks, now_s, now_s)
+    in_hbm_s = _transfer(sim, log.DRAM_READ, r, blocks, in_dram_s, now_s)
     if sim.policy.background_restore:
         request.ready_s = in_hbm_s
     else:
@@ -108,16 +102,19 @@ def load(sim: Sim, instance: Instance, request: Request, planned: Prefix, now_s:
         instance.compute_start_s = in_hbm_s
 
 
-@inline
 def write_through(sim: Sim, request: Request) -> None:
     """Copy a finished prompt to both pools. Writes go the other way along the links, and cost nothing."""
     blocks = request.input_tokens // BLOCK_TOKENS
-    pools.store(sim.dram, sim.hbm.path, request, blocks)
-    pools.store(sim.nvme, sim.hbm.path, request, blocks)
+    pools.store(sim.dram, sim.hbm.nodes, request, blocks)
+    pools.store(sim.nvme, sim.hbm.nodes, request, blocks)
 
 
-@jit
-def _transfer(link: Link, size_bytes: float, now_s: float) -> float:
-    """Queue a transfer on a link, and return when it ends."""
-    link.free_s = now_s + restore.transfer_s(path_now(link, now_s), size_bytes)
+def _transfer(sim: Sim, read: int, r: int, blocks: int, from_s: float, now_s: float) -> float:
+    """Queue a read on its link, to start at `from_s` or as soon after as it can, and return when it ends."""
+    instance = sim.instances[sim.requests[r].instance]
+    link = instance.nvme_link if read == log.NVME_READ else instance.dram_link
+    start_s = max(link.free_s, from_s)
+    link.free_s = from_s + restore.transfer_s(path_now(link, from_s), blocks * instance.block_bytes)
+    if sim.requests[r].logged:
+        events.span(sim, read, r, blocks * BLOCK_TOKENS, start_s, link.free_s, now_s)
     return link.free_s

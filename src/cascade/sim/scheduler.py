@@ -5,13 +5,12 @@ import math
 from cascade.policy import order, pace, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.sim import admission, hbm, preemption, queues, residents, restores
-from cascade.sim.jit import inline, jit
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
 
 
-@inline
 def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
+    """Choose the next batch, and take the HBM that it needs. This may admit and preempt requests."""
     if pace.is_paced(sim.policy):
         _keep_pace(sim, instance, now_s)
     instance.prefill_tokens = 0
@@ -29,23 +28,21 @@ def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
         _schedule_prefills(sim, instance, now_s)
 
 
-@inline
 def _keep_pace(sim: Sim, instance: Instance, now_s: float) -> None:
     """Take account of the step that has just ended."""
-    policy, settings, prefilled = sim.policy, sim.settings, instance.prefill_tokens > 0
+    policy, prefilled = sim.policy, instance.prefill_tokens > 0
     instance.due_s = pace.step_due_s(
-        policy, settings.tpot_slo_s, instance.due_s, prefilled, instance.decoding.count, now_s
+        policy, sim.tpot_slo_s, instance.due_s, prefilled, instance.decoding.count, now_s
     )
     if prefilled:
         unfinished = instance.prefilling.first != NONE
-        instance.gather_until_s = pace.gather_until_s(policy, settings.ttft_slo_s, unfinished, now_s)
+        instance.gather_until_s = pace.gather_until_s(policy, sim.ttft_slo_s, unfinished, now_s)
 
 
-@jit
 def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
-    least, most = sim.settings.token_budget, sim.settings.most_tokens
+    least, most = instance.token_budget, instance.most_tokens
     token_budget = pace.step_tokens(
-        sim.estimator, least, most, instance.due_s - now_s, instance.context_tokens
+        instance.estimator, least, most, instance.due_s - now_s, instance.context_tokens
     )
     tokens = token_budget - instance.decoding.count
     if not sim.policy.overtake:
@@ -60,16 +57,14 @@ def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
         _fill(sim, instance, TIER_1, tokens, now_s)
 
 
-@inline
 def _continue_started(sim: Sim, instance: Instance, limit_tokens: int, now_s: float) -> None:
     r = instance.prefilling.first
     while r != NONE and instance.prefill_tokens < limit_tokens:
         if _runnable(sim.requests[r], now_s) and not _run_chunk(sim, instance, r, limit_tokens, now_s):
             return
-        r = sim.watched_links[r].next
+        r = sim.prefill_links[r].next
 
 
-@jit
 def _fill(sim: Sim, instance: Instance, tier: int, limit_tokens: int, now_s: float) -> None:
     """Serve one tier in its order, until the step holds `limit_tokens` of prefill or the tier is stuck."""
     blocked = False
@@ -90,7 +85,6 @@ def _fill(sim: Sim, instance: Instance, tier: int, limit_tokens: int, now_s: flo
             return
 
 
-@jit
 def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: float) -> bool:
     """Add the request's next tokens to the step. False if HBM has no room for them."""
     request = sim.requests[r]
@@ -111,7 +105,6 @@ def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: f
     return True
 
 
-@inline
 def _first_started(sim: Sim, instance: Instance, tier: int, now_s: float) -> tuple[int, float]:
     """The tier's runnable prefill of least key, and that key."""
     first, least_key = NONE, math.inf
@@ -122,18 +115,16 @@ def _first_started(sim: Sim, instance: Instance, tier: int, now_s: float) -> tup
             key = order.order_key(sim.policy, request)
             if first == NONE or key < least_key:
                 first, least_key = r, key
-        r = sim.watched_links[r].next
+        r = sim.prefill_links[r].next
     return first, least_key
 
 
-@inline
 def _tier2_has_work(sim: Sim, instance: Instance) -> bool:
     r = instance.prefilling.first
     while r != NONE and sim.requests[r].tier != TIER_2:
-        r = sim.watched_links[r].next
+        r = sim.prefill_links[r].next
     return r != NONE or instance.tier2.count > 0
 
 
-@jit
 def _runnable(request: Request, now_s: float) -> bool:
     return request.ready_s <= now_s and request.computed_tokens < queues.known_tokens(request)

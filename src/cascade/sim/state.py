@@ -3,26 +3,35 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cascade.policy.budget import Estimator
 from cascade.policy.switches import Policy
 from cascade.policy.tiers import TIER_1
 from cascade.sim.containers.chain import Chain, Linked
 from cascade.sim.containers.clock import Wake
 from cascade.sim.containers.heap import Heap, HeapNode
-from cascade.sim.records import NONE, Record, Table
+from cascade.sim.log import Log
+from cascade.sim.records import NONE, Record, Row, Table
+
+# The size of a request's own node, which holds whatever follows its prompt's full blocks.
+OWN_NODE_BLOCKS = 2**30
 
 
 class Request(Record):
-    arrival_s: float
-    deadline_s: float
+    sent_s: float  # until it is sent, the earliest time at which it may be
+    ttft_slo_s: float
+    reply_delay_s: float  # from its last token until the caller that added it hears of it
+    unmet_waits: Row  # how many ends of other requests it still waits for
+    first_wait: Row  # `sim.waits`, from this row up to `end_wait`, has the requests that wait for it
+    end_wait: Row
+    next_due: Row = NONE  # among the requests that wait for no other, the one that is sent next
+
+    arrival_s: float  # when it reaches the router
+    deadline_s: float  # for its first token
     input_tokens: int
-    output_tokens: int  # only the engine's stopping rule may read this
-    path_start: int  # its rows of `path`: the prompt's nodes, and last a node of its own for what follows
-    path_end: int
-    estimate_factor: float  # injected estimator error
+    output_tokens: int  # no scheduling decision may read this
+    estimate_factor: float  # an error that is put into its estimate on purpose
+    node: Row  # its own node of the prefix tree, below those of its prompt
+    entry: Row  # that node's entry in HBM, while the request is resident
 
     tier: int = TIER_1
     latest_start_s: float
@@ -35,13 +44,15 @@ class Request(Record):
     private_blocks: int  # held in HBM but not shareable: a partial block, or a restore in flight
     staged_blocks: int  # the prefix that staging has brought to DRAM, whose last hop is paid for
     ready_s: float  # when its background transfer lands
-    lost_tokens: int  # how far it had got when preempted
-    settled_s: float  # its time is split by cause up to here...
-    settled_stall_s: float  # ...when its instance had stalled for this long
+    lost_tokens: int  # how far it had got when it was preempted
+    settled_s: float  # its time has been split by cause up to here
+    settled_stall_s: float  # how long its instance had stalled in all, at that time
     staged_at_dispatch: bool
-    hopeful: bool
+    promotable: bool
     decoding: bool
     evicted: bool  # preempted, and not yet admitted again
+    added: bool  # by the caller, who is told of its reply
+    logged: bool
 
     rejected: bool
     instance: int
@@ -60,6 +71,23 @@ class Request(Record):
     context_seen_tokens: int
 
 
+class Wait(Record):
+    """`request` is sent no sooner than `delay_s` after the request that owns this row has ended."""
+
+    request: int
+    delay_s: float
+
+
+class Arrivals(Record):
+    due: Heap  # by time: requests that are on their way, and replies on their way to the caller
+    overhead_s: float  # from a request's sending to its arrival
+    next_in_loop: int  # the request that a closed loop sends when the next one ends
+    arrived: int
+    ended: int
+    # Where an end sends other requests, the steps that end at an instant go before its arrivals.
+    ends_first: bool
+
+
 class Link(Record):
     latency_s: float
     s_per_byte: float
@@ -67,20 +95,37 @@ class Link(Record):
 
 
 class Instance(Record):
+    # What the router reads comes first, so that it lies in one cache line.
+    num_requests: int  # routed here and unfinished
+    pending_tokens: int  # that their prefills have yet to compute
+    hit_blocks: int  # of the request that is being routed
+    longest_tokens: int  # of a prompt and its reply together
+
+    # These are set by the instance's type.
     index: int
+    token_budget: int
+    most_tokens: int  # a step may grow from the token budget to this size
+    slots: int
+    hbm_blocks: int
+    block_bytes: float
+    first_base_time: int  # its row of `sim.base_times` for a step of no tokens
+    mixed_s: float  # these three are the other terms of `StepTime`
+    pair_s: float
+    kv_token_s: float
+    estimator: Estimator
+    logged: bool
+
     tier1: Heap  # waiting requests, by order key
     tier2: Heap
-    hopeful: Chain  # those waiting in Tier 2 that may yet be promoted
+    promotable: Chain  # those waiting in Tier 2 that may yet return to Tier 1
     staging: Heap  # requests whose prefix is on its way to DRAM, by landing time
     running: Chain  # resident requests, oldest first
     prefilling: Chain  # those of them that do not decode yet
     decoding: Heap  # the others, by their last step
+    num_promotable: int
     num_running: int
     num_tier2_running: int
-    num_requests: int  # routed here and unfinished
-    pending_tokens: int
     context_tokens: int  # summed over its decodes
-    hit_blocks: int  # the router's scratch
 
     empty_blocks: int
     evictable_blocks: int
@@ -88,9 +133,9 @@ class Instance(Record):
     dram_link: Link
     nvme_link: Link
 
-    stepping: bool
-    steps: int
-    compute_start_s: float  # of the step under way, after any stall
+    steps: int  # that have ended
+    step_end_s: float = math.inf  # of the step under way, or infinite if there is none
+    compute_start_s: float  # of that step, after any stall
     stalled_s: float  # the sum of all stalls, up to `compute_start_s`
     prefill_tokens: int  # of the step under way
     attention_pairs: float
@@ -106,23 +151,35 @@ class Instance(Record):
     promotions: int
 
 
-class PathRow(Record):
-    node: int
-    blocks: int
-    entry: int  # valid while the request is resident
+class BaseTime(Record):
+    step_s: float
+
+
+class BlockPhase(Record):
+    decodes: int
+
+
+class Node(Record):
+    """A run of blocks in the prefix tree."""
+
+    parent: Row
+    blocks: Row
+    first_holder: Row = NONE  # its entry in some instance's HBM
 
 
 class Entry(Linked):
     """The first blocks of one node in one instance's HBM. It is in the LRU chain when it has no users."""
 
-    node: int
-    instance: int
-    next_holder: int  # the same node's entry on another instance, or the next spare entry
-    cached_blocks: int
-    users: int
+    node: Row
+    blocks: Row  # the node's
+    parent: Row  # the entry of the node's parent, while this one has users
+    instance: Row
+    next_holder: Row  # the same node's entry on another instance, or the next spare entry
+    cached_blocks: Row
+    users: Row
 
 
-class Spare(Record):
+class SpareEntries(Record):
     recycled: int = NONE
     unused: int  # the first row that has never been an entry
 
@@ -130,14 +187,13 @@ class Spare(Record):
 class Hbm(NamedTuple):
     """The prefix caches of all instances."""
 
-    path: Table[PathRow]
+    nodes: Table[Node]
     entries: Table[Entry]
-    first_holder: NDArray[np.int64]  # by node
-    spare: Spare
+    spare: SpareEntries
 
 
 class PoolRow(Linked):
-    cached_blocks: int
+    cached_blocks: Row
 
 
 class PoolUsage(Record):
@@ -151,32 +207,22 @@ class Pool(NamedTuple):
     usage: PoolUsage
 
 
-class Settings(Record):
-    token_budget: int
-    most_tokens: int  # to which a step may grow
-    ttft_slo_s: float  # the tightest targets
-    tpot_slo_s: float
-    hbm_blocks: int
-    slots: int
-    block_bytes: float
-    round_robin: bool
-    mixed_s: float
-    pair_s: float
-    kv_token_s: float
-
-
 class Sim(NamedTuple):
     requests: Table[Request]
+    waits: Table[Wait]
+    arrivals: Arrivals
     instances: Table[Instance]
     clock: Table[Wake]
-    heap_nodes: Table[HeapNode]  # by request: it waits, is staged or decodes
+    heap_nodes: Table[HeapNode]  # by request: it is due, waits, is staged or decodes
     running_links: Table[Linked]
-    watched_links: Table[Linked]  # by request: it is hopeful or prefilling
-    block_phases: NDArray[np.int64]  # [instance, step % 16]: the decodes that need a new block then
+    prefill_links: Table[Linked]  # by request: it is promotable or prefilling
+    block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: the decodes that need a new block then
+    base_times: Table[BaseTime]  # for each instance type, by batched tokens
     hbm: Hbm
     dram: Pool
     nvme: Pool
-    base_s: NDArray[np.float64]  # step time by batched tokens
-    settings: Settings
+    log: Log
     policy: Policy
-    estimator: Estimator
+    round_robin: bool
+    ttft_slo_s: float  # the tightest targets among the declared classes
+    tpot_slo_s: float

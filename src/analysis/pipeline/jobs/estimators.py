@@ -5,8 +5,7 @@ from pathlib import Path
 from analysis.pipeline.jobs.job import Job
 from cascade.config.schema import Config
 from cascade.files import FORMAT_VERSION, read_json, write_json
-from cascade.sim.build import build
-from cascade.sim.run import compiled_advance
+from cascade.sim import native
 from cascade.sim.step_time import StepTime
 from profiling import systems
 
@@ -16,14 +15,8 @@ class CompileEngine(Job, frozen=True):
 
     stage = "engines"
 
-    config: Config
-
     def run(self) -> None:
-        from cascade.traces.standin import calibration_trace
-
-        trace = calibration_trace(self.config.fit.seed)
-        system = systems.assemble(self.config, StepTime(source="", knots_tokens=(0, 1), base_ms=(1, 1)))
-        compiled_advance(build(self.config, system, trace, trace.arrival_s, 1.0))
+        native.load()
         write_json(Path(self.output), {"format_version": FORMAT_VERSION})
 
 

@@ -1,23 +1,28 @@
 """Clients that retry, a router, and a simulated instance a model. Each answer is the one that was measured."""
 
-import heapq
 import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from analysis.studies.laar import joint
 from analysis.studies.laar.attempts import Attempt
 from analysis.studies.laar.fleet import Fleet
-from analysis.studies.laar.instance import Instance
 from cascade.config.schema import PolicyConfig
+from cascade.errors import InputError
 from cascade.policy import laar
+from cascade.sim.cluster import Cluster, InstanceType
+from cascade.sim.engine import Engine
+from cascade.sim.workload import Workload
+from cascade.traces.trace import Trace
+from cascade.traces.tree import unshared_tree
 from profiling.accuracy.lookups import Query
+from profiling.accuracy.outcomes import Outcome
 
 
 class Rules(NamedTuple):
@@ -45,39 +50,37 @@ def replay(fleet: Fleet, rules: Rules, queries: Sequence[Query], arrivals_s: Seq
 
 
 class _Replay:
+    """The clients and the router. The engine has a row for each request, model and attempt, in that order."""
+
     def __init__(self, fleet: Fleet, rules: Rules, queries: Sequence[Query]) -> None:
         self.fleet, self.rules = fleet, rules
         expect = cache(fleet.expect)
         self.requests = [_Request(query, *expect(query)) for query in queries]
         self.outcomes = [[model.measurement.outcomes[query] for query in queries] for model in fleet.models]
-        self.instances = [
-            Instance(
-                model.config.changed({"policy": rules.policy}), model.system, outcomes, rules.max_attempts
-            )
-            for model, outcomes in zip(fleet.models, self.outcomes, strict=True)
-        ]
+        self.engine = _engine(fleet, rules, self.outcomes)
         self.requests_in_flight = [0] * len(fleet.models)
         self.tokens_in_flight = [0] * len(fleet.models)
         self.ties = random.Random(rules.seed)
         self.log: list[Attempt] = []
 
     def run(self, arrivals_s: Sequence[float]) -> pd.DataFrame:
-        # When a client next acts: it has a new request, or the answer to its last attempt.
-        events = sorted(zip(arrivals_s, range(len(self.requests)), strict=False))
-        unsent = iter(range(len(events), len(self.requests)))
-        while (instance := min(self.instances, key=attrgetter("wake_s"))).wake_s < math.inf or events:
-            now_s = instance.wake_s
-            if not events or now_s < events[0][0]:
-                for r in instance.step():
-                    overhead_s = self.fleet.models[self.requests[r].tried[-1]].system.request_overhead_s
-                    heapq.heappush(events, (now_s + overhead_s, r))
-                continue
-            now_s, r = heapq.heappop(events)
-            if not self.requests[r].tried or self._needs_retry(r, now_s):
-                self._send(r, now_s)
-            elif (following := next(unsent, None)) is not None:
-                self._send(following, now_s)
+        self.unsent = iter(range(len(arrivals_s), len(self.requests)))
+        for arrival_s, r in sorted(zip(arrivals_s, range(len(self.requests)), strict=False)):
+            self._take_replies(arrival_s)
+            self._send(r, arrival_s)
+        self._take_replies(math.inf)
         return pd.DataFrame(self.log)
+
+    def _take_replies(self, until_s: float) -> None:
+        for row in self.engine.replies(until_s):
+            r, now_s = row // self._row(1, 0, 0), self.engine.now_s
+            if self._needs_retry(r, now_s):
+                self._send(r, now_s)
+            elif (following := next(self.unsent, None)) is not None:
+                self._send(following, now_s)
+
+    def _row(self, r: int, m: int, attempt: int) -> int:
+        return (r * len(self.fleet.models) + m) * self.rules.max_attempts + attempt
 
     def _send(self, r: int, now_s: float) -> None:
         request, m = self.requests[r], self._route(r)
@@ -87,13 +90,14 @@ class _Replay:
         # Cascade's deadline is for the first token, so the decode's time is set aside.
         since_s = request.first_sent_s if self.rules.router == joint.JOINT else now_s
         deadline_s = since_s + self.rules.slo_s - self.fleet.models[m].decode_s
-        self.instances[m].submit(r, len(request.tried), now_s, deadline_s)
+        overhead_s = self.fleet.models[m].system.request_overhead_s
+        self.engine.add_request(self._row(r, m, len(request.tried)), m, deadline_s, reply_delay_s=overhead_s)
         request.tried.append(m)
         self.requests_in_flight[m] += 1
         self.tokens_in_flight[m] += request.tokens
 
     def _needs_retry(self, r: int, now_s: float) -> bool:
-        """Take in an answer."""
+        """Log the answer to the request's last attempt, and say whether it must try again."""
         request = self.requests[r]
         m, attempt = request.tried[-1], len(request.tried)
         self.requests_in_flight[m] -= 1
@@ -104,6 +108,7 @@ class _Replay:
 
     def _route(self, r: int) -> int:
         request, models = self.requests[r], self.fleet.models
+        loads = [self.engine.load(m) for m in range(len(models))]
         candidates = [
             laar.Candidate(
                 success=request.successes[m],
@@ -111,7 +116,7 @@ class _Replay:
                 tokens=request.tokens,
                 tokens_in_flight=self.tokens_in_flight[m],
                 requests_in_flight=self.requests_in_flight[m],
-                waiting=self.instances[m].waiting(),
+                waiting=loads[m].waiting,
                 tries=request.tried.count(m),
                 holds_session=request.tried[-1:] == [m],
             )
@@ -121,10 +126,38 @@ class _Replay:
             return laar.pick(self.rules.router, candidates, self.ties.random(), self.rules.alpha)
 
         def rank(m: int) -> tuple[bool, float]:
-            instance = self.instances[m]
-            cached_tokens = instance.cached_tokens(r) if candidates[m].tries else 0
+            cached_tokens = self.engine.cached_tokens(self._row(r, m, 0), m) if candidates[m].tries else 0
             return joint.rank(
-                candidates[m], models[m], instance, self.outcomes[m][r].input_tokens, cached_tokens
+                candidates[m], models[m], loads[m], self.outcomes[m][r].input_tokens, cached_tokens
             )
 
         return min(range(len(models)), key=rank)
+
+
+def _engine(fleet: Fleet, rules: Rules, outcomes: list[list[Outcome]]) -> Engine:
+    """An instance a model. A request's attempts on one model share their prompt's blocks."""
+    for model, its_outcomes in zip(fleet.models, outcomes, strict=True):
+        if max(each.input_tokens + each.output_tokens for each in its_outcomes) > model.system.longest_tokens:
+            raise InputError(f"{model.name} was profiled with too short a context for its queries")
+    lengths = [(each.input_tokens, each.output_tokens) for row in zip(*outcomes, strict=True) for each in row]
+    inputs, outputs = np.array(lengths).T
+    prompt = np.arange(len(lengths)).repeat(rules.max_attempts)
+    trace = Trace(
+        name="lookups",
+        arrival_s=np.zeros(len(prompt)),
+        input_tokens=inputs[prompt],
+        output_tokens=outputs[prompt],
+        class_id=np.zeros(len(prompt), np.int32),
+        conversation=prompt,
+        tree=unshared_tree(inputs, prompt),
+        classes=("lookup",),
+        synthetic=True,
+        checksums={},
+    )
+    types = [
+        InstanceType(model.system, model.config.engine, model.config.memory, 1) for model in fleet.models
+    ]
+    # Each attempt brings its own deadline, and the SLO on TTCA sets no TPOT.
+    return Engine(
+        Cluster(types, rules.policy), Workload(trace, [(0.0, math.inf)], np.full(len(trace), math.inf))
+    )

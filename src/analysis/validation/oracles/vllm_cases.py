@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from cascade.config.schema import LONE_INSTANCE, Config
 from cascade.live.virtual_case import Arrival, Case, Server
 from cascade.policy.budget import Estimator
-from cascade.sim.build import build
-from cascade.sim.state import Sim
+from cascade.sim.engine import Engine
+from cascade.sim.log import LogFilter
 from cascade.sim.system import System
 from cascade.traces.block_ids import ids_from_tree, tree_from_ids
 from cascade.traces.trace import Trace
@@ -71,10 +71,10 @@ class Comparison(NamedTuple):
         """TTFT and TPOT targets, each with an entry a request."""
         return np.array(list(SLOS_S.values())).T[:, self.trace.class_id]
 
-    def start(self) -> Sim:
-        """The simulator before the first arrival."""
-        ttft_slo_s, tpot_slo_s = self.slos_s()
-        return build(self.config, self.system, self.trace, ttft_slo_s, tpot_slo_s.min())
+    def simulate(self, *, logged: bool = False) -> Engine:
+        """The simulator's run to the end, with a log of every step and request if that is asked for."""
+        log = LogFilter([0], requests=range(len(self.trace))) if logged else LogFilter()
+        return Engine.from_config(self.config, self.system, self.trace, list(SLOS_S.values()), log).run()
 
 
 def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> Iterator[Comparison]:

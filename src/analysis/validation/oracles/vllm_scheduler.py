@@ -18,8 +18,7 @@ from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.live.virtual_case import Batch, Case, Run, Runs, offline_environment
 from cascade.results.metrics import against_slos, latencies
-from cascade.sim import engine
-from cascade.sim.run import run
+from cascade.sim.log import CHUNK
 
 MAX_TIME_ERROR_S = 1e-9
 MAX_PREEMPTION_ERROR = 0.05
@@ -60,22 +59,21 @@ def run_vllm(python: Path, cases: list[Case]) -> Runs:
 
 
 def simulated_batches(comparison: Comparison) -> list[Batch]:
-    """The compiled engine keeps no record of its steps, so take the uncompiled one through them."""
-    sim = comparison.start()
+    """Each step's tokens by request, from the event log. A case must have no preemptions."""
+    engine = comparison.simulate(logged=True)
+    steps, _, events = engine.log()
+    steps, chunks = steps[steps["decodes"] + steps["prefill_tokens"] > 0], events[events["kind"] == CHUNK]
+    first_token_s, finish_s = engine.requests["first_token_s"], engine.requests["finish_s"]
     batches = []
-    for r, arrival_s in enumerate([*sim.requests["arrival_s"], np.inf]):
-        while sim.clock[1].time_s < arrival_s:
-            engine._run_until(sim, np.nextafter(sim.clock[1].time_s, np.inf))
-            tokens = sim.requests["scheduled_tokens"] + sim.requests["decoding"]
-            if tokens.any():
-                batches.append({int(each): int(tokens[each]) for each in np.flatnonzero(tokens)})
-        if r < len(sim.requests):
-            engine._arrive(sim, r)
+    for start_s in steps["start_s"]:
+        decoding = np.flatnonzero((first_token_s <= start_s) & (start_s < finish_s)).tolist()
+        prefills = chunks[chunks["time_s"] == start_s][["request", "tokens"]].tolist()
+        batches.append(dict.fromkeys(decoding, 1) | dict(prefills))
     return batches
 
 
 def compare_steps(comparison: Comparison, batches: list[Batch], real: Run) -> dict[str, Any]:
-    sim = run(comparison.start(), comparison.name)
+    sim = comparison.simulate()
     pairs = enumerate(zip_longest(batches, real.batches))
     differing = [
         {"step": step, "simulated": ours, "vllm": theirs} for step, (ours, theirs) in pairs if ours != theirs
@@ -95,7 +93,7 @@ def compare_steps(comparison: Comparison, batches: list[Batch], real: Run) -> di
 
 
 def compare_totals(comparison: Comparison, real: Run) -> dict[str, Any]:
-    sim = run(comparison.start(), comparison.name)
+    sim = comparison.simulate()
     preemptions = int(sim.instances[0].preemptions)
     real_preemptions = real.preemptions + real.recalls
     preemption_error = abs(preemptions - real_preemptions) / max(real_preemptions, 1)

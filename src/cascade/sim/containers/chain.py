@@ -1,7 +1,6 @@
 """A doubly linked list. Chains may share a table, as long as a row is in one of them at a time."""
 
-from cascade.sim.jit import jit
-from cascade.sim.records import NONE, Record, Table
+from cascade.sim.records import NONE, Record, Row, Table
 
 
 class Chain(Record):
@@ -10,11 +9,10 @@ class Chain(Record):
 
 
 class Linked(Record):
-    previous: int
-    next: int
+    previous: Row
+    next: Row
 
 
-@jit
 def append(chain: Chain, rows: Table[Linked], row: int) -> None:
     rows[row].previous = chain.last
     rows[row].next = NONE
@@ -25,7 +23,6 @@ def append(chain: Chain, rows: Table[Linked], row: int) -> None:
     chain.last = row
 
 
-@jit
 def remove(chain: Chain, rows: Table[Linked], row: int) -> None:
     """The row keeps its `next`, so a walk along the chain can go on from it."""
     previous, following = rows[row].previous, rows[row].next

@@ -1,14 +1,13 @@
-"""Which instance wakes next: a tournament tree, in which ties go to the lower instance."""
+"""Which instance wakes next: a tournament tree, in which a tie goes to the lower turn."""
 
 import math
 
-from cascade.sim.jit import inline
 from cascade.sim.records import Record, Table, table
 
 
 class Wake(Record):
     time_s: float = math.inf
-    instance: int
+    turn: int
 
 
 def new_clock(instances: int) -> Table[Wake]:
@@ -16,13 +15,13 @@ def new_clock(instances: int) -> Table[Wake]:
     return table(Wake, 2 << (instances - 1).bit_length())
 
 
-@inline
-def set_wake(clock: Table[Wake], instance: int, time_s: float) -> None:
+def set_wake(clock: Table[Wake], instance: int, time_s: float, turn: int) -> None:
     row = len(clock) // 2 + instance
-    clock[row].time_s = time_s
-    clock[row].instance = instance
-    while row > 1:
+    while row:
+        clock[row].time_s = time_s
+        clock[row].turn = turn
+        rival = clock[row ^ 1]
+        # With | and & the compiled code needs no branch, which the CPU could not predict.
+        loses = (rival.time_s < time_s) | ((rival.time_s == time_s) & (rival.turn < turn))
+        time_s, turn = min(time_s, rival.time_s), turn + loses * (rival.turn - turn)
         row //= 2
-        winner = clock[2 * row + (clock[2 * row + 1].time_s < clock[2 * row].time_s)]
-        clock[row].time_s = winner.time_s
-        clock[row].instance = winner.instance

@@ -1,7 +1,6 @@
 """A pairing heap, least (key, row) on top. Heaps may share a table, as long as a row is in one at a time."""
 
-from cascade.sim.jit import jit
-from cascade.sim.records import NONE, Record, Table
+from cascade.sim.records import NONE, Record, Row, Table
 
 
 class Heap(Record):
@@ -11,12 +10,11 @@ class Heap(Record):
 
 class HeapNode(Record):
     key: float
-    child: int
-    sibling: int
-    before: int  # the elder sibling, or the parent of the eldest
+    child: Row
+    sibling: Row
+    before: Row  # the elder sibling, or the parent of the eldest
 
 
-@jit
 def push(heap: Heap, nodes: Table[HeapNode], row: int, key: float) -> None:
     nodes[row].key = key
     nodes[row].child = NONE
@@ -24,7 +22,6 @@ def push(heap: Heap, nodes: Table[HeapNode], row: int, key: float) -> None:
     heap.count += 1
 
 
-@jit
 def remove(heap: Heap, nodes: Table[HeapNode], row: int) -> None:
     node = nodes[row]
     children = _meld_siblings(nodes, node.child)
@@ -41,7 +38,6 @@ def remove(heap: Heap, nodes: Table[HeapNode], row: int) -> None:
     heap.top = _meld(nodes, heap.top, children)
 
 
-@jit
 def _meld(nodes: Table[HeapNode], top: int, other: int) -> int:
     if top == NONE or other == NONE:
         return min(top, other)
@@ -56,7 +52,6 @@ def _meld(nodes: Table[HeapNode], top: int, other: int) -> int:
     return top
 
 
-@jit
 def _meld_siblings(nodes: Table[HeapNode], first: int) -> int:
     """Meld neighbours in pairs, then the pairs from last to first: this is what keeps removal O(log n)."""
     pairs = NONE

@@ -1,0 +1,53 @@
+"""Divides a request's life into phases, from its events."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from cascade.explain.recording import Phase, Span
+from cascade.policy.tiers import TIER_1
+from cascade.sim import log
+from cascade.sim.log import Event
+
+Start = tuple[float, Phase | None]  # when a phase begins. After a request's last one comes None
+
+
+def spans(events: Iterable[Event], start_s: float, end_s: float) -> list[Span]:
+    """The phases between two times. `events` must be all of the request's, up to the second time."""
+    starts: list[Start] = []
+    admitted = False
+    for event in events:
+        admitted = event.kind == log.ADMITTED or (admitted and event.kind != log.PREEMPTED)
+        for time_s, phase in _starts(event, admitted):
+            # What an earlier event foresaw from this time on gives way to what is known now.
+            while starts and starts[-1][0] >= time_s:
+                starts.pop()
+            if not starts or starts[-1][1] != phase:
+                starts.append((time_s, phase))
+    return [
+        Span(phase, max(from_s, start_s), min(to_s, end_s))
+        for (from_s, phase), (to_s, _) in pairwise([*starts, (math.inf, None)])
+        if phase and from_s < end_s and to_s > start_s
+    ]
+
+
+def _starts(event: Event, admitted: bool) -> Iterator[Start]:
+    """The phase that an event begins, and those that follow it unless another event comes first."""
+    now_s, waiting = event.time_s, Phase.TIER_1 if event.tier == TIER_1 else Phase.TIER_2
+    match event.kind:
+        case log.ARRIVED | log.PREEMPTED | log.DEMOTED | log.PROMOTED if not admitted:
+            yield now_s, waiting
+        case log.STAGED:
+            yield from ((now_s, Phase.STAGING), (event.end_s, waiting))
+        case log.ADMITTED:
+            yield from ((now_s, Phase.RESTORING), (event.end_s, Phase.OVERTAKEN))
+        case log.CHUNK:
+            yield from (
+                (now_s, Phase.STALLED),
+                (event.start_s, Phase.PREFILL),
+                (event.end_s, Phase.OVERTAKEN),
+            )
+        case log.FIRST_TOKEN | log.DECODING:
+            yield now_s, Phase.DECODE
+        case log.FINISHED:
+            yield now_s, None

@@ -1,0 +1,52 @@
+"""Requests arrive from a heap. One that waits for others joins it when the last of them has ended."""
+
+import math
+
+from cascade.sim.containers import heap
+from cascade.sim.records import NONE
+from cascade.sim.state import Sim
+
+
+def next_s(sim: Sim) -> float:
+    """When the next request arrives, or the next reply reaches the caller."""
+    top = sim.arrivals.due.top
+    return math.inf if top == NONE else sim.heap_nodes[top].key
+
+
+def take(sim: Sim) -> int:
+    """Remove the top of the heap, and return its row."""
+    r = sim.arrivals.due.top
+    heap.remove(sim.arrivals.due, sim.heap_nodes, r)
+    # Those that wait for no other are known in order, so the heap needs only the first of them.
+    if sim.requests[r].next_due != NONE:
+        send(sim, sim.requests[r].next_due)
+    return r
+
+
+def send(sim: Sim, r: int) -> None:
+    """Put a request on its way. Its `sent_s` is final from here on."""
+    request = sim.requests[r]
+    request.arrival_s = request.sent_s + sim.arrivals.overhead_s
+    request.deadline_s = request.sent_s + request.ttft_slo_s
+    heap.push(sim.arrivals.due, sim.heap_nodes, r, request.arrival_s)
+
+
+def end(sim: Sim, r: int, now_s: float) -> None:
+    """A request has finished or been rejected, so tell all that wait for it."""
+    request, arrivals = sim.requests[r], sim.arrivals
+    arrivals.ended += 1
+    for row in range(request.first_wait, request.end_wait):
+        _meet_wait(sim, sim.waits[row].request, now_s + sim.waits[row].delay_s)
+    if arrivals.next_in_loop < len(sim.requests):
+        _meet_wait(sim, arrivals.next_in_loop, now_s)
+        arrivals.next_in_loop += 1
+    if request.added:
+        heap.push(arrivals.due, sim.heap_nodes, r, now_s + request.reply_delay_s)
+
+
+def _meet_wait(sim: Sim, r: int, time_s: float) -> None:
+    request = sim.requests[r]
+    request.sent_s = max(request.sent_s, time_s)
+    request.unmet_waits -= 1
+    if request.unmet_waits == 0:
+        send(sim, r)

@@ -1,0 +1,204 @@
+"""The event loop: arrivals and every instance's steps, in one order of time."""
+
+import math
+
+from cascade.policy import tiers
+from cascade.policy.tiers import TIER_1, TIER_2
+from cascade.sim import (
+    accounting,
+    admission,
+    arrivals,
+    decode_steps,
+    events,
+    log,
+    queues,
+    residents,
+    restores,
+    router,
+    scheduler,
+)
+from cascade.sim.containers.clock import set_wake
+from cascade.sim.records import NONE
+from cascade.sim.state import Instance, Sim
+from cascade.traces.tree import BLOCK_TOKENS
+
+REACHED, PAUSED = -1, -2
+_EVENTS_A_CALL = 100_000  # between calls, Python shows progress and notices Ctrl-C
+
+
+def advance(sim: Sim, until_s: float) -> int:
+    """Run up to just before `until_s`, and return REACHED.
+
+    It returns sooner with the row of an added request whose reply has come, or with PAUSED to be called again.
+    """
+    for _ in range(_EVENTS_A_CALL):
+        arrival_s, wake_s, turn = arrivals.next_s(sim), sim.clock[1].time_s, sim.clock[1].turn
+        if min(arrival_s, wake_s) >= until_s:
+            _catch_up_all(sim, until_s)
+            return REACHED
+        if log.is_full(sim.log):
+            break
+        if turn < 0 and wake_s <= arrival_s:
+            _end_step_first(sim, sim.instances[turn + len(sim.instances)], wake_s)
+        elif wake_s < arrival_s:  # on a tie the arrival goes first, so a step sees all that came by its start
+            _end_and_start_step(sim, sim.instances[turn], wake_s)
+        else:
+            r = arrivals.take(sim)
+            if sim.requests[r].added:
+                _catch_up_all(sim, arrival_s)
+                return r
+            _route(sim, r, arrival_s)
+    return PAUSED
+
+
+def arrive(sim: Sim, r: int) -> int:
+    """Take in a request at the instance that it names. The clock must stand at its `arrival_s`."""
+    request = sim.requests[r]
+    instance, now_s = sim.instances[request.instance], request.arrival_s
+    decode_steps.catch_up(sim, instance, now_s)
+    if sim.arrivals.ends_first and instance.step_end_s == now_s:
+        _end_step(sim, instance, now_s)
+    instance.num_requests += 1
+    accounting.open_account(instance, request, now_s)
+
+    found = restores.find_prefix(sim, instance, request)
+    queues.set_pending(instance, request, request.input_tokens - found.hbm_blocks * BLOCK_TOKENS)
+    queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, request))
+    if request.logged:
+        events.arrived(sim, instance, r, found, now_s)
+    planned = restores.plan(sim, instance, request, found, now_s)
+    if sim.policy.stage_on_arrival and restores.can_stage(sim, planned):
+        restores.stage(sim, instance, r, planned, now_s)
+    else:
+        queues.enqueue(sim, instance, r)
+    if instance.logged and (instance.step_end_s >= sim.log.from_s):
+        events.load(sim, instance, now_s)
+    _set_wake(sim, instance, instance.step_end_s if _is_stepping(instance) else now_s)
+    return r
+
+
+def _route(sim: Sim, r: int, now_s: float) -> None:
+    request = sim.requests[r]
+    index = router.route(sim, request, now_s)
+    sim.arrivals.arrived += 1
+    if index == NONE:
+        request.rejected = True
+        arrivals.end(sim, r, now_s)
+    else:
+        request.instance = index
+        arrive(sim, r)
+
+
+def _catch_up_all(sim: Sim, now_s: float) -> None:
+    for index in range(len(sim.instances)):
+        decode_steps.catch_up(sim, sim.instances[index], now_s)
+
+
+def _is_stepping(instance: Instance) -> bool:
+    return instance.step_end_s < math.inf
+
+
+def _set_wake(sim: Sim, instance: Instance, time_s: float) -> None:
+    """Instances that wake at one instant take turns by their index. A negative turn goes before arrivals."""
+    early = sim.arrivals.ends_first and _is_stepping(instance)
+    set_wake(sim.clock, instance.index, time_s, instance.index - early * len(sim.instances))
+
+
+def _end_step_first(sim: Sim, instance: Instance, now_s: float) -> None:
+    """End a step, and start the next only once the requests that this instant sends have arrived."""
+    _end_step(sim, instance, now_s)
+    _set_wake(sim, instance, now_s)
+
+
+def _end_and_start_step(sim: Sim, instance: Instance, now_s: float) -> None:
+    if _is_stepping(instance):
+        _end_step(sim, instance, now_s)
+    wake_s = _start_step(sim, instance, now_s)
+    if instance.logged:
+        _log_step(sim, instance, now_s, wake_s)
+    elif decode_steps.only_decodes(instance):
+        wake_s = decode_steps.wake_s(sim, instance)
+    _set_wake(sim, instance, wake_s)
+
+
+def _start_step(sim: Sim, instance: Instance, now_s: float) -> float:
+    """Start a step if there is work for one, and return when the instance next needs attention."""
+    instance.compute_start_s = now_s
+    scheduler.schedule(sim, instance, now_s)
+    decodes = instance.decoding.count
+    if decodes + instance.prefill_tokens == 0:
+        return now_s if instance.preempted else _next_landing_s(sim, instance, now_s)
+    instance.step_end_s = instance.compute_start_s + (
+        sim.base_times[instance.first_base_time + decodes + instance.prefill_tokens].step_s
+        + (instance.mixed_s if decodes and instance.prefill_tokens else 0.0)
+        + instance.pair_s * instance.attention_pairs
+        + instance.kv_token_s * instance.context_tokens
+    )
+    return instance.step_end_s
+
+
+def _end_step(sim: Sim, instance: Instance, now_s: float) -> None:
+    decode_steps.catch_up(sim, instance, now_s)
+    instance.step_end_s = math.inf
+    instance.steps += 1
+    instance.context_tokens += instance.decoding.count
+    while instance.decoding.top != NONE and sim.heap_nodes[instance.decoding.top].key == instance.steps:
+        _finish(sim, instance, instance.decoding.top, now_s)
+    if instance.prefill_tokens:
+        _end_chunks(sim, instance, now_s)
+
+
+def _end_chunks(sim: Sim, instance: Instance, now_s: float) -> None:
+    r = instance.prefilling.first
+    while r != NONE:
+        request = sim.requests[r]
+        if request.scheduled_tokens:
+            accounting.charge_step(instance, request, now_s)
+            request.scheduled_tokens = 0
+        if request.computed_tokens == queues.known_tokens(request):
+            _end_prefill(sim, instance, r, now_s)
+        r = sim.prefill_links[r].next
+
+
+def _end_prefill(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
+    request = sim.requests[r]
+    request.generated_tokens += 1
+    if request.generated_tokens == 1:
+        request.first_token_s = now_s
+        restores.write_through(sim, request)
+    if request.logged:
+        events.write(sim, log.FIRST_TOKEN if request.generated_tokens == 1 else log.DECODING, r, now_s)
+    if request.generated_tokens == request.output_tokens:
+        _finish(sim, instance, r, now_s)
+    else:
+        residents.start_decoding(sim, instance, r)
+
+
+def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
+    residents.leave(sim, instance, r)
+    sim.requests[r].finish_s = now_s
+    instance.num_requests -= 1
+    if sim.requests[r].logged:
+        events.write(sim, log.FINISHED, r, now_s)
+    arrivals.end(sim, r, now_s)
+
+
+def _next_landing_s(sim: Sim, instance: Instance, now_s: float) -> float:
+    landing_s = math.inf if instance.staging.top == NONE else sim.requests[instance.staging.top].ready_s
+    r = instance.prefilling.first
+    while r != NONE:
+        if sim.requests[r].ready_s > now_s:
+            landing_s = min(landing_s, sim.requests[r].ready_s)
+        r = sim.prefill_links[r].next
+    return landing_s
+
+
+def _log_step(sim: Sim, instance: Instance, now_s: float, end_s: float) -> None:
+    lacks = admission.lack(sim, instance, TIER_1), admission.lack(sim, instance, TIER_2)
+    events.step(sim, instance, lacks, now_s, end_s)
+    r = instance.prefilling.first
+    while r != NONE:
+        request = sim.requests[r]
+        if request.logged and request.scheduled_tokens:
+            events.span(sim, log.CHUNK, r, request.scheduled_tokens, instance.compute_start_s, end_s, now_s)
+        r = sim.prefill_links[r].next

@@ -199,11 +199,8 @@ def test_logging_and_skipping_steps_change_nothing(seed):
         everything = LogFilter(range(len(plain.instances)), requests=range(len(requests)), loads=True)
         logged = Engine(cluster, workload, everything).run()
         for ours, theirs in ((plain.requests, logged.requests), (plain.instances, logged.instances)):
-            for name in set(ours.dtype.names) - {
-                "logged",
-                "entry",
-                "lru",
-            }:  # entries are numbered as they are made
+            # Entries of HBM are numbered in the order in which they are made.
+            for name in set(ours.dtype.names) - {"logged", "entry", "lru"}:
                 assert repr(ours[name].tolist()) == repr(theirs[name].tolist()), name
 
 

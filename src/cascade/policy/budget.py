@@ -1,5 +1,6 @@
 """The TTFT estimate and the latency budget (Eq. 3 to 5)."""
 
+import math
 from typing import NamedTuple
 
 Terms = tuple[float, float, float, float, float, float]
@@ -19,7 +20,7 @@ def prefill_features(
     token_budget: int, new_tokens: int, cached_tokens: int, decodes: int, context_tokens: int
 ) -> Terms:
     chunk_tokens = max(token_budget - decodes, 1)
-    steps = float((new_tokens + chunk_tokens - 1) // chunk_tokens)
+    steps = float(math.ceil(new_tokens / chunk_tokens))
     return (
         steps,
         steps if decodes else 0.0,  # steps that mix prefill and decode

@@ -69,7 +69,7 @@ def lack(sim: Sim, instance: Instance, tier: int) -> int:
 
 
 def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
-    needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request)[1]
+    needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request, True)
     return needed - _spare_blocks(sim, instance)
 
 

@@ -104,7 +104,9 @@ class Engine:
 
     def cached_tokens(self, r: int, instance: int) -> int:
         """How much of a request's prompt is in an instance's HBM."""
-        return BLOCK_TOKENS * int(hbm.lookup(self.state.hbm, self.instances[instance], self.requests[r])[0])
+        return BLOCK_TOKENS * int(
+            hbm.lookup(self.state.hbm, self.instances[instance], self.requests[r], False)
+        )
 
     def log(self) -> EventLog:
         """All that has been logged so far."""

@@ -2,6 +2,7 @@
 
 A cached block is pinned while a resident request's tokens include it. Other cached blocks are evicted
 least recently released first, and tail first, so what is cached of any prompt is always a prefix of it.
+A walk from a request's own node towards the top of the tree can thus stop at the first cached block.
 """
 
 from cascade.sim.containers import chain
@@ -18,17 +19,16 @@ def free_blocks(instance: Instance) -> int:
     return instance.empty_blocks + instance.evictable_blocks
 
 
-def lookup(hbm: Hbm, instance: Instance, request: Request) -> tuple[int, int]:
-    """How many of the request's first blocks are cached here, and how many of those are pinned."""
-    cached = pinned = 0
-    node = request.node
+def lookup(hbm: Hbm, instance: Instance, request: Request, pinned_only: bool) -> int:
+    """How many of the request's first blocks are cached here, or with `pinned_only` are pinned too."""
+    node, start = request.node, _end_of_path(request)
     while node != NONE:
+        start -= hbm.nodes[node].blocks
         e = _find(hbm, instance, node)
-        if e != NONE:
-            cached += hbm.entries[e].cached_blocks
-            pinned += hbm.entries[e].cached_blocks if hbm.entries[e].users else 0
+        if e != NONE and hbm.entries[e].cached_blocks and (hbm.entries[e].users or not pinned_only):
+            return start + hbm.entries[e].cached_blocks
         node = hbm.nodes[node].parent
-    return cached, pinned
+    return 0
 
 
 def count_hits(hbm: Hbm, instances: Table[Instance], request: Request) -> None:
@@ -44,12 +44,17 @@ def count_hits(hbm: Hbm, instances: Table[Instance], request: Request) -> None:
 
 def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
     """Keep what is cached of the request from eviction, and give each node of its path an entry."""
-    node = request.node
-    e = request.entry = _use(hbm, instance, node)
-    while hbm.nodes[node].parent != NONE:
-        node, child = hbm.nodes[node].parent, e
-        e = hbm.entries[child].parent = _use(hbm, instance, node)
-    hbm.entries[e].parent = NONE
+    e = request.entry = _find_or_create(hbm, instance, request.node)
+    while e != NONE:
+        entry = hbm.entries[e]
+        if entry.users == 0 and entry.cached_blocks:
+            chain.remove(instance.lru, hbm.entries, e)
+            instance.evictable_blocks -= entry.cached_blocks
+        elif entry.users == 0:  # it is new
+            parent = hbm.nodes[entry.node].parent
+            entry.parent = NONE if parent == NONE else _find_or_create(hbm, instance, parent)
+        entry.users += 1
+        e = entry.parent
 
 
 def grow(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> bool:
@@ -97,28 +102,26 @@ def allocate(hbm: Hbm, instance: Instance, blocks: int) -> None:
 def _cache_prefix(hbm: Hbm, request: Request, blocks: int, commit: bool) -> int:
     """Count the request's first `blocks` that are not cached, and with `commit` mark them as cached."""
     missing = 0
-    e, start = request.entry, request.input_tokens // BLOCK_TOKENS + OWN_NODE_BLOCKS
+    e, start = request.entry, _end_of_path(request)
     while e != NONE:
         entry = hbm.entries[e]
         start -= entry.blocks
         added = max(min(blocks - start, entry.blocks) - entry.cached_blocks, 0)
         missing += added
+        e = NONE if entry.cached_blocks else entry.parent
         if commit:
             entry.cached_blocks += added
-        e = entry.parent
     return missing
 
 
-def _use(hbm: Hbm, instance: Instance, node: int) -> int:
-    """Add a user to the node's entry on this instance, and return the entry."""
+def _end_of_path(request: Request) -> int:
+    """The blocks from the top of the tree to the end of the request's own node."""
+    return request.input_tokens // BLOCK_TOKENS + OWN_NODE_BLOCKS
+
+
+def _find_or_create(hbm: Hbm, instance: Instance, node: int) -> int:
     e = _find(hbm, instance, node)
-    if e == NONE:
-        e = _create(hbm, instance, node)
-    elif hbm.entries[e].users == 0:
-        chain.remove(instance.lru, hbm.entries, e)
-        instance.evictable_blocks -= hbm.entries[e].cached_blocks
-    hbm.entries[e].users += 1
-    return e
+    return _create(hbm, instance, node) if e == NONE else e
 
 
 def _find(hbm: Hbm, instance: Instance, node: int) -> int:

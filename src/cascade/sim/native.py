@@ -61,10 +61,9 @@ def header_dtype(kind: Any) -> np.dtype[Any]:
 
 
 def target_machine() -> Any:
-    """For any CPU of this architecture, since the nodes of a cluster share the cache."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.Target.from_default_triple().create_target_machine(opt=3, jit=True)
+    return llvm.Target.from_default_triple().create_target_machine(*_host_cpu(), opt=3, jit=True)
 
 
 @cache
@@ -78,9 +77,14 @@ def load() -> Any:
 
 def machine_code() -> bytes:
     """The compiled engine, from the cache. The first process to need it compiles it, and the others wait."""
-    key = digest(code_digest(_COMPILER), llvmlite.__version__, llvm.get_process_triple())
+    key = digest(code_digest(_COMPILER), llvmlite.__version__, _host_cpu())
     path = cache_dir() / "engine" / f"{key}.bin"
     return _read(path) or _compile(path)
+
+
+def _host_cpu() -> tuple[str, str]:
+    """Its name and features. They are in the code's key, since the nodes of a cluster share the cache."""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
 def _read(path: Path) -> bytes | None:

@@ -52,8 +52,8 @@ def _stop_if_interrupted() -> None:
 
 
 @overload(_stop_if_interrupted)
-def _compiled_stop_if_interrupted():  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-    def stop():  # type: ignore[no-untyped-def]
+def _compiled_stop_if_interrupted() -> Callable[[], None]:
+    def stop() -> None:
         # The KeyboardInterrupt stays pending, and Python raises it when the engine next returns.
         if _pending_error() or _check_signals():
             raise RuntimeError

@@ -8,12 +8,13 @@ from cascade.traces.tree import BLOCK_TOKENS
 
 def lookup(pool: Pool, nodes: Table[Node], request: Request) -> int:
     """How many of the prompt's first blocks the pool holds."""
-    cached = 0
-    node = _last_node(pool, nodes, request)
+    node, start = _last_node(pool, nodes, request), request.input_tokens // BLOCK_TOKENS
     while node != NONE:
-        cached += pool.rows[node].cached_blocks
+        start -= nodes[node].blocks
+        if pool.rows[node].cached_blocks:  # then all before it are there too
+            return start + pool.rows[node].cached_blocks
         node = nodes[node].parent
-    return cached
+    return 0
 
 
 def store(pool: Pool, nodes: Table[Node], request: Request, blocks: int) -> None:

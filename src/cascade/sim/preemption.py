@@ -50,7 +50,7 @@ def preempt(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
 
 
 def _spill(sim: Sim, instance: Instance, request: Request, now_s: float) -> None:
-    blocks = hbm.lookup(sim.hbm, instance, request)[0]
+    blocks = hbm.lookup(sim.hbm, instance, request, False)
     size_bytes = blocks * instance.block_bytes
     path = restores.path_now(instance.dram_link, now_s)
     fits = 0 < blocks <= sim.dram.usage.capacity_blocks

@@ -66,13 +66,12 @@ def fields_of(kind: type) -> dict[str, Any]:
     return {name: field for base in reversed(kind.__mro__) for name, field in get_annotations(base).items()}
 
 
-@cache
 def dtype_of(kind: Any) -> np.dtype[Any]:
     """How a value with this annotation lies in memory."""
     if get_origin(kind) is Annotated:
         return np.dtype(np.int32 if kind == Row else get_args(kind)[0])
     if get_origin(kind) is tuple:
-        return np.dtype((get_args(kind)[0], len(get_args(kind))))
+        return np.dtype((np.dtype(get_args(kind)[0]), len(get_args(kind))))
     if kind in (int, float, bool):
         return np.dtype(kind)
     if not isinstance(kind, type):  # a user's rule, which compiled code knows by its address

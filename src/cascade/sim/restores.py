@@ -25,7 +25,7 @@ def prefix_tokens(prefix: Prefix) -> int:
 def find_prefix(sim: Sim, instance: Instance, request: Request) -> Prefix:
     """Look the request up, and estimate it as if all that is found were free."""
     limit = (queues.known_tokens(request) - 1) // BLOCK_TOKENS  # one token is always computed
-    hbm_end = min(hbm.lookup(sim.hbm, instance, request)[0], limit)
+    hbm_end = min(hbm.lookup(sim.hbm, instance, request, False), limit)
     dram_end = max(min(pools.lookup(sim.dram, sim.hbm.nodes, request), limit), hbm_end)
     nvme_end = max(min(pools.lookup(sim.nvme, sim.hbm.nodes, request), limit), dram_end)
     request.reusable_tokens = nvme_end * BLOCK_TOKENS

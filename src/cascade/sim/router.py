@@ -21,7 +21,7 @@ def route(sim: Sim, request: Request, now_s: float) -> int:
             return index
         # Skipped steps may have evicted blocks. That can only raise a cost, so only the winner is checked.
         decode_steps.catch_up(sim, sim.instances[index], now_s)
-        if hbm.lookup(sim.hbm, sim.instances[index], request)[0] == hit_blocks:
+        if hbm.lookup(sim.hbm, sim.instances[index], request, False) == hit_blocks:
             return index
 
 

@@ -172,7 +172,7 @@ class Entry(Linked):
 
     node: Row
     blocks: Row  # the node's
-    parent: Row  # the entry of the node's parent, while this one has users
+    parent: Row  # the entry of the node's parent, which outlives this one
     instance: Row
     next_holder: Row  # the same node's entry on another instance, or the next spare entry
     cached_blocks: Row

@@ -86,7 +86,7 @@ bench: setup .venv-dynamo/installed vllm-env
 
 .venv-dynamo/installed: benchmarks/dynamo.lock | setup
 	$(PYTHON) -m venv --clear .venv-dynamo
-	$(INSTALL) --python .venv-dynamo --no-deps --requirement $<
+	$(INSTALL) --python .venv-dynamo --no-deps --only-binary :all: --requirement $<
 	touch $@
 
 lock: setup

@@ -13,7 +13,7 @@ from speed import measure
 from cascade.cli.main import guarded
 
 FACTOR, INSTANCES = 10, 9
-MAX_TIME_RATIO, MAX_MEMORY_RATIO = 15, 10
+MAX_TIME_RATIO, MAX_ENGINE_RATIO, MAX_MEMORY_RATIO = 15, 13, 10
 
 
 def make_trace(copies: int, path: Path) -> None:
@@ -54,13 +54,16 @@ def main(rounds: int) -> int:
     for copies, (requests, cpu_s, engine_s, peak_mb) in zip(paths, (small, large), strict=True):
         print(
             f"{requests:>9,.0f} requests on {copies * INSTANCES} instances: "
-            f"{cpu_s:.1f} CPU-s, engine {engine_s:.1f} CPU-s, {peak_mb:,.0f} MB"
+            f"{cpu_s:.2f} CPU-s, engine {engine_s:.2f} CPU-s, {peak_mb:,.0f} MB"
         )
     _, cpu, engine, memory = (big / little for big, little in zip(large, small, strict=True))
-    checks = [("Time", cpu, MAX_TIME_RATIO), ("Memory", memory, MAX_MEMORY_RATIO)]
+    checks = [
+        ("Time", cpu, MAX_TIME_RATIO),
+        ("The engine alone", engine, MAX_ENGINE_RATIO),
+        ("Memory", memory, MAX_MEMORY_RATIO),
+    ]
     for name, ratio, most in checks:
         print(f"{name}: {ratio:.1f}× (at most {most}×){'' if ratio <= most else ' MISSED'}")
-    print(f"The engine alone: {engine:.1f}×")
     return int(any(ratio > most for _, ratio, most in checks))
 
 

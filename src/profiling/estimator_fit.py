@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.config.schema import LONE_INSTANCE, Config, LoadConfig, PolicyConfig
+from cascade.config.schema import LONE_INSTANCE, Config, PolicyConfig
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.policy.budget import Estimator, Terms, prefill_features
@@ -127,9 +127,7 @@ def accuracy(predicted_s: NDArray[np.float64], actual_s: NDArray[np.float64]) ->
 def _calibration_run(config: Config, system: System) -> tuple[Table[Request], float]:
     """FCFS on one instance with no pools, at a fixed share of the rate that it sustains when saturated."""
     trace = calibration_trace(config.fit.seed)
-    config = config.changed(
-        LONE_INSTANCE | {"policy": PolicyConfig(name="calibration"), "load": LoadConfig(1.0)}
-    )
+    config = config.changed(LONE_INSTANCE | {"policy": PolicyConfig(name="calibration")})
     saturated = run_without_slos(config.changed({"load.speedup": 1e9}), system, trace)
     if (~saturated["rejected"]).sum() < _MIN_SAMPLES:
         raise InputError(

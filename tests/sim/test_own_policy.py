@@ -1,15 +1,22 @@
 """A user's policy file: its rules take effect, and its mistakes are named."""
 
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cascade.errors import InputError
+from cascade.policy import tiers
+from cascade.policy.own import OwnRules
 from cascade.policy.own_file import PolicyFile
 from cascade.resolve import resolve, to_config
+from cascade.sim import own_rules
+from cascade.sim.cluster import cluster_of
+from cascade.sim.engine import Engine
+from cascade.sim.workload import workload_of
 from cascade.simulation import simulate
-from support.cases import Req, make_config, make_system, make_trace, own_policy, run_case
+from support.cases import Req, make_config, make_slos, make_system, make_trace, own_policy, run_case
 
 
 @pytest.fixture
@@ -102,3 +109,40 @@ def test_it_is_named_after_its_file_and_an_edit_changes_its_config(write):
         run_case([Req(0, 100)], policy={"path": before.path, "checksum": before.checksum})
     with pytest.raises(InputError, match=r"cannot read policy\.path"):
         policy(Path("absent.py"))
+
+
+def test_a_rule_that_holds_many_in_tier_2_is_asked_a_bounded_number_of_times_a_step(monkeypatch):
+    asked = []
+
+    def demote(view, budget_s):
+        asked.append(view)
+        return 1.0
+
+    # Uncompiled, so that the rule can count.
+    monkeypatch.setattr(own_rules, "compiled_rules", lambda _: OwnRules(demote=demote))
+    monkeypatch.setattr(tiers, "MAX_REVIEWS", 4)
+    config = make_config("cascade", policy={"path": "defer.py"})
+    requests = [Req(0, 100, slo_s=3600)] * 60
+    system, trace, slos = make_system(config), make_trace(requests), make_slos(requests)
+    Engine(cluster_of(config, system), workload_of(config, system, trace, slos), compiled=False).run()
+    # On arrival, and then 4 in each of 60 steps while that many wait. Asking all would take 1,830.
+    assert len(asked) == 60 + 57 * 4 + 3 + 2 + 1
+
+
+@pytest.mark.parametrize(
+    "loop", ["while request.input_tokens > 5000:", "for _ in range(request.input_tokens // 5000 << 60):"]
+)
+def test_ctrl_c_stops_a_rule_that_never_ends(write, loop):
+    path = write(
+        f"def order(request):\n    key = 0.0\n    {loop}\n        key = key / 2 + 1\n    return key\n"
+    )
+    config = make_config("cascade", policy=own_policy(path))
+    engine = Engine.from_config(config, make_system(config), make_trace([Req(0, 6000)] * 3), [(100, 1)])
+    usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            engine.run()
+    finally:
+        signal.signal(signal.SIGALRM, usual)
+    assert run_case([Req(0, 100)], "cascade", policy=own_policy(path))[0].ttft_ms.tolist() == [100]

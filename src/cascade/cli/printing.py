@@ -6,13 +6,17 @@ from typing import Any
 _SHOWN = (
     *("requests", "rejected", "violation_rate", "goodput_tok_s", "cached_share", "jain_length", "jain_class"),
     *("worst_bin_attainment", "ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "tier2_share", "tier2_ttft_p99_s"),
-    "preemptions",
+    *("preemptions", "throughput_tok_s", "ttft_mean_s", "tpot_mean_s", "e2e_mean_s"),
 )
 
 
 def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
     """Runs of one setting, a column a policy."""
     print("{model} on {instances} instances of {hardware}, trace {trace}".format(**summaries[0]))
+    if load := [
+        f"load.{key}={summaries[0][key]:g}" for key in ("concurrency", "rate_rps") if summaries[0][key]
+    ]:
+        print(f"Requests are sent by {' and '.join(load)}, not at the trace's times.")
     print(f"{summaries[0]['source']}.\n")
     print_table({summary["policy"]: {key: summary[key] for key in _SHOWN} for summary in summaries})
 

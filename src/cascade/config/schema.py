@@ -189,6 +189,11 @@ class LoadConfig(Section, frozen=True):
             raise ValueError("a closed loop has no times for load.speedup to divide; raise load.concurrency")
 
     @property
+    def needs_times(self) -> bool:
+        """Whether requests are sent at the trace's own times."""
+        return self.concurrency is None and self.rate_rps is None
+
+    @property
     def ignores_times(self) -> bool:
         """Whether only the replies decide when requests are sent."""
         return self.concurrency is not None and self.rate_rps is None

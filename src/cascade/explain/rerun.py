@@ -12,11 +12,12 @@ from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.policy.budget import Estimator
-from cascade.results.result import Result
+from cascade.results.result import TRACE_FILE, Result
 from cascade.results.slo import Slo, class_slos
 from cascade.results.versions import versions
 from cascade.sim.system import System
 from cascade.simulation import simulate
+from cascade.traces.store import load_trace
 from cascade.traces.trace import Trace
 from cascade.traces.workloads import load_workload, source_files
 
@@ -27,6 +28,7 @@ _CORRECTED = ("idle_ttft_s", "cause", "violations_by_cause", "slo")
 
 class _Inputs(msgspec.Struct):
     checksums: dict[str, str]
+    stored: bool = False  # beside the result, as a DataFrame's is
 
 
 class _Manifest(msgspec.Struct):
@@ -55,7 +57,7 @@ def rerun(folder: Path, trace_path: str | None) -> Rerun:
     if manifest.config is None:
         raise InputError(f"{folder} holds a live run, and only a simulation can be run again")
     config = manifest.config.changed({"trace.path": trace_path} if trace_path else {})
-    system, trace = _system(path, manifest.system), _trace(config, manifest.trace.checksums)
+    system, trace = _system(path, manifest.system), _trace(folder, config, manifest.trace)
     stored, slos = read_json(folder / "summary.json", dict[str, Any]), class_slos(config, system, trace)
     ignored: tuple[str, ...] = _NAMES
     if "throughput_tok_s" not in stored:
@@ -81,11 +83,14 @@ def _system(path: Path, stored: dict[str, Any]) -> System:
         raise InputError(f"{path}: its `system` cannot be read: {error}") from error
 
 
-def _trace(config: Config, checksums: dict[str, str]) -> Trace:
+def _trace(folder: Path, config: Config, inputs: _Inputs) -> Trace:
+    checksums = inputs.checksums
+    if inputs.stored and config.trace.path is None:
+        return load_trace(folder / TRACE_FILE)
     for file in source_files(config.trace):
         if not file.exists():
             raise InputError(f"the run's trace is not at {file}; say where it is with trace.path=FILE")
-    trace = load_workload(config.trace, config.seed)
+    trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)
     if sorted(trace.checksums.values()) != sorted(checksums.values()):
         then, now = (
             ", ".join(f"{name} (SHA-256 {value[:8]})" for name, value in files.items()) or "the stand-in"

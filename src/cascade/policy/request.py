@@ -4,7 +4,7 @@ from typing import Protocol
 
 
 class Request(Protocol):
-    """The simulator's record and the plug-in's ticket both have these. The true output length is not one."""
+    """The fields that the simulator and the plug-in both keep. The true output length is not among them."""
 
     arrival_s: float
     deadline_s: float  # for its first token

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,10 +15,13 @@ from numpy.typing import NDArray
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, json_bytes
 from cascade.results.causes import CAUSES, Columns
+from cascade.traces.store import save_trace
+from cascade.traces.trace import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
 
+TRACE_FILE = "trace.npz"
 FAILED = 2  # in the `rejected` column of a live run
 
 
@@ -31,6 +34,7 @@ class Result:
     _columns: Columns = field(repr=False)
     _classes: tuple[str, ...] = field(repr=False)
     _make_steps: "Callable[[], pd.DataFrame] | None" = field(default=None, repr=False, compare=False)
+    _trace: Trace | None = field(default=None, repr=False)
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
@@ -56,6 +60,14 @@ class Result:
                 if scratch:
                     pq.write_table(self._table(), scratch, use_dictionary=["class", "status", "cause"])
                 (folder / "summary.json").unlink(missing_ok=True)
+            if self._trace:
+                save_trace(self._trace, folder / TRACE_FILE)
+
+    def _with_trace(self, trace: Trace) -> "Result":
+        """A result that also writes its trace. `cascade explain` needs that where no file holds the trace."""
+        return replace(
+            self, manifest=self.manifest | {"trace": self.manifest["trace"] | {"stored": True}}, _trace=trace
+        )
 
     def _table(self) -> pa.Table:
         labels = {

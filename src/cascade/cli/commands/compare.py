@@ -27,7 +27,7 @@ def main(overrides: list[str]) -> None:
     if config.policy.path:
         names.append(config.policy.name)
     policies = policies_named(names, config.policy)
-    trace = load_workload(config.trace, config.seed)
+    trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)
     trace.print_notes()
     out = output_folder(values)
     system = load_system(config)

@@ -46,7 +46,7 @@ def main(overrides: list[str]) -> None:
     check_open_loop(given)
     priced = _priced_configs(overrides, keys, given)
     first = priced[0][0]
-    trace = load_workload(first.trace, first.seed, needs_times=not first.load.rate_rps)
+    trace = load_workload(first.trace, first.seed, needs_times=first.load.needs_times)
     trace.print_notes()
     out = output_folder(values)
     options = [Option(config, load_system(config), price) for config, price in priced]

@@ -27,7 +27,7 @@ def main(overrides: list[str]) -> None:
     values = resolve(CONFIG, overrides)
     config, endpoint = to_config(values), checked(values["server"], Endpoint, "server")
     load = config.load
-    trace = load_workload(config.trace, config.seed, needs_times=not (load.concurrency or load.rate_rps))
+    trace = load_workload(config.trace, config.seed, needs_times=load.needs_times)
     trace.print_notes()
     out = output_folder(values)
     slos = class_slos(config, load_system(config), trace)

@@ -15,7 +15,7 @@ CONFIG = "config"
 def main(overrides: list[str]) -> None:
     values = resolve(CONFIG, overrides)
     config = to_config(values)
-    trace = load_workload(config.trace, config.seed)
+    trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)
     trace.print_notes()
     out = output_folder(values)
     system = load_system(config)

@@ -130,7 +130,7 @@ import sys
 from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.traces.workloads import load_workload
 load_workload({config("reasoning")!r}, 0)
-print(sorted(sys.modules.keys() & {{"numba", "pandas", "pooch", "scipy", "tqdm", "cascade.traces.standin"}}))
+print(sorted(sys.modules.keys() & {{"numba", "pandas", "pooch", "scipy", "pyarrow", "tqdm", "cascade.traces.standin"}}))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

@@ -25,7 +25,7 @@ def mix(name: str, parts: Mapping[str, Trace], heavy_recipe: str, seed: int) -> 
     return merge(name, samples)
 
 
-def sample_conversations(trace: Trace, requests: int, rng: np.random.Generator) -> Trace:
+def sample_conversations(trace: Trace, requests: int, rng: "np.random.Generator") -> Trace:
     """Whole conversations at random: as near to this many requests as they allow, and at least one."""
     if requests >= len(trace):
         return trace

@@ -15,5 +15,5 @@ class Stream(IntEnum):
     SYNTHETIC = 4
 
 
-def generator(seed: int, stream: Stream, class_name: str) -> np.random.Generator:
+def generator(seed: int, stream: Stream, class_name: str) -> "np.random.Generator":  # slow to import
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, CLASSES.index(class_name))))

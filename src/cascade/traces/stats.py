@@ -24,11 +24,17 @@ TABLE_II: dict[str, dict[str, float]] = {
 }
 
 
+def rate_rps(trace: Trace) -> float:
+    """Return the mean rate of requests, or 0 if they all arrive at once."""
+    span_s = float(trace.arrival_s[-1] - trace.arrival_s[0])
+    return len(trace) / span_s if span_s else 0.0
+
+
 def describe(trace: Trace) -> dict[str, float]:
     """Table II's columns, totals and the ideal hit ratio. `qps` is 0 if all requests arrive at once."""
     span_s = float(trace.arrival_s[-1] - trace.arrival_s[0])
     lengths = np.percentile([trace.input_tokens, trace.output_tokens], _PERCENTILES, axis=1).T.ravel()
-    row = (len(trace), len(trace) / span_s if span_s else 0.0, *lengths.tolist())
+    row = (len(trace), rate_rps(trace), *lengths.tolist())
     input_tokens = int(trace.input_tokens.sum())
     # Each block of the tree is new exactly once.
     repeated_blocks = int((trace.input_tokens // BLOCK_TOKENS).sum() - trace.tree.blocks.sum())

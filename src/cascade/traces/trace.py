@@ -57,7 +57,7 @@ class Trace:
             input_tokens=self.input_tokens[requests],
             output_tokens=self.output_tokens[requests],
             class_id=self.class_id[requests],
-            conversation=_number_by_first_use(self.conversation[requests]),
+            conversation=number_by_first_use(self.conversation[requests]),
             tree=compact_tree(self.tree.parent, self.tree.blocks, self.tree.leaf[requests]),
         )
 
@@ -107,6 +107,7 @@ def _join(indexes: Sequence[NDArray[Index]], sizes: Sequence[int]) -> NDArray[In
     )
 
 
-def _number_by_first_use(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+def number_by_first_use(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Replace the labels with 0, 1, 2 and so on, in the order in which they first appear."""
     _, first_use, label_index = np.unique(labels, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first_use))[label_index]

@@ -10,8 +10,8 @@ import pandas as pd
 from cascade.config.schema import DecimalMark
 from cascade.errors import InputError
 from cascade.traces import names
-from cascade.traces.readers import values
-from cascade.traces.readers.cells import Column, open_source, parse_cells
+from cascade.traces.readers import casts, values
+from cascade.traces.readers.cells import Parser, open_source, parse_cells
 from cascade.traces.readers.source import RowError
 
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -26,22 +26,23 @@ class Attempt(NamedTuple):
 
 
 def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.DataFrame:
-    """In the order of each request's attempts. The log may count them from 0 or from 1."""
+    """Read the log, in the order of each request's attempts. It may count them from 0 or from 1."""
     source = open_source(path, lambda columns: len(_absent(columns)) <= 1)
     if absent := _absent(source.columns):
         raise RowError(
             path, source.line, f"expected a header with {', '.join(Attempt._fields)}; no {absent[0]}"
         )
     time_marks, count_marks = values.marks("decimal_mark", decimal_mark, source.semicolons)
-    columns = [
-        Column("request_id", str),
-        Column("attempt", partial(values.count, marks=count_marks)),
-        Column("model", str),
-        Column("latency_s", partial(_seconds, marks=time_marks)),
-        Column("correct", _truth),
+    parsers = [
+        Parser(str, dtype=object),
+        Parser(partial(values.count, marks=count_marks), casts.count),
+        Parser(str, dtype=object),
+        Parser(partial(_seconds, marks=time_marks), dtype=float),
+        Parser(_truth, dtype=bool),
     ]
-    lines, cells = parse_cells(source, source.rows(Attempt._fields), columns)
-    if not lines:
+    columns = list(zip(Attempt._fields, parsers, strict=True))
+    lines, cells = parse_cells(source, source.batches(Attempt._fields), columns)
+    if not len(lines):
         raise InputError(f"{path}: the file has no attempts")
     log = pd.DataFrame(dict(zip(Attempt._fields, cells, strict=True)), index=lines)
     log = log.sort_values("attempt", kind="stable")
@@ -63,7 +64,8 @@ def _absent(columns: Sequence[str]) -> list[str]:
 def _seconds(value: object, marks: values.Marks) -> float:
     if values.is_date_time(value):
         raise ValueError("is not a number of seconds")
-    return values.number_ticks(value, marks) / values.TICKS
+    seconds, ticks = values.number_ticks(value, marks)
+    return (seconds * values.TICKS + ticks) / values.TICKS
 
 
 def _truth(value: object) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config.schema import TraceConfig
-from cascade.errors import InputError
 from cascade.traces import limits
 from cascade.traces.block_ids import tree_from_ids
 from cascade.traces.cache import checksum
@@ -20,8 +19,9 @@ from cascade.traces.readers.layout import is_header
 from cascade.traces.readers.notes import notes
 from cascade.traces.readers.rows import Table, read_table
 from cascade.traces.readers.source import Source
+from cascade.traces.readers.values import ABSENT
 from cascade.traces.store import content_sha256
-from cascade.traces.trace import DEFAULT_CLASS, Trace, merge
+from cascade.traces.trace import DEFAULT_CLASS, Trace, merge, number_by_first_use
 from cascade.traces.tree import BLOCK_TOKENS
 
 if TYPE_CHECKING:
@@ -61,55 +61,59 @@ def _read(name: str, sources: Mapping[str, Source], config: TraceConfig, needs_t
 def _trace(default_class: str, table: Table, start_ns: int, block_tokens: int | None) -> Trace:
     block_tokens = tokens_per_id(table, block_tokens)
     kept = np.flatnonzero(table.output_tokens)
-    rows = kept.tolist()
-    classes, class_id = _classes(table, [table.class_name[row] or default_class for row in rows])
-    ids = [table.prefix_ids[row] or b"" for row in rows]
+    arrival_s = (table.time_ns[kept] - start_ns) / 10**9
+    order = np.argsort(arrival_s, kind="stable")
+    kept = kept[order]
+    classes, class_id = _classes(table, table.class_index[kept], default_class)
     trace = Trace(
         name=default_class,
-        arrival_s=(table.time_ns[kept] - start_ns) / 10**9,
+        arrival_s=arrival_s[order],
         input_tokens=table.input_tokens[kept],
         output_tokens=table.output_tokens[kept],
         class_id=class_id,
-        conversation=_conversations(table)[kept],
-        tree=tree_from_ids(ids, table.input_tokens[kept].tolist(), block_tokens or BLOCK_TOKENS),
+        conversation=number_by_first_use(_conversations(table)[kept]),
+        tree=tree_from_ids(
+            table.prefix_ids[kept].tolist(), table.input_tokens[kept], block_tokens or BLOCK_TOKENS
+        ),
         classes=classes,
         synthetic=table.synthetic,
         checksums={},
-    ).in_arrival_order()
-    return replace(
-        trace,
-        notes=tuple(f"{Path(table.source.path).name}: {note}" for note in notes(table, trace, block_tokens)),
     )
+    name = Path(table.source.path).name
+    return replace(trace, notes=tuple(f"{name}: {note}" for note in notes(table, trace, block_tokens)))
 
 
-def _classes(table: Table, by_request: list[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
+def _classes(
+    table: Table, class_index: NDArray[np.int64], default_class: str
+) -> tuple[tuple[str, ...], NDArray[np.int32]]:
     """Names that differ only in case, or by a full stop, are one class, spelled as most rows spell it."""
-    uses = Counter(by_request)
+    names = [name or default_class for name in table.class_names]
+    uses = Counter[str]()
+    for name, rows in zip(names, np.bincount(class_index).tolist(), strict=False):
+        if rows:
+            uses[name] += rows
     folded = {name: name.casefold().rstrip(".") for name in uses}
     spelling = {folded[name]: name for name in sorted(uses, key=lambda name: (uses[name], -len(name), name))}
     classes = tuple(sorted(spelling.values()))
     if len(classes) > limits.MAX_CLASSES:
-        raise InputError(
-            f"{table.source.path}: {table.layout.columns['class']} names {len(classes):,} classes, over the limit of "
-            f"{limits.MAX_CLASSES}; choose another column with trace.columns.class=NAME, or leave NAME out for none"
+        raise table.source.error(
+            None,
+            f"{table.layout.columns['class']} names {len(classes):,} classes, over the limit of "
+            f"{limits.MAX_CLASSES}; choose another column with trace.columns.class=NAME, or leave NAME out for none",
         )
     number = {name: classes.index(spelling[folded[name]]) for name in uses}
-    return classes, np.array([number[name] for name in by_request], np.int32)
+    return classes, np.array([number.get(name, 0) for name in names], np.int32)[class_index]
 
 
 def _conversations(table: Table) -> NDArray[np.int64]:
-    """A label for each row, equal where rows share a session or are linked through parents, in any order."""
-    leader = list(range(len(table.line)))  # a union-find over the rows
-
-    def find(index: int) -> int:
-        while leader[index] != index:
-            leader[index] = leader[leader[index]]
-            index = leader[index]
-        return index
-
-    first_mention: dict[str, int] = {}
-    for sessions in (table.session, table.parent):
-        for index, session in enumerate(sessions):
-            if session:
-                leader[find(index)] = find(first_mention.setdefault(session, index))
-    return np.array([find(index) for index in range(len(leader))], np.int64)
+    """Label each row, equally where rows share a session or are linked through parents, in any order."""
+    mentions = np.append(table.session, table.parent)
+    rows = np.flatnonzero(mentions != ABSENT) % len(table.line)
+    _, first, session = np.unique(mentions[mentions != ABSENT], return_index=True, return_inverse=True)
+    linked = np.array([rows, rows[first][session]])  # each row, and the first to mention the same session
+    leader = np.arange(len(table.line))  # a union-find, which joins all pairs at once
+    while (linked := leader[linked[:, leader[linked[0]] != leader[linked[1]]]]).size:
+        np.minimum.at(leader, linked.max(axis=0), linked.min(axis=0))
+        while (leader != leader[leader]).any():
+            leader = leader[leader]
+    return leader

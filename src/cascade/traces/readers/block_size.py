@@ -6,35 +6,37 @@ from numpy.typing import NDArray
 from cascade.errors import InputError
 from cascade.traces.block_ids import ID_BYTES
 from cascade.traces.readers.rows import Table
+from cascade.traces.readers.values import ABSENT
 
 # On a tie, errors are reported against the earlier one.
 _CANDIDATES = (512, 16, 64, 256, 128, 32, 1024, 2048, 4096, 8, 4, 2, 1)
 
 
 def tokens_per_id(table: Table, given: int | None) -> int | None:
-    """The given, stated or inferred block size, checked against every row. None if there are no ids."""
+    """Return the given, stated or inferred block size, checked against every row, or None without ids."""
     form, columns = table.layout.form, table.layout.columns
-    rows = [row for row, ids in enumerate(table.prefix_ids) if ids and table.output_tokens[row]]
-    if not rows:
+    id_counts = np.fromiter(map(len, table.prefix_ids), np.int64, len(table.line)) // ID_BYTES
+    rows = np.flatnonzero((id_counts > 0) & (table.output_tokens > 0))
+    if not len(rows):
         return None
-    id_counts = np.array([len(table.prefix_ids[row] or b"") // ID_BYTES for row in rows])
+    id_counts = id_counts[rows]
     lengths = [table.input_tokens[rows]]
     if form.ids_may_cover_output:
         lengths.append(lengths[0] + table.output_tokens[rows])
 
     def misfits(size: int) -> NDArray[np.int64]:
-        """Tools differ on whether a last, partial block has an id."""
+        """Return the rows whose ids do not fit. Tools differ on whether a last, partial block has an id."""
         fits = [(id_counts == tokens // size) | (id_counts == -(-tokens // size)) for tokens in lengths]
         return np.flatnonzero(~np.any(fits, axis=0))
 
-    stated = next(filter(None, (table.block_tokens[row] for row in rows)), form.fixed_block_tokens)
-    size = given or stated or _infer(table, {size: len(misfits(size)) for size in _CANDIDATES})
-    for row in rows:
-        if table.block_tokens[row] not in (None, size):
-            reason = (
-                f"{columns['block_tokens']} is {table.block_tokens[row]}, but the file is read with {size}"
-            )
-            raise table.source.error(table.line[row], reason)
+    stated = table.block_tokens[rows]
+    size = given or (int(stated[np.argmax(stated > 0)]) if stated.max() > 0 else form.fixed_block_tokens)
+    if not size and form.usual_block_tokens and not len(misfits(form.usual_block_tokens)):
+        size = form.usual_block_tokens
+    size = size or _infer(table, {size: len(misfits(size)) for size in _CANDIDATES})
+    if len(others := np.flatnonzero((stated != ABSENT) & (stated != size))):
+        reason = f"{columns['block_tokens']} is {stated[others[0]]}, but the file is read with {size}"
+        raise table.source.error(table.line[rows[others[0]]], reason)
     if len(wrong := misfits(size)):
         tokens = lengths[0][wrong[0]]
         raise table.source.error(

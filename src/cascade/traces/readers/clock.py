@@ -1,6 +1,7 @@
 """The unit of a file's times."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,22 +30,26 @@ class Clock:
     description: str
     is_assumed: bool = False  # nothing but custom speaks for the unit
 
-    def nanoseconds(self, ticks: list[int]) -> NDArray[np.int64]:
+    def nanoseconds(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Convert rows of whole units and ticks. Raises ValueError, with the rest of a sentence, on overflow."""
         unit_ns = _UNITS[self.unit][0]
-        if max(ticks) * unit_ns // TICKS >= 2**63:
+        if _extreme_ticks(times, np.max) * unit_ns // TICKS >= 2**63:
             raise ValueError(f"is out of range for times {self.description}; set trace.time_unit")
-        return np.fromiter((tick * unit_ns // TICKS for tick in ticks), np.int64, len(ticks))
+        whole, ticks = times[:, 0], times[:, 1]
+        return whole * unit_ns + (
+            ticks * (unit_ns // TICKS) if unit_ns >= TICKS else ticks * unit_ns // TICKS
+        )
 
     def is_doubtful(self, rate: float) -> bool:
         return self.is_assumed and not _USUAL_RATES[0] <= rate <= _USUAL_RATES[1]
 
 
 DATE_TIMES = Clock("s", "as date-times")
-DURATIONS = Clock("ns", "as durations")
+DURATIONS = Clock("s", "as durations")
 
 
 def split_unit(column: str) -> tuple[str, TimeUnit | None]:
-    """("arrival", "ms") from arrival_ms, arrivalMs or Arrival (ms)."""
+    """Split a name such as arrival_ms, arrivalMs or Arrival (ms) into ("arrival", "ms")."""
     if parts := _LAST_WORD.fullmatch(column[:200]):
         for unit, (_, spellings) in _UNITS.items():
             if parts[2].lower() in spellings.split():
@@ -52,12 +57,14 @@ def split_unit(column: str) -> tuple[str, TimeUnit | None]:
     return column, None
 
 
-def find_clock(ticks: list[int], column: str, given: TimeUnit | None, usual: TimeUnit | None) -> Clock:
-    """Raises ValueError, with the rest of a sentence, if nothing tells the unit."""
+def find_clock(
+    times: NDArray[np.int64], column: str, given: TimeUnit | None, usual: TimeUnit | None
+) -> Clock:
+    """Find the unit of rows of whole units and ticks. Raises ValueError, with the rest of a sentence, if in doubt."""
     if stated := given or split_unit(column)[1]:
         return Clock(stated, f"in {_word(stated)}")
-    first, last = min(ticks) / TICKS, max(ticks) / TICKS
-    has_decimals = any(tick % TICKS for tick in ticks)
+    first, last = _extreme_ticks(times, np.min) / TICKS, _extreme_ticks(times, np.max) / TICKS
+    has_decimals = times[:, 1].any()
     if has_decimals and _SERIAL_DAYS[0] <= first and last <= _SERIAL_DAYS[1]:
         raise ValueError("could be a spreadsheet's dates; set trace.time_unit to days, or to s or ms")
     for unit, (unit_ns, _) in _UNITS.items():
@@ -66,13 +73,18 @@ def find_clock(ticks: list[int], column: str, given: TimeUnit | None, usual: Tim
     if usual:
         return Clock(usual, f"in {_word(usual)}", is_assumed=True)
     # Times with decimals that close together would be over a hundred requests a second in any smaller unit.
-    if first == last or (last - first < 10 * len(ticks) and has_decimals):
+    if first == last or (last - first < 10 * len(times) and has_decimals):
         return Clock("s", "taken to be in seconds (trace.time_unit sets another unit)")
-    rate = len(ticks) / (last - first)
+    rate = len(times) / (last - first)
     raise ValueError(
         f"has no unit: seconds would give {rate:.3g} requests a second, and milliseconds {1000 * rate:.3g}; "
         "set trace.time_unit to s, ms, us or ns"
     )
+
+
+def _extreme_ticks(times: NDArray[np.int64], extreme: Callable[[NDArray[np.int64]], np.int64]) -> int:
+    whole = extreme(times[:, 0])
+    return int(whole) * TICKS + int(extreme(times[times[:, 0] == whole, 1]))
 
 
 def _word(unit: TimeUnit) -> str:

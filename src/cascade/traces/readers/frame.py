@@ -1,14 +1,17 @@
-"""The rows of a pandas DataFrame."""
+"""The columns of a pandas DataFrame."""
 
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cascade.errors import InputError
 from cascade.traces import limits, names
-from cascade.traces.readers.source import Rows, Source
+from cascade.traces.readers import arrow
+from cascade.traces.readers.arrow import Cells
+from cascade.traces.readers.source import Batch, Source
 
 NAME = "DataFrame"
 
@@ -18,24 +21,19 @@ def frame_source(frame: pd.DataFrame) -> Source:
     limits.check_size(NAME, rows=len(frame))
     columns = _columns(frame)
 
-    def rows(wanted: Sequence[str]) -> Rows:
-        cells = [[None] * len(frame) if c is None else _values(c) for c in map(the_one, wanted)]
-        return enumerate(zip(*cells, strict=True))
+    def batches(wanted: Sequence[str]) -> Iterator[Batch]:
+        if len(frame):
+            yield Batch(np.arange(len(frame)), [cells(name) for name in wanted])
 
-    def the_one(name: str) -> "pd.Series | None":
+    def cells(name: str) -> Cells | None:
         found = [column for each, column in columns if names.key(each) == names.key(name)]
         if len(found) > 1:
             raise InputError(f"{NAME}: the column {name} appears twice")
-        return found[0] if found else None
+        return _cells(found[0]) if found else None
 
+    synthetic = frame.attrs.get("synthetic") is True
     return Source(
-        NAME,
-        None,
-        [name for name, _ in columns],
-        rows,
-        synthetic=frame.attrs.get("synthetic") is True,
-        durations=[name for name, column in columns if column.dtype.kind == "m"],
-        row_labels=frame.index,
+        NAME, None, [name for name, _ in columns], batches, synthetic=synthetic, row_labels=frame.index
     )
 
 
@@ -51,16 +49,17 @@ def _columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series]]:
     return columns
 
 
-def _values(column: pd.Series) -> list[object]:
-    return [None if gap else _plain(cell) for cell, gap in zip(column, column.isna(), strict=True)]
+def _cells(column: pd.Series) -> Cells:
+    try:
+        return arrow.as_cells(pa.array(column, from_pandas=True))
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):  # its values are of several types
+        return [None if gap else _plain(cell) for cell, gap in zip(column, column.isna(), strict=True)]
 
 
 def _plain(cell: object) -> object:
-    """The cell as a JSONL file would have it."""
+    """Return the cell as a JSONL file would have it."""
     if isinstance(cell, datetime):
         return cell.isoformat()
-    if isinstance(cell, timedelta):
-        return pd.Timedelta(cell).value
     if isinstance(cell, np.ndarray | np.generic):
         return cell.tolist()
     return list(cell) if isinstance(cell, tuple | range) else cell

@@ -6,13 +6,13 @@ import numpy as np
 
 from cascade.traces.readers.formats import GENERIC
 from cascade.traces.readers.rows import Table
-from cascade.traces.stats import describe
+from cascade.traces.stats import rate_rps
 from cascade.traces.trace import Trace
 
 
 def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]:
     form, columns = table.layout.form, table.layout.columns
-    rate = describe(trace)["qps"]
+    rate = rate_rps(trace)
     yield ", ".join(
         [
             f"{form.name} format",
@@ -29,7 +29,7 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
         yield "no time column was found, so requests are sent in the order of the rows, when the load says"
     elif rate and table.clock.is_doubtful(rate):
         yield "that rate is unusual; if the times are in another unit, set trace.time_unit"
-    if any(table.class_name):
+    if table.class_index.any():
         sizes = zip(trace.classes, np.bincount(trace.class_id), strict=True)
         yield f"classes from {columns['class']}: " + ", ".join(f"{name} ({size})" for name, size in sizes)
     if trace.synthetic:
@@ -39,7 +39,7 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
     if skipped := len(kept) - len(trace):
         yield f"skipped {skipped} of {len(kept)} rows, which have no output tokens"
     if block_tokens:
-        without_ids = np.array([not ids for ids in table.prefix_ids])
+        without_ids = ~table.prefix_ids.astype(bool)
         if bare := (kept & without_ids & (table.input_tokens >= block_tokens)).sum():
             yield f"{bare} of {len(trace)} prompts have no prefix ids, and share nothing"
     if (np.diff(table.time_ns[kept]) < 0).any():

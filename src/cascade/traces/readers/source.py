@@ -1,13 +1,27 @@
-"""What every kind of file gives: the names of its columns, and its rows."""
+"""What every kind of table gives: the names of its columns, and their cells."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cascade.errors import InputError
+from cascade.traces.readers.arrow import Cells
 
-Rows = Iterator[tuple[int, Sequence[object]]]  # each with its line number
+
+class Batch(NamedTuple):
+    """Some consecutive rows, at least one."""
+
+    lines: NDArray[np.int64]  # the number of each row's line
+    columns: Sequence[Cells | None]  # None where the table has no such column
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[tuple[int, Sequence[object]]]) -> "Batch":
+        lines, cells = zip(*rows, strict=True)
+        return cls(np.array(lines), [list(column) for column in zip(*cells, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -15,10 +29,9 @@ class Source:
     path: Path | str
     line: int | None  # of the header, or of the first row
     columns: list[str]
-    rows: Callable[[Sequence[str]], Rows]  # with the cells of these columns; None where there is none
+    batches: Callable[[Sequence[str]], Iterator[Batch]]  # reads the columns of these names
     semicolons: bool = False  # between cells, which is the mark of a locale with decimal commas
     synthetic: bool = False
-    durations: Sequence[str] = ()  # the columns whose type is a span of time; their cells are in nanoseconds
     row_labels: Any = None  # a DataFrame's index, by which errors name its rows
 
     def error(self, line: int | None, reason: object) -> InputError:

@@ -15,6 +15,9 @@ from cascade.config.schema import DecimalMark
 from cascade.traces import limits
 
 TICKS = 10**9  # to one unit of time. Whole ticks keep the digits that a float would lose.
+ABSENT = -1  # in place of a count or a session
+
+Time = tuple[int, int]  # whole units, and ticks
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE_TIME = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)[T ](\d\d?):(\d\d(?::\d\d)?)(?:[.,](\d+))? ?(.*)")
@@ -22,6 +25,7 @@ _SPACES = "' \u00a0\u202f\u2019"  # between thousands
 _EITHER_MARK = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _WITH_POINT = re.compile(rf"[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+(\.\d+)?")
 _WITH_COMMA = re.compile(rf"(-?\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+([eE][+-]?\d+)?)?")
+_FULL_WIDTH = {0xFEE0 + code: code for code in b"0123456789.,"}  # as East Asian keyboards type them
 _NO_LABEL = ("-1", "nan", "NaN", "null", "NULL", "None", "NA", "N/A", "#N/A", "\\N")
 
 
@@ -56,16 +60,23 @@ def is_date_time(value: object) -> bool:
     return isinstance(value, str) and ":" in value
 
 
-def number_ticks(value: object, marks: Marks) -> int:
+def number_ticks(value: object, marks: Marks) -> Time:
     if is_date_time(value):
         raise ValueError("is a date-time, but earlier rows have numbers")
-    if (number := _number(value, marks)) >= 2**63:
+    if (number := _number(value, marks)) > 2**63 - 1:
         raise ValueError("is out of range for a time")
-    return round(number * TICKS)
+    return divmod(round(number * TICKS), TICKS)
 
 
-def date_time_ticks(value: object, time_format: str | None) -> int:
-    """Since 1970, of an ISO date-time or one in strptime's `time_format`. It is UTC unless it has a zone."""
+def duration_ticks(value: timedelta) -> Time:
+    """Read a span of time in seconds."""
+    if value.days < 0:
+        raise ValueError("is negative")
+    return value // timedelta(seconds=1), value.microseconds * 1000
+
+
+def date_time_ticks(value: object, time_format: str | None) -> Time:
+    """Read an ISO date-time, or one in strptime's `time_format`, as seconds since 1970. The default zone is UTC."""
     text, decimals = str(value), ""
     if not time_format:
         if not (parts := _DATE_TIME.fullmatch(text)):
@@ -83,7 +94,8 @@ def date_time_ticks(value: object, time_format: str | None) -> int:
         raise ValueError(f"is not a valid date-time for trace.time_format={time_format or 'null'}") from error
     if since.days < 0:
         raise ValueError("is before 1970")
-    return since // timedelta(microseconds=1) * 1000 + int(decimals[:9].ljust(9, "0"))
+    seconds, ticks = duration_ticks(since)
+    return seconds, ticks + int(decimals[:9].ljust(9, "0"))
 
 
 def packed_ids(value: object) -> bytes:
@@ -102,8 +114,12 @@ def packed_ids(value: object) -> bytes:
         return array("q", map(_id, value)).tobytes()
 
 
-def session(value: object) -> str | None:
-    return None if (label := _label(value)) in _NO_LABEL else label
+def session(value: object) -> int:
+    """Return a number that stands for the label: the label itself if it is a plain integer, else its hash."""
+    if not (label := _label(value)) or label in _NO_LABEL:
+        return ABSENT
+    is_plain = re.fullmatch("0|-?[1-9][0-9]{0,18}", label) and -(2**63) <= int(label) < 2**63
+    return int(label) if is_plain else _hash(label)
 
 
 def class_name(value: object) -> str:
@@ -134,7 +150,12 @@ def _id(value: object) -> int:
     with suppress(ValueError):
         if -(2**63) <= (number := int(label)) < 2**63:
             return number
-    return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest(), signed=True)
+    return _hash(label)
+
+
+def _hash(label: str) -> int:
+    digest = hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
 def _number(value: object, marks: Marks) -> int | Decimal:
@@ -143,7 +164,9 @@ def _number(value: object, marks: Marks) -> int | Decimal:
     if text.isdecimal() and len(text) < 30:
         return int(text)
     try:
-        number = Decimal(_without_separators(text, marks) if isinstance(value, str) else text)
+        number = Decimal(
+            _without_separators(text.translate(_FULL_WIDTH), marks) if isinstance(value, str) else text
+        )
     except InvalidOperation:
         raise ValueError("is not a number") from None
     if not number.is_finite():

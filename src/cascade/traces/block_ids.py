@@ -21,12 +21,13 @@ def tree_from_ids(ids: Sequence[bytes], input_tokens: ArrayLike, tokens_per_id: 
         return unshared_tree(input_tokens)
     tokens = np.asarray(input_tokens, np.int64)
     counts = np.fromiter(map(len, ids), np.int64, len(ids)) // ID_BYTES
-    order = np.fromiter(sorted(range(len(ids)), key=ids.__getitem__), np.int64, len(ids))
-    starts, counts = (counts.cumsum() - counts)[order], counts[order]
-    equal_ids = _equal_ids(np.frombuffer(b"".join(ids), np.int64), starts, counts)
+    all_ids, starts = np.frombuffer(b"".join(ids), np.int64), counts.cumsum() - counts
+    order = _sorted_order(ids, all_ids.take(starts, mode="clip"))
+    counts = counts[order]
+    equal_ids = _equal_ids(all_ids, starts[order], counts)
     # Among prompts with just the same ids, the shorter come first.
     known_tokens = np.minimum(counts * tokens_per_id, tokens[order])
-    group = np.append(0, np.cumsum(equal_ids < counts[1:]))
+    group = np.append(0, np.cumsum(equal_ids < np.maximum(counts[:-1], counts[1:])))
     by_length = np.argsort(group * (known_tokens.max() + 1) + known_tokens, kind="stable")
     order, known_tokens = order[by_length], known_tokens[by_length]
     shared = np.minimum(equal_ids * tokens_per_id, np.minimum(known_tokens[:-1], known_tokens[1:]))
@@ -34,6 +35,14 @@ def tree_from_ids(ids: Sequence[bytes], input_tokens: ArrayLike, tokens_per_id: 
     leaf = np.empty_like(order)
     leaf[order] = np.arange(len(order))
     return compact_tree(parent, blocks, leaf)
+
+
+def _sorted_order(ids: Sequence[bytes], first_ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Sort the prompts by their ids. Those whose first id is unique share nothing, so they come last as they are."""
+    _, index, uses = np.unique(first_ids, return_inverse=True, return_counts=True)
+    is_alone = uses[index] == 1
+    others = sorted(np.flatnonzero(~is_alone).tolist(), key=ids.__getitem__)
+    return np.append(np.array(others, np.int64), np.flatnonzero(is_alone))
 
 
 def _equal_ids(

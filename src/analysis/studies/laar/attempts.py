@@ -12,7 +12,6 @@ from cascade.errors import InputError
 from cascade.traces import names
 from cascade.traces.readers import casts, values
 from cascade.traces.readers.cells import Parser, open_source, parse_cells
-from cascade.traces.readers.source import RowError
 
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -29,8 +28,8 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
     """Read the log, in the order of each request's attempts. It may count them from 0 or from 1."""
     source = open_source(path, lambda columns: len(_absent(columns)) <= 1)
     if absent := _absent(source.columns):
-        raise RowError(
-            path, source.line, f"expected a header with {', '.join(Attempt._fields)}; no {absent[0]}"
+        raise source.error(
+            source.line, f"expected a header with {', '.join(Attempt._fields)}; no {absent[0]}"
         )
     time_marks, count_marks = values.marks("decimal_mark", decimal_mark, source.semicolons)
     parsers = [
@@ -53,7 +52,7 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
         line = wrong[0]
         found, due = log.attempt[line], expected[line]
         problem = f"attempt {found} twice" if found < due else f"no attempt {due}"
-        raise RowError(path, line, f"request {log.request_id[line]} has {problem}")
+        raise source.error(line, f"request {log.request_id[line]} has {problem}")
     return log.assign(attempt=log.attempt + 1 - first)
 
 

@@ -10,10 +10,10 @@ from cascade.sim.system import System
 
 
 def scheduler_settings(
-    config: Config, system: System, slos: Mapping[str, tuple[float, float]]
+    config: Config, system: System, slos: Mapping[str, Mapping[str, float]]
 ) -> PluginSettings:
-    """`slos` holds each class's TTFT and TPOT targets. A class with no requests has NaN, and is left out."""
-    classes = {name: ClassSlo(ttft_s=ttft, tpot_s=tpot) for name, (ttft, tpot) in slos.items() if ttft > 0}
+    """`slos` holds each class's `ttft_s` and `tpot_s`, as `results.slo.by_name` and a summary give them."""
+    classes = {name: ClassSlo(**targets) for name, targets in slos.items()}
     memory = config.memory
     return PluginSettings(
         policy=config.policy,
@@ -28,7 +28,7 @@ def scheduler_settings(
 
 
 def write_scheduler_settings(
-    folder: Path, config: Config, system: System, slos: Mapping[str, tuple[float, float]]
+    folder: Path, config: Config, system: System, slos: Mapping[str, Mapping[str, float]]
 ) -> Path:
     path = folder / FILE_NAME
     write_json(path, scheduler_settings(config, system, slos))

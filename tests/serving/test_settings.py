@@ -12,7 +12,7 @@ from cascade.sim.engine import Engine
 from profiling.deployment import scheduler_settings, write_scheduler_settings
 from support.cases import POLICIES, Req, make_config, make_system, make_trace
 
-SLOS = {"chat": (2.0, 0.1), "batch": (60.0, 0.1), "empty": (math.nan, math.nan)}
+SLOS = {"chat": {"ttft_s": 2.0, "tpot_s": 0.1}, "batch": {"ttft_s": 60.0, "tpot_s": 0.1}}
 
 
 def settings_for(config):

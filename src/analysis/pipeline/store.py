@@ -47,7 +47,7 @@ class Store:
         engine = self.add(CompileEngine(output=output_path(CompileEngine, "engine", None)))
         output = output_path(FitEstimator, model, (estimator_key(config), step_time))
         estimator = self.add(FitEstimator(config, step_time, engine, output=output))
-        workload = config.trace, config.seed, not config.load.rate_rps
+        workload = config.trace, config.seed, config.load.needs_times
         output = output_path(MakeTrace, config.trace.name, _trace_key(*workload))
         trace = self.add(MakeTrace(*workload, output=output))
         return Scenario(config, trace, step_time, estimator)

@@ -15,7 +15,7 @@ from cascade.live.client import Endpoint
 from cascade.live.recording import Step, read_steps, recorder_flags
 from cascade.live.replay import replay
 from cascade.live.sender import Arrival, send_all
-from cascade.results.slo import class_slos
+from cascade.results.slo import by_name, class_slos
 from cascade.sim.step_time import StepTime
 from cascade.traces.tree import BLOCK_TOKENS
 from profiling.deployment import write_scheduler_settings
@@ -30,9 +30,7 @@ def run_trial(folder: Path, trial: Trial) -> None:
     slos = class_slos(config, system, trace)
     out = folder / "runs" / trial.name
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        settings = write_scheduler_settings(
-            Path(scratch), config, system, dict(zip(trace.classes, slos, strict=True))
-        )
+        settings = write_scheduler_settings(Path(scratch), config, system, by_name(slos, trace))
         # The baseline is stock vLLM, with none of this project's scheduling in it.
         stock = trial.policy == BASELINE and trial.experiment != "throttled"
         flags = recorder_flags(Path(scratch), None if stock else settings)
@@ -42,7 +40,7 @@ def run_trial(folder: Path, trial: Trial) -> None:
             endpoint = Endpoint(url=server.url(port))
             _warm_up(endpoint, config.engine.token_budget)
             started_s = time.monotonic()
-            result = replay(endpoint, trace, slos, config.load.speedup, config.seed)
+            result = replay(endpoint, trace, slos, config.load, config.seed)
             result.summary["counters"] = _read_counters(server.get(port, "/metrics"))
         result.summary["step_time_ratio"] = _step_time_ratio(
             read_steps(Path(scratch), started_s), plan.step_time

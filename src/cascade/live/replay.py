@@ -27,11 +27,8 @@ _UNSEEN_COUNTS = ("instance", "tier", "preemptions", "restored_tokens", "nvme_to
 _UNSEEN_KEYS = ("tier2_", "violations_", "preemptions", "restored_tokens", "nvme_tokens")
 
 
-def replay(
-    endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConfig | float, seed: int
-) -> Result:
-    """Send the trace under `load`, or at that speedup, and score the replies against `slos`, which is by class id."""
-    load = load if isinstance(load, LoadConfig) else LoadConfig(speedup=load)
+def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConfig, seed: int) -> Result:
+    """Send the trace under `load`, and score the replies against `slos`, which is by class id."""
     xargs = [{"slo_class": c, "ttft_slo_s": slo.ttft_s} for c, slo in zip(trace.classes, slos, strict=True)]
     arrivals = map(
         Arrival,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cascade.config.schema import LONE_INSTANCE, Config
 from cascade.live.virtual_case import Arrival, Case, Server
 from cascade.policy.budget import Estimator
+from cascade.results.slo import Slo, by_name
 from cascade.sim.engine import Engine
 from cascade.sim.log import LogFilter
 from cascade.sim.system import System
@@ -90,8 +91,9 @@ def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> It
     for name, policy_config in {"stock": configs["fcfs"], **configs}.items():
         config = policy_config.changed(_SETTINGS)
         system = System(linear_step_time(config.hardware), scenario.estimator, 1, scenario.hbm_tokens, 32_768)
+        slos = by_name([Slo(*targets) for targets in SLOS_S.values()], trace)
         server = Server(
-            settings=None if name == "stock" else scheduler_settings(config, system, SLOS_S),
+            settings=None if name == "stock" else scheduler_settings(config, system, slos),
             hbm_tokens=scenario.hbm_tokens,
             token_budget=config.most_tokens,
             max_seqs=config.engine.max_seqs,

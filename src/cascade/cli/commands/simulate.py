@@ -3,7 +3,6 @@
 from cascade.cli.printing import print_summaries
 from cascade.config.compose import output_folder
 from cascade.resolve import resolve, to_config
-from cascade.results.slo import class_slos
 from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
 from profiling.deployment import write_scheduler_settings
@@ -20,8 +19,7 @@ def main(overrides: list[str]) -> None:
     out = output_folder(values)
     system = load_system(config)
     result = simulate(config, system, trace)
-    slos = dict(zip(trace.classes, class_slos(config, system, trace), strict=True))
-    write_scheduler_settings(out, config, system, slos)
+    write_scheduler_settings(out, config, system, result.summary["slo"])
     result.write(out)
     print_summaries([result.summary])
     print(f"Wrote {out}")

@@ -16,6 +16,7 @@ from cascade.policy import own
 from cascade.sim import loop
 from cascade.sim.native import target_machine
 from cascade.sim.numba_types import Fields
+from cascade.sim.records import prefetch
 from cascade.sim.state import Sim
 from cascade.source import imported_modules
 
@@ -51,7 +52,7 @@ def _register_functions() -> None:
     )
     for name in set(imported_modules(loop.__name__)) & sys.modules.keys():
         for function in filter(inspect.isfunction, vars(sys.modules[name]).values()):
-            if function.__module__ == name and function is not own.call:
+            if function.__module__ == name and function not in (own.call, prefetch):
                 register_jitable(**_OPTIONS)(function)
 
 

@@ -6,7 +6,7 @@ A walk from a request's own node towards the top of the tree can thus stop at th
 """
 
 from cascade.sim.containers import chain
-from cascade.sim.records import NONE, Table
+from cascade.sim.records import NONE, prefetch
 from cascade.sim.state import OWN_NODE_BLOCKS, Hbm, Instance, Request
 from cascade.traces.tree import BLOCK_TOKENS
 
@@ -29,17 +29,6 @@ def lookup(hbm: Hbm, instance: Instance, request: Request, pinned_only: bool) ->
             return start + hbm.entries[e].cached_blocks
         node = hbm.nodes[node].parent
     return 0
-
-
-def count_hits(hbm: Hbm, instances: Table[Instance], request: Request) -> None:
-    """Add to every instance's `hit_blocks` the blocks of the prompt that it has cached."""
-    node = hbm.nodes[request.node].parent
-    while node != NONE:
-        e = hbm.nodes[node].first_holder
-        while e != NONE:
-            instances[hbm.entries[e].instance].hit_blocks += hbm.entries[e].cached_blocks
-            e = hbm.entries[e].next_holder
-        node = hbm.nodes[node].parent
 
 
 def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
@@ -97,6 +86,14 @@ def allocate(hbm: Hbm, instance: Instance, blocks: int) -> None:
         if hbm.entries[e].cached_blocks == 0:
             chain.remove(instance.lru, hbm.entries, e)
             _discard(hbm, e)
+            _prefetch_next_eviction(hbm, instance)
+
+
+def _prefetch_next_eviction(hbm: Hbm, instance: Instance) -> None:
+    if instance.lru.first != instance.lru.last:
+        oldest = hbm.entries[instance.lru.first]
+        prefetch(hbm.nodes[oldest.node])
+        prefetch(hbm.entries[oldest.next])
 
 
 def _cache_prefix(hbm: Hbm, request: Request, blocks: int, commit: bool) -> int:

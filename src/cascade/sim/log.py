@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.sim.records import Record, Row, Table, single, table
+from cascade.sim.records import Int32, Record, Table, single, table
 
 # The kinds of event. events.py writes them, and says which fields each one sets.
 ARRIVED, STAGED, NVME_READ, DRAM_READ, DEMOTED, PROMOTED = range(6)
@@ -28,13 +28,13 @@ class Step(Record):
     end_s: float
     context_tokens: int  # summed over its decodes
     held_blocks: int  # of HBM, by running requests
-    instance: Row
-    decodes: Row
-    prefill_tokens: Row
-    waiting: Row
-    running: Row
-    tier1_lacks: Row
-    tier2_lacks: Row
+    instance: Int32
+    decodes: Int32
+    prefill_tokens: Int32
+    waiting: Int32
+    running: Int32
+    tier1_lacks: Int32
+    tier2_lacks: Int32
 
 
 class Load(Record):
@@ -57,16 +57,16 @@ class Event(Record):
     latest_start_s: float
     start_s: float
     end_s: float
-    kind: Row
-    request: Row
-    instance: Row
-    tier: Row
-    generated_tokens: Row
-    tokens: Row
-    hbm_tokens: Row
-    dram_tokens: Row
-    nvme_tokens: Row
-    other_requests: Row
+    kind: Int32
+    request: Int32
+    instance: Int32
+    tier: Int32
+    generated_tokens: Int32
+    tokens: Int32
+    hbm_tokens: Int32
+    dram_tokens: Int32
+    nvme_tokens: Int32
+    other_requests: Int32
 
 
 class Filled(Record):

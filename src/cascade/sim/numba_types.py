@@ -22,9 +22,10 @@ from numba.extending import (
 )
 
 from cascade.sim.native import header_dtype, is_held_by_address
-from cascade.sim.records import Record, Table, dtype_of, fields_of
+from cascade.sim.records import Record, Table, dtype_of, fields_of, prefetch
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(64)
+_CACHE_LINE_BYTES = 64
 
 
 class Fields(types.Type):
@@ -112,6 +113,22 @@ def _type_length(_: Any) -> Callable[..., Any]:
 @lower_builtin(len, Rows)
 def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return _constant(builder, _plus(builder, arguments[0], _INT(8)), _INT)
+
+
+@type_callable(prefetch)
+def _type_prefetch(_: Any) -> Callable[..., Any]:
+    return lambda record: types.none
+
+
+@lower_builtin(prefetch, Fields)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    number, size = ir.IntType(32), signature.args[0].layout.itemsize
+    kind = ir.FunctionType(ir.VoidType(), [arguments[0].type, number, number, number])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    for offset in (*range(0, size, _CACHE_LINE_BYTES), size - 1):
+        # The numbers mean: to be read, to be kept in every cache, and data.
+        builder.call(function, [_plus(builder, arguments[0], _INT(offset)), number(0), number(3), number(1)])
+    return context.get_dummy_value()
 
 
 def _plus(builder: Any, pointer: Any, offset: Any) -> Any:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Protocol, TypeVar, cast, get_args, get_origin
 import numpy as np
 from numpy.typing import NDArray
 
-# A field that holds the number of a row. Narrow fields keep more of the state in the CPU's caches.
-Row = Annotated[int, np.int32]
+# For the number of a row, or a count that cannot pass two billion. Narrow fields save cache misses.
+Int32 = Annotated[int, np.int32]
 # No row. Unlike -1 it is out of bounds, so the uncompiled engine catches any use of it as an index.
 NONE = 2**31 - 1
 
@@ -45,9 +45,12 @@ def table(record: type[R], rows: int, **columns: object) -> Table[R]:
 
 
 def columns_of(rows: Table[Record], names: Iterable[str]) -> dict[str, NDArray[Any]]:
-    """Copies of some of a table's columns. Like `table`, it goes through the rows a block at a time."""
+    """Copies of some columns, with integers at full width. Like `table`, it takes a block of rows at a time."""
     array = np.asarray(rows)
-    columns = {name: np.empty(len(array), array.dtype[name]) for name in names}
+    columns = {
+        name: np.empty(len(array), int if array.dtype[name] == np.int32 else array.dtype[name])
+        for name in names
+    }
     for start in range(0, len(array), _ROWS_AT_ONCE):
         block = array[start : start + _ROWS_AT_ONCE]
         for name, column in columns.items():
@@ -60,6 +63,10 @@ def single(record: type[R], **fields: object) -> R:
     return table(record, 1, **fields)[0]
 
 
+def prefetch(record: Record) -> None:
+    """Say that a record will be needed soon. Compiled code then has the CPU fetch it ahead of time."""
+
+
 @cache
 def fields_of(kind: type) -> dict[str, Any]:
     """The annotation of each field of a class, inherited ones first."""
@@ -69,7 +76,7 @@ def fields_of(kind: type) -> dict[str, Any]:
 def dtype_of(kind: Any) -> np.dtype[Any]:
     """How a value with this annotation lies in memory."""
     if get_origin(kind) is Annotated:
-        return np.dtype(np.int32 if kind == Row else get_args(kind)[0])
+        return np.dtype(np.int32 if kind == Int32 else get_args(kind)[0])
     if get_origin(kind) is tuple:
         return np.dtype((np.dtype(get_args(kind)[0]), len(get_args(kind))))
     if kind in (int, float, bool):

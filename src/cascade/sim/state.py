@@ -10,7 +10,7 @@ from cascade.sim.containers.chain import Chain, Linked
 from cascade.sim.containers.clock import Wake
 from cascade.sim.containers.heap import Heap, HeapNode
 from cascade.sim.log import Log
-from cascade.sim.records import NONE, Record, Row, Table
+from cascade.sim.records import NONE, Int32, Record, Table
 
 # The size of a request's own node, which holds whatever follows its prompt's full blocks.
 OWN_NODE_BLOCKS = 2**30
@@ -20,31 +20,31 @@ class Request(Record):
     sent_s: float  # until it is sent, the earliest time at which it may be
     ttft_slo_s: float
     reply_delay_s: float  # from its last token until the caller that added it hears of it
-    unmet_waits: Row  # how many ends of other requests it still waits for
-    first_wait: Row  # `sim.waits`, from this row up to `end_wait`, has the requests that wait for it
-    end_wait: Row
-    next_due: Row = NONE  # among the requests that wait for no other, the one that is sent next
+    unmet_waits: Int32  # how many ends of other requests it still waits for
+    first_wait: Int32  # `sim.waits`, from this row up to `end_wait`, has the requests that wait for it
+    end_wait: Int32
+    next_due: Int32 = NONE  # among the requests that wait for no other, the one that is sent next
 
     arrival_s: float  # when it reaches the router
     deadline_s: float  # for its first token
-    input_tokens: int
-    output_tokens: int  # no scheduling decision may read this
+    input_tokens: Int32
+    output_tokens: Int32  # no scheduling decision may read this
     estimate_factor: float  # an error that is put into its estimate on purpose
-    node: Row  # its own node of the prefix tree, below those of its prompt
-    entry: Row  # that node's entry in HBM, while the request is resident
+    node: Int32  # its own node of the prefix tree, below those of its prompt
+    entry: Int32  # that node's entry in HBM, while the request is resident
 
-    tier: int = TIER_1
+    tier: Int32 = TIER_1
     latest_start_s: float
-    reusable_tokens: int  # the prefix that the estimate takes as free
-    pending_tokens: int  # its part of the instance's prefill load
-    computed_tokens: int  # while it decodes, these two lag by the steps since `decode_start_step`
-    generated_tokens: int
+    reusable_tokens: Int32  # the prefix that the estimate takes as free
+    pending_tokens: Int32  # its part of the instance's prefill load
+    computed_tokens: Int32  # while it decodes, these two lag by the steps since `decode_start_step`
+    generated_tokens: Int32
     decode_start_step: int
-    scheduled_tokens: int  # its chunk in the step under way
-    private_blocks: int  # held in HBM but not shareable: a partial block, or a restore in flight
-    staged_blocks: int  # the prefix that staging has brought to DRAM, whose last hop is paid for
+    scheduled_tokens: Int32  # its chunk in the step under way
+    private_blocks: Int32  # held in HBM but not shareable: a partial block, or a restore in flight
+    staged_blocks: Int32  # the prefix that staging has brought to DRAM, whose last hop is paid for
     ready_s: float  # when its background transfer lands
-    lost_tokens: int  # how far it had got when it was preempted
+    lost_tokens: Int32  # how far it had got when it was preempted
     settled_s: float  # its time has been split by cause up to here
     settled_stall_s: float  # how long its instance had stalled in all, at that time
     staged_at_dispatch: bool
@@ -55,19 +55,19 @@ class Request(Record):
     logged: bool
 
     rejected: bool
-    instance: int
+    instance: Int32
     first_token_s: float = math.nan
     finish_s: float = math.nan
     queue_s: float
     restore_s: float
     preemption_s: float
     prefill_s: float
-    preemptions: int
+    preemptions: Int32
     restored_tokens: int  # moved into HBM
     nvme_tokens: int  # read from NVMe
     # As of its first admission:
-    cached_tokens: int
-    decodes_seen: int
+    cached_tokens: Int32
+    decodes_seen: Int32
     context_seen_tokens: int
 
 
@@ -98,7 +98,6 @@ class Instance(Record):
     # What the router reads comes first, so that it lies in one cache line.
     num_requests: int  # routed here and unfinished
     pending_tokens: int  # that their prefills have yet to compute
-    hit_blocks: int  # of the request that is being routed
     longest_tokens: int  # of a prompt and its reply together
 
     # These are set by the instance's type.
@@ -162,21 +161,21 @@ class BlockPhase(Record):
 class Node(Record):
     """A run of blocks in the prefix tree."""
 
-    parent: Row
-    blocks: Row
-    first_holder: Row = NONE  # its entry in some instance's HBM
+    parent: Int32
+    blocks: Int32
+    first_holder: Int32 = NONE  # its entry in some instance's HBM
 
 
 class Entry(Linked):
     """The first blocks of one node in one instance's HBM. It is in the LRU chain when it has no users."""
 
-    node: Row
-    blocks: Row  # the node's
-    parent: Row  # the entry of the node's parent, which outlives this one
-    instance: Row
-    next_holder: Row  # the same node's entry on another instance, or the next spare entry
-    cached_blocks: Row
-    users: Row
+    node: Int32
+    blocks: Int32  # the node's
+    parent: Int32  # the entry of the node's parent, which outlives this one
+    instance: Int32
+    next_holder: Int32  # the same node's entry on another instance, or the next spare entry
+    cached_blocks: Int32
+    users: Int32
 
 
 class SpareEntries(Record):
@@ -193,7 +192,7 @@ class Hbm(NamedTuple):
 
 
 class PoolRow(Linked):
-    cached_blocks: Row
+    cached_blocks: Int32
 
 
 class PoolUsage(Record):

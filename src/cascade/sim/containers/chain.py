@@ -1,6 +1,6 @@
 """A doubly linked list. Chains may share a table, as long as a row is in one of them at a time."""
 
-from cascade.sim.records import NONE, Record, Row, Table
+from cascade.sim.records import NONE, Int32, Record, Table
 
 
 class Chain(Record):
@@ -9,8 +9,8 @@ class Chain(Record):
 
 
 class Linked(Record):
-    previous: Row
-    next: Row
+    previous: Int32
+    next: Int32
 
 
 def append(chain: Chain, rows: Table[Linked], row: int) -> None:

@@ -1,6 +1,6 @@
 """A pairing heap, least (key, row) on top. Heaps may share a table, as long as a row is in one at a time."""
 
-from cascade.sim.records import NONE, Record, Row, Table
+from cascade.sim.records import NONE, Int32, Record, Table
 
 
 class Heap(Record):
@@ -10,9 +10,9 @@ class Heap(Record):
 
 class HeapNode(Record):
     key: float
-    child: Row
-    sibling: Row
-    before: Row  # the elder sibling, or the parent of the eldest
+    child: Int32
+    sibling: Int32
+    before: Int32  # the elder sibling, or the parent of the eldest
 
 
 def push(heap: Heap, nodes: Table[HeapNode], row: int, key: float) -> None:

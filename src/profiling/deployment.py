@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from cascade.config.links import Link
 from cascade.config.schema import Config
 from cascade.files import write_json
-from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, Link, PluginSettings
+from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, PluginSettings
 from cascade.sim.system import System
 
 

@@ -14,7 +14,6 @@ from cascade.sim.engine import Engine
 from cascade.sim.records import Table
 from cascade.sim.state import Request
 from cascade.sim.system import System
-from cascade.traces.standin import calibration_trace
 from cascade.traces.trace import Trace
 
 _MIN_SAMPLES = 100
@@ -126,6 +125,8 @@ def accuracy(predicted_s: NDArray[np.float64], actual_s: NDArray[np.float64]) ->
 
 def _calibration_run(config: Config, system: System) -> tuple[Table[Request], float]:
     """FCFS on one instance with no pools, at a fixed share of the rate that it sustains when saturated."""
+    from cascade.traces.standin import calibration_trace  # slow to import, and a cached fit does not need it
+
     trace = calibration_trace(config.fit.seed)
     config = config.changed(LONE_INSTANCE | {"policy": PolicyConfig(name="calibration")})
     saturated = run_without_slos(config.changed({"load.speedup": 1e9}), system, trace)

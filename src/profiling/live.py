@@ -14,13 +14,13 @@ import msgspec
 import numpy as np
 from scipy.optimize import nnls
 
+from cascade.config.links import Link, Transfers
 from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.live import server
 from cascade.live.client import Endpoint, Reply, connect
 from cascade.live.prompts import TOKEN_IDS
-from cascade.live.recording import ENGINE_FILE, EngineInfo, Step, Transfers, read_steps, recorder_flags
-from cascade.serving.settings import Link
+from cascade.live.recording import ENGINE_FILE, EngineInfo, Step, read_steps, recorder_flags
 from profiling.profile import Measured, Profile, Provenance
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from cascade.config.links import Link, Transfers
 from cascade.config.schema import Count, EngineConfig, ModelConfig, NonNegative, Positive
 from cascade.files import FORMAT_VERSION, read_json
-from cascade.live.recording import Transfers
-from cascade.serving.settings import Link
 
 
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):

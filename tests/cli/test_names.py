@@ -12,6 +12,7 @@ from cascade.cli.pipeline import Pipeline
 from cascade.config.compose import CONF, choices_of
 from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
+from cascade.results.slo import _published
 from profiling import kernels
 
 MEASURED = CONF.parent / "data/measurements/smollm2_cpu/profile.json"
@@ -130,3 +131,17 @@ def test_the_source_names_the_kernel_data(overrides, gpu, monkeypatch):
     given = config(*overrides)
     source = kernels.sample_kernels(given.model, given.hardware, seed=0).provenance.source
     assert source.startswith(f"modelled from NVIDIA's {gpu} kernel measurements")
+
+
+def test_the_data_and_no_label_decides_whether_the_papers_targets_apply():
+    assert _published(config("hardware.name=mine"), "coder") == _published(config(), "coder") == (3.49, 0.05)
+    assert _published(config("hardware.name=gb200", "hardware.system=h100_sxm"), "coder") is None
+
+
+def test_a_label_stands_for_one_model_of_the_pipeline_and_a_list_still_widens_a_name():
+    def jobs(overrides):
+        return Pipeline({"hydra": f"experiment=quick {overrides}"}).jobs.keys()
+
+    both = "experiment.models=[qwen25_72b,llama3_70b]"
+    assert jobs(f"model.name=mine {both}") == jobs("model.name=mine model=qwen25_72b")
+    assert jobs(f"model.name=llama3_70b {both}") == jobs(f"model=llama3_70b {both}")

@@ -123,7 +123,8 @@ def assert_matches_the_reference(cluster, workload, requests):
         np.testing.assert_allclose(batches, instance.batches, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(420))
+# In the last case, an eviction cannot make room until a restore has landed.
+@pytest.mark.parametrize("seed", [*range(420), 200199])
 def test_matches_the_reference(seed):
     assert_matches_the_reference(*random_inputs(seed))
 

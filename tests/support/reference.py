@@ -89,7 +89,7 @@ class Instance:
         self.nvme_link = Link(kind.memory.nvme_latency_ms, kind.memory.nvme_gb_s)
         self.cache = {}  # HBM's full blocks, least recently released first
         self.waiting, self.staging, self.running, self.promotable = [], [], [], []
-        self.batches = []
+        self.batches, self.retried_s = [], None
         self.wake_s, self.stepping, self.stall_end_s = math.inf, False, 0.0
 
     # Views
@@ -368,7 +368,9 @@ class Instance:
         decodes, prefill, model = len(self.decodes()), self.prefill_tokens(), self.system.step_time
         self.stepping, self.prefilled = decodes + prefill > 0, prefill > 0
         landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
-        self.wake_s = now if self.preempted else min(landings, default=math.inf)
+        self.wake_s = min(landings, default=math.inf)
+        if self.preempted and not self.stepping and (self.retried_s != now or not landings):
+            self.wake_s = self.retried_s = now
         if self.stepping:
             self.batches.append((now, decodes, prefill))
             self.wake_s = self.stall_end_s + (

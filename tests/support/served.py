@@ -14,12 +14,13 @@ from unittest import mock
 
 import pytest
 
+from cascade.config.links import Link
 from cascade.config.schema import EngineConfig
 from cascade.files import write_json
 from cascade.live import server
 from cascade.live.launch import SMALL_MODEL, uses_gpu
 from cascade.resolve import resolve, to_config
-from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, PluginSettings
+from cascade.serving.settings import ClassSlo, EstimatorSettings, PluginSettings
 
 PYTHON = Path(__file__).parents[2] / ".venv-vllm/bin/python"
 HBM_BLOCKS = 48

@@ -82,11 +82,13 @@ class Pipeline:
 
         def listed(group: str, own_file: str, names: list[str]) -> list[str]:
             """Naming one model or trace narrows the study to it, unless the list is given too."""
-            narrowed = own_file in keys or (group in keys and f"experiment.{group}s" not in keys)
+            is_own = own_file in keys or f"{group}.name" in keys  # a file or a label stands for one only
+            narrowed = is_own or (group in keys and f"experiment.{group}s" not in keys)
             return [] if narrowed else list(dict.fromkeys(names))
 
         models = [] if config.hardware.profile else listed("model", "model.config", experiment.models)
-        configs = [to_config(resolve("pipeline", [*self.overrides, f"model={name}"])) for name in models]
+        others = [override for override in self.overrides if key_of(override) != "model"]
+        configs = [to_config(resolve("pipeline", [*others, f"model={name}"])) for name in models]
         configs = configs or [config]
         names = listed("trace", "trace.path", experiment.traces)
         for name in names:

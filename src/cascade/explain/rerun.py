@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cascade.config.compose import checked
 from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import read_json
@@ -61,9 +62,13 @@ def rerun(folder: Path, trace_path: str | None) -> Rerun:
     stored, slos = read_json(folder / "summary.json", dict[str, Any]), class_slos(config, system, trace)
     ignored: tuple[str, ...] = _NAMES
     if "throughput_tok_s" not in stored:
-        # They also took the tightest targets only from the classes that had requests.
-        has_requests = np.bincount(trace.class_id, minlength=len(slos)) > 0
-        slos = [slo if has else Slo(np.nan, np.nan) for slo, has in zip(slos, has_requests, strict=True)]
+        # Their targets followed other rules too, and the tightest came only from classes that had requests.
+        present = {trace.classes[class_id] for class_id in np.unique(trace.class_id)}
+        targets = checked(stored.get("slo"), dict[str, dict[str, float]], "slo")
+        slos = [
+            Slo(**targets[name]) if name in present & targets.keys() else Slo(np.nan, np.nan)
+            for name in trace.classes
+        ]
         ignored += _CORRECTED
     result = simulate(config, system, trace, slos)
     if difference := _difference(folder, stored, result, ignored):

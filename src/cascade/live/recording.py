@@ -30,16 +30,6 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     end_s: float = 0.0
 
 
-class Transfers(msgspec.Struct, frozen=True, kw_only=True):
-    """The median time of a transfer over each link, for each of `size_bytes`."""
-
-    device: str
-    on_gpu: bool
-    size_bytes: list[int]
-    dram_ms: list[float]  # to the device
-    nvme_ms: list[float]  # to DRAM
-
-
 def recorder_flags(folder: Path, plugin_settings: Path | None = None) -> list[str]:
     """Return the flags that make vLLM record into `folder`. With `plugin_settings` it also runs the plug-in."""
     name = f"{'Async' if uses_gpu() else ''}{'Plugin' if plugin_settings else ''}Recorder"

@@ -11,8 +11,8 @@ import cpuinfo
 import msgspec
 import torch
 
+from cascade.config.links import Transfers
 from cascade.live.launch import uses_gpu
-from cascade.live.recording import Transfers
 
 _SIZES_BYTES = [2**power for power in range(16, 29, 2)]
 _REPEATS = 5

@@ -40,6 +40,7 @@ class Result:
     def requests(self) -> "pd.DataFrame":
         """A row a request, in arrival order."""
         frame: pd.DataFrame = self._table().to_pandas()
+        frame.attrs["synthetic"] = self.summary["synthetic"]  # the mark stays if it is used as a trace
         return frame
 
     @cached_property

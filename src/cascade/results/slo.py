@@ -74,6 +74,7 @@ def _published(config: Config, class_name: str) -> Slo | None:
     paper = config.model.paper
     if paper is None or class_name not in paper.ttft_slo_s:
         return None
-    if config.hardware.name != "gb200" or config.model.tensor_parallel != paper.tensor_parallel:
+    gpu = config.hardware.name if config.hardware.profile else config.hardware.gpu
+    if gpu != "gb200" or config.model.tensor_parallel != paper.tensor_parallel:
         return None
     return Slo(paper.ttft_slo_s[class_name], paper.tpot_slo_s)

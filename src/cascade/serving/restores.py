@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from vllm.v1.request import Request, RequestStatus
 
+from cascade.config.links import Link
 from cascade.policy import restore
 from cascade.serving.adapter import VllmAdapter
 from cascade.serving.compatibility import skips_restores
 from cascade.serving.connector import BudgetConnector, Found
 from cascade.serving.queues import Queues
 from cascade.serving.request_state import RequestState
-from cascade.serving.settings import Link, PluginSettings
+from cascade.serving.settings import PluginSettings
 
 log = logging.getLogger("vllm.cascade")
 

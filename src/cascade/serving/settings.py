@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from cascade.config.links import Link
 from cascade.config.schema import Count, NonNegative, PolicyConfig, Positive, Section
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
@@ -33,11 +34,6 @@ class EstimatorSettings(Section, frozen=True):
     max_decodes: Size
     max_context_tokens: Size
     guardband: Positive
-
-
-class Link(Section, frozen=True):
-    latency_ms: NonNegative
-    gb_s: Positive
 
 
 class PluginSettings(Section, frozen=True, kw_only=True):

@@ -127,7 +127,7 @@ def _start_step(sim: Sim, instance: Instance, now_s: float) -> float:
     scheduler.schedule(sim, instance, now_s)
     decodes = instance.decoding.count
     if decodes + instance.prefill_tokens == 0:
-        return now_s if instance.preempted else _next_landing_s(sim, instance, now_s)
+        return _idle_until_s(sim, instance, now_s)
     instance.step_end_s = instance.compute_start_s + (
         sim.base_times[instance.first_base_time + decodes + instance.prefill_tokens].step_s
         + (instance.mixed_s if decodes and instance.prefill_tokens else 0.0)
@@ -181,6 +181,16 @@ def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     if sim.requests[r].logged:
         events.write(sim, log.FINISHED, r, now_s)
     arrivals.end(sim, r, now_s)
+
+
+def _idle_until_s(sim: Sim, instance: Instance, now_s: float) -> float:
+    """When to try again after an empty step. A preemption closes a step to admissions, so that is at once."""
+    landing_s = _next_landing_s(sim, instance, now_s)
+    # But only once while a restore is in flight, or a request could be admitted and evicted for ever.
+    if instance.preempted and (instance.retried_s < now_s or landing_s == math.inf):
+        instance.retried_s = now_s
+        return now_s
+    return landing_s
 
 
 def _next_landing_s(sim: Sim, instance: Instance, now_s: float) -> float:

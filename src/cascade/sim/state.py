@@ -140,6 +140,7 @@ class Instance(Record):
     attention_pairs: float
     due_s: float = math.inf  # when its decodes need the step to end
     gather_until_s: float
+    retried_s: float = -math.inf  # when it last tried a step again at once
     preempted: bool  # in this step, which closes it to admissions
     tier1_blocked: bool  # in this step, for want of a slot or of HBM
 

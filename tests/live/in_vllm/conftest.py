@@ -3,9 +3,10 @@ import os
 import pytest
 from msgspec.structs import replace
 
+from cascade.config.links import Link
 from cascade.config.schema import PolicyConfig
 from cascade.live.virtual_case import Server, offline_environment
-from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, PluginSettings
+from cascade.serving.settings import ClassSlo, EstimatorSettings, PluginSettings
 
 os.environ.update(offline_environment())
 

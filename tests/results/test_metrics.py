@@ -4,6 +4,7 @@ import pytest
 from cascade.resolve import resolve, to_config
 from cascade.results.causes import CAUSES, MET, cause_ids
 from cascade.results.metrics import jain, length_bins
+from cascade.results.percentiles import percentiles
 from cascade.results.slo import class_slos
 from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
@@ -88,3 +89,10 @@ def test_table_iii_applies_only_to_the_papers_setup(overrides, published):
     config = to_config(resolve("config", ["trace=reasoning", *overrides]))
     trace = load_workload(config.trace, 0)
     assert (class_slos(config, make_system(config), trace) == [(4.23, 0.05)]) == published
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 10, 101, 9973])
+def test_percentiles_are_numpys_to_the_last_bit(size):
+    rng, ranks = np.random.default_rng(size), [0, 50, 75, 90, 95, 99, 100]
+    for values in (rng.lognormal(size=size), rng.integers(10**6, size=size)):
+        assert percentiles(values, ranks).tolist() == np.percentile(values, ranks).tolist()

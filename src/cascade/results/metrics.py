@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cascade.policy.tiers import TIER_2
 from cascade.results.causes import CAUSES, Columns
+from cascade.results.percentiles import percentiles
 
 _BIN_EDGES = (50, 75, 90, 95, 99)
 LENGTH_BINS = ("p0-50", "p50-75", "p75-90", "p90-95", "p95-99", "p99+")
@@ -79,7 +80,7 @@ def summarize(requests: Columns, classes: Sequence[str], *, closed_loop: bool = 
 
 def length_bins(input_tokens: NDArray[np.int64]) -> NDArray[np.intp]:
     """An index into LENGTH_BINS. A length equal to an edge falls in the lower bin."""
-    return np.searchsorted(np.percentile(input_tokens, _BIN_EDGES), input_tokens)
+    return np.searchsorted(percentiles(input_tokens, _BIN_EDGES), input_tokens)
 
 
 def attainment(met: NDArray[np.bool_], group: NDArray[Any], names: Sequence[str]) -> dict[str, float]:
@@ -103,5 +104,5 @@ def _mean(times_s: NDArray[np.float64]) -> float | None:
 
 
 def _percentiles(name: str, times_s: NDArray[np.float64], ranks: Sequence[int]) -> dict[str, float | None]:
-    values = np.percentile(times_s, ranks).tolist() if len(times_s) else [None] * len(ranks)
+    values = percentiles(times_s, ranks).tolist() if len(times_s) else [None] * len(ranks)
     return {f"{name}_p{rank}_s": value for rank, value in zip(ranks, values, strict=True)}

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TRACE_FILE = "trace.npz"
+_LABELS = ["class", "status", "cause"]
 FAILED = 2  # in the `rejected` column of a live run
 
 
@@ -39,7 +40,7 @@ class Result:
     @cached_property
     def requests(self) -> "pd.DataFrame":
         """A row a request, in arrival order."""
-        frame: pd.DataFrame = self._table().to_pandas()
+        frame: pd.DataFrame = self._table().to_pandas().astype(dict.fromkeys(_LABELS, "str"))
         frame.attrs["synthetic"] = self.summary["synthetic"]  # the mark stays if it is used as a trace
         return frame
 
@@ -59,7 +60,7 @@ class Result:
             manifest.write_bytes(json_bytes(self.manifest))
             with atomic(folder / "requests.parquet") if requests else nullcontext() as scratch:
                 if scratch:
-                    pq.write_table(self._table(), scratch, use_dictionary=["class", "status", "cause"])
+                    self._write_requests(scratch)
                 (folder / "summary.json").unlink(missing_ok=True)
             if self._trace:
                 save_trace(self._trace, folder / TRACE_FILE)
@@ -70,11 +71,20 @@ class Result:
             self, manifest=self.manifest | {"trace": self.manifest["trace"] | {"stored": True}}, _trace=trace
         )
 
+    def _write_requests(self, path: Path) -> None:
+        table = self._table()
+        # With no Arrow schema in the file, readers get the labels as plain strings.
+        options = {"use_dictionary": _LABELS, "store_schema": False, "write_statistics": False}
+        with pq.ParquetWriter(path, table.schema, **options) as writer:
+            writer.write_table(table)
+            synthetic = str(self.summary["synthetic"]).lower()
+            writer.add_key_value_metadata({"format_version": str(FORMAT_VERSION), "synthetic": synthetic})
+
     def _table(self) -> pa.Table:
         labels = {
             "class_id": ("class", self._classes),
             "rejected": ("status", ("completed", "rejected", "failed")),
-            "cause_id": ("cause", (*CAUSES, None)),
+            "cause_id": ("cause", CAUSES),
         }
         arrays = {}
         for name, values in self._columns.items():
@@ -82,11 +92,7 @@ class Result:
                 arrays[labels[name][0]] = _labelled(values, labels[name][1])
             else:
                 arrays[name] = _array(values)
-        metadata = {
-            "format_version": str(FORMAT_VERSION),
-            "synthetic": str(self.summary["synthetic"]).lower(),
-        }
-        return pa.table(arrays, metadata=metadata)
+        return pa.table(arrays)
 
 
 # pa.array would do for these two, but it imports pandas, which takes longer than a small simulation.
@@ -99,9 +105,14 @@ def _array(values: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
-def _labelled(ids: NDArray[Any], labels: tuple[str | None, ...]) -> pa.Array:
-    encoded = [(label or "").encode() for label in labels]
-    valid = np.packbits([label is not None for label in labels], bitorder="little")
+def _labelled(ids: NDArray[Any], labels: tuple[str, ...]) -> pa.Array:
+    """The label of each id, or null for an id past the last label."""
+    encoded = [label.encode() for label in labels]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [pa.py_buffer(each) for each in (valid, offsets, b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(labels), buffers).take(_array(ids.astype(np.int64)))
+    words = pa.Array.from_buffers(
+        pa.string(), len(labels), [None, *map(pa.py_buffer, (offsets, b"".join(encoded)))]
+    )
+    buffers = [
+        _array(values).buffers()[1] for values in (ids < len(labels), ids.astype(np.int32) % len(labels))
+    ]
+    return pa.DictionaryArray.from_buffers(pa.dictionary(pa.int32(), pa.string()), len(ids), buffers, words)

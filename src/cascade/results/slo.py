@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cascade.config.schema import Config
 from cascade.errors import InputError
+from cascade.results.percentiles import percentiles
 from cascade.sim.system import System
 from cascade.traces import names
 from cascade.traces.catalogue import CATALOGUE
@@ -48,8 +49,8 @@ def derived(config: Config, system: System, trace: Trace, class_id: int) -> Slo:
     ttft_s = system.step_time.prefill_s(config.engine.token_budget, inputs) + system.request_overhead_s
     tpot_s = system.step_time.step_s(0, 0, 1, inputs + outputs / 2)
     return Slo(
-        config.slo.ttft_scale * float(np.percentile(ttft_s, 90)),
-        config.slo.tpot_scale * float(np.percentile(tpot_s, 90)),
+        config.slo.ttft_scale * float(percentiles(ttft_s, 90)),
+        config.slo.tpot_scale * float(percentiles(tpot_s, 90)),
     )
 
 

@@ -116,7 +116,7 @@ class Engine:
         outcome = self._loop.advance(self.state, until_s)
         self._collect()
         if outcome == loop.REACHED:
-            self.now_s = until_s
+            self.now_s = max(self.now_s, until_s)
             if until_s == math.inf and (stuck := self.instances["num_requests"].sum()):
                 raise RuntimeError(f"the engine stopped with {stuck} requests unfinished, which is a bug")
         return outcome

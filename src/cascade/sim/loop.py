@@ -71,7 +71,7 @@ def arrive(sim: Sim, r: int) -> int:
         restores.stage(sim, instance, r, planned, now_s)
     else:
         queues.enqueue(sim, instance, r)
-    if instance.logged and (instance.step_end_s >= sim.log.from_s):
+    if instance.logged and instance.step_end_s >= sim.log.from_s:
         events.load(sim, instance, now_s)
     _set_wake(sim, instance, instance.step_end_s if _is_stepping(instance) else now_s)
     return r

@@ -107,9 +107,9 @@ def _compile(path: Path) -> bytes:
         # Numba would optimize each function again in every caller, so that is left to the end. It reads this
         # setting once, on import, which is one reason for a process of its own. The other is its memory.
         settings = {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-        done = subprocess.run(COMPILE, env=os.environ | settings, stdout=subprocess.PIPE)
+        done = subprocess.run(COMPILE, env=os.environ | settings, capture_output=True)
         if done.returncode:
-            raise RuntimeError("the engine could not be compiled")
+            raise RuntimeError(f"the engine could not be compiled:\n{done.stderr.decode(errors='replace')}")
         with atomic(path) as scratch:
             scratch.write_bytes(hashlib.sha256(done.stdout).digest() + done.stdout)
         return done.stdout

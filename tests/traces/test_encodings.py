@@ -11,6 +11,8 @@ from cascade.traces.readers import stream
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 WESTERN = ["a", "é", "Été", "größe", "€5", "“q”", "niño – ação"]
 FORMS = [
+    "-" * 40 + "\nts,isl,osl,class\n0,5,1,{}\n",
+    "# " + "=" * 11 + "\nts,isl,osl,class\n0,5,1,{}\n",
     "ts,isl,osl,class\n0,5,1,{}",
     '"time_s";"prompt_tokens";"completion_tokens";"class"\r\n0;5;1;"{}"\r\n',
     "# Données – résumé\n\nclass\ttime\tisl\tosl\n{}\t0\t5\t1\n",

@@ -32,6 +32,8 @@ _ENCODINGS = [
     "latin_1",
 ]
 _SAMPLE_BYTES = 2**25
+# A row of dashes or the like at the top, in whole characters of any encoding. It would count as the opening words.
+_RULED_LINE = re.compile(rb"(?s)\A(.{0,16}?)(.{4})\2+")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]|\A\ufeff?[^\x00-\x7f\ufeff]+\Z")  # a control code, or no ASCII
 _FILLER = re.compile(r"[\s\x1a]*$|#(\s|$)|//|```")  # a blank line or a comment, but not a spreadsheet's #N/A
 # Files joined end to end have one each. The second spelling is UTF-8's, in a file that is otherwise Windows-1252.
@@ -123,7 +125,7 @@ def _encoding(path: Path) -> str:
     # An encoding must decode the whole sample. The library then scores how much the text looks like prose,
     # which rows of numbers never do, so only the opening words are scored, and no score is too low.
     match = charset_normalizer.from_bytes(
-        sample,
+        _RULED_LINE.sub(rb"\1", sample),
         cp_isolation=_ENCODINGS,
         steps=1,
         chunk_size=16,

@@ -8,7 +8,7 @@ from cascade.config.compose import key_of, output_folder, to_override
 from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
-from cascade.results.result import Result
+from cascade.results.result import Result, with_trace
 from cascade.traces.workloads import load_frame, load_workload
 from profiling.systems import load_system
 
@@ -25,7 +25,7 @@ def simulate(*overrides: str, **settings: object) -> Result:
     frame: Any = settings.pop("trace") if hasattr(settings.get("trace"), "columns") else None
     overrides += tuple(to_override(key, value) for key, value in flatten(settings))
     keys = set(map(key_of, overrides))
-    if frame is not None and keys & {"trace", "trace.name"}:
+    if frame is not None and "trace" in keys:
         raise InputError("the trace is a DataFrame, so no other can be named")
     values = resolve("config", overrides)
     config = to_config(values)
@@ -37,7 +37,7 @@ def simulate(*overrides: str, **settings: object) -> Result:
         config = config.changed({"trace.name": trace.name})
     result = simulation.simulate(config, load_system(config), trace)
     if frame is not None:
-        result = result._with_trace(trace)
+        result = with_trace(result, trace)
     if "out" in keys and values["out"] is not None:
         result.write(output_folder(values))
     return result

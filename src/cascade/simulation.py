@@ -16,11 +16,11 @@ from cascade.results.metrics import against_slos, latencies, summarize
 from cascade.results.result import Result
 from cascade.results.slo import Slo, by_name, by_request, class_slos
 from cascade.results.versions import versions
-from cascade.sim import native
-from cascade.sim.engine import Engine
+from cascade.sim.engine import Engine, load_code
 from cascade.sim.log import LogFilter
 from cascade.sim.records import columns_of
 from cascade.sim.system import System
+from cascade.traces.load import is_closed_loop
 from cascade.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
     """Run a trace on the engine. `slos`, by class id, replace those that follow from the settings."""
     slos = slos or class_slos(config, system, trace)
     started_s = time.process_time()
-    native.load()
+    load_code(config.policy)
     loaded_s = time.process_time()
     engine = Engine.from_config(config, system, trace, slos).run()
     timings = {"engine_cpu_s": time.process_time() - loaded_s, "compile_or_load_cpu_s": loaded_s - started_s}
@@ -58,7 +58,7 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         "rate_rps": config.load.rate_rps,
         "synthetic": trace.synthetic,
         "source": source_label(trace, system),
-        **summarize(columns, trace.classes, closed_loop=config.load.concurrency is not None),
+        **summarize(columns, trace.classes, closed_loop=is_closed_loop(trace, config.load)),
         **counters,
         "guardband": guardband,
         "slo": by_name(slos, trace),

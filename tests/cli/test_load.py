@@ -40,6 +40,8 @@ def test_a_rate_has_gamma_gaps(burstiness):
     [
         (["load.concurrency=0"], "load.concurrency"),
         (["load.burstiness=2"], "load.rate_rps, which is not set"),
+        (["load.speedup=2"], "no times for load.speedup"),
+        (["trace.name=mine"], "there is no trace 'mine'"),
         (["load.concurrency=4", "load.speedup=2"], "no times for load.speedup"),
     ],
 )
@@ -67,6 +69,33 @@ def test_a_dataframe_is_a_trace_and_its_run_can_be_explained():
         cascade.simulate(*LINEAR, "trace=coder", trace=frame)
 
 
+def test_a_label_names_a_file_or_a_dataframe_and_a_series_is_refused():
+    LENGTHS.to_csv("lengths.csv", index=False)
+    keys = [*LINEAR, "trace.name=mine", "load.concurrency=2"]
+    results = cascade.simulate(*keys, "trace.path=lengths.csv"), cascade.simulate(*keys, trace=LENGTHS)
+    assert [result.summary["trace"] for result in results] == ["mine", "mine"]
+    with pytest.raises(cascade.InputError, match="bad value for trace"):
+        cascade.simulate(trace=LENGTHS.input_tokens)
+
+
+@pytest.mark.parametrize("load", [{}, {"rate_rps": 50}])
+def test_a_concurrency_that_never_binds_changes_nothing(load):
+    free, capped = (
+        cascade.simulate(*SYNTHETIC, "trace.requests=50", load=load | cap).summary
+        for cap in ({}, {"concurrency": 999})
+    )
+    assert free["goodput_tok_s"] > 0
+    assert capped == free | {"concurrency": 999}
+
+
+def test_a_class_with_no_requests_keeps_the_target_that_it_was_given():
+    frame = LENGTHS.assign(time_s=[0, 1, 9], slo_class=["a", "a", "b"])
+    slo = cascade.simulate(*LINEAR, "trace.fraction=0.5", "slo.ttft_s={a: 2, b: 1}", trace=frame).summary[
+        "slo"
+    ]
+    assert slo["b"] == {"ttft_s": 1, "tpot_s": slo["a"]["tpot_s"]}
+
+
 def test_the_mooncake_trace_runs_with_64_in_flight(real_traces):
     result = cascade.simulate(*LINEAR[:-1], "trace=mooncake", "load.concurrency=64")
     requests = result.requests
@@ -81,7 +110,8 @@ def test_the_idle_ttft_is_that_of_the_policys_own_steps():
     requests = cascade.simulate(*LINEAR, "policy=cascade_plus", "slo.ttft_s=3.3", trace=frame).requests
     # Eight steps of up to 4,096 tokens, where 59 of 512 would take 3.59 s.
     assert requests.idle_ttft_s.tolist() == pytest.approx([3.08, 3.08])
-    assert (requests.ttft_s[0], requests.cause[1]) == (pytest.approx(3.08, abs=0.3), "queueing")
+    alone = cascade.simulate(*LINEAR, "policy=cascade_plus", "slo.ttft_s=3.3", trace=frame[:1]).requests
+    assert (requests.idle_ttft_s[0], requests.cause[1]) == (pytest.approx(alone.ttft_s[0]), "queueing")
 
 
 def test_a_warm_simulation_imports_nothing_slow():

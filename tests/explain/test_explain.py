@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from cascade.explain.record import record
+from cascade.explain.log_reader import record
 from cascade.explain.recording import Phase
 from cascade.explain.rerun import Rerun
 from cascade.explain.story import tell

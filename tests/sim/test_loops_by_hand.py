@@ -81,6 +81,11 @@ def test_a_request_waits_for_the_last_of_those_that_it_names():
     assert ours.deadline_s[3] == pytest.approx(0.73)
 
 
+def test_a_request_that_the_caller_sends_cannot_be_in_a_closed_loop():
+    with pytest.raises(ValueError, match="caller sends"):
+        Engine(one_instance(), workload([Req(0, 10)] * 2, send_s=np.full(2, np.inf), concurrency=1))
+
+
 def test_requests_cannot_wait_for_each_other():
     with pytest.raises(ValueError, match="earlier row"):
         Engine(one_instance(), workload([Req(0, 10)] * 2, waits=Waits([0, 1], [1, 0], [0, 0])))

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from cascade.errors import InputError
-from cascade.policy import tiers
 from cascade.policy.own import OwnRules
 from cascade.policy.own_file import PolicyFile
 from cascade.resolve import resolve, to_config
@@ -120,8 +119,7 @@ def test_a_rule_that_holds_many_in_tier_2_is_asked_a_bounded_number_of_times_a_s
 
     # Uncompiled, so that the rule can count.
     monkeypatch.setattr(own_rules, "compiled_rules", lambda _: OwnRules(demote=demote))
-    monkeypatch.setattr(tiers, "MAX_REVIEWS", 4)
-    config = make_config("cascade", policy={"path": "defer.py"})
+    config = make_config("cascade", policy={"path": "defer.py", "max_reviews": 4})
     requests = [Req(0, 100, slo_s=3600)] * 60
     system, trace, slos = make_system(config), make_trace(requests), make_slos(requests)
     Engine(cluster_of(config, system), workload_of(config, system, trace, slos), compiled=False).run()

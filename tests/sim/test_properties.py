@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from cascade.config.schema import Switches
-from cascade.policy import tiers
 from cascade.policy.budget import Estimator
 from cascade.policy.switches import ORDERS
 from cascade.sim.cluster import Cluster, InstanceType
@@ -132,7 +131,7 @@ def test_matches_the_reference(seed):
 def test_matches_the_reference_when_a_step_cannot_review_all_of_tier_2(tmp_path):
     (tmp_path / "defer.py").write_text("def demote(request, budget_s):\n    return budget_s > 0.5\n")
     rng = random.Random(0)
-    requests = [Req(0, rng.randint(20, 60), 2, rng.uniform(1, 6)) for _ in range(tiers.MAX_REVIEWS + 50)]
+    requests = [Req(0, rng.randint(20, 60), 2, rng.uniform(1, 6)) for _ in range(Switches().max_reviews + 50)]
     config = make_config("cascade", policy=own_policy(tmp_path / "defer.py"))
     inputs = engine_inputs(config, make_system(config), requests)
     assert Engine(*inputs).run().instances[0].promotions > 50

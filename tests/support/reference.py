@@ -317,7 +317,10 @@ class Instance:
             self.estimate(r)
             r.tier = self.due_tier(r, now)
         self.demote_expired(now)
-        reviewed, self.promotable = self.promotable[: tiers.MAX_REVIEWS], self.promotable[tiers.MAX_REVIEWS :]
+        reviewed, self.promotable = (
+            self.promotable[: self.policy.max_reviews],
+            self.promotable[self.policy.max_reviews :],
+        )
         for r in reviewed:
             unloaded_s = budget.latency_s(
                 self.estimator, r.known - r.reusable_tokens, r.reusable_tokens, 0, 0

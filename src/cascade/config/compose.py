@@ -103,7 +103,10 @@ def key_of(override: str) -> str:
 def to_override(key: str, value: object) -> str:
     if isinstance(value, str | Path):
         return f"{key}={value}"
-    return f"{key}={json.dumps(value, default=lambda number: number.item())}"  # NumPy's numbers too
+    try:
+        return f"{key}={json.dumps(value, default=lambda number: number.item())}"  # NumPy's numbers too
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"bad value for {key}: it cannot be a {type(value).__name__}") from error
 
 
 def _compose(primary: str, overrides: list[str]) -> dict[str, Any]:

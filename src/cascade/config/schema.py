@@ -113,6 +113,7 @@ class Switches(Section, frozen=True, kw_only=True):
     demote_on_arrival: bool = False  # a request that arrives with no budget goes to Tier 2
     demote_expired: bool = False  # so does one whose budget runs out later
     promote: bool = False  # a Tier-2 request whose budget turns positive returns to Tier 1
+    max_reviews: Count = 128  # a step asks this many of those, in turn; asking all takes quadratic time
     reserved_share: Share = 0.0  # of tokens and slots, kept for Tier 2 while it has work
     background_restore: bool = False  # restores do not stall the step
     stage_on_arrival: bool = False  # a background restore starts its NVMe hop on arrival, not at dispatch

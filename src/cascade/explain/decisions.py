@@ -31,8 +31,12 @@ def _words(event: Event, deadline_s: float) -> Iterator[tuple[str, str]]:
         case log.DEMOTED | log.PROMOTED:
             yield "demoted" if event.kind == log.DEMOTED else "promoted", f"to Tier {event.tier}"
         case log.ADMITTED:
-            text = f"reuses {hbm:,} tokens in HBM, restores {dram:,} and computes {event.tokens:,}"
-            yield "admitted", f"{text}, though DRAM or NVMe holds {nvme:,} of those" if nvme else text
+            restored, passed_over = event.restored_tokens, event.unrestored_tokens
+            text = f"reuses {hbm:,} tokens in HBM, restores {restored:,} and computes {event.tokens:,}"
+            yield (
+                "admitted",
+                f"{text}, though DRAM or NVMe holds {passed_over:,} of those" if passed_over else text,
+            )
         case log.PREEMPTED:
             done = (
                 f"{event.generated_tokens:,} output" if event.generated_tokens else f"{event.tokens:,} prompt"

@@ -59,16 +59,12 @@ def rerun(folder: Path, trace_path: str | None) -> Rerun:
         raise InputError(f"{folder} holds a live run, and only a simulation can be run again")
     config = manifest.config.changed({"trace.path": trace_path} if trace_path else {})
     system, trace = _system(path, manifest.system), _trace(folder, config, manifest.trace)
-    stored, slos = read_json(folder / "summary.json", dict[str, Any]), class_slos(config, system, trace)
+    stored = read_json(folder / "summary.json", dict[str, Any])
     ignored: tuple[str, ...] = _NAMES
-    if "throughput_tok_s" not in stored:
-        # Their targets followed other rules too, and the tightest came only from classes that had requests.
-        present = {trace.classes[class_id] for class_id in np.unique(trace.class_id)}
-        targets = checked(stored.get("slo"), dict[str, dict[str, float]], "slo")
-        slos = [
-            Slo(**targets[name]) if name in present & targets.keys() else Slo(np.nan, np.nan)
-            for name in trace.classes
-        ]
+    if "throughput_tok_s" in stored:
+        slos = class_slos(config, system, trace)
+    else:  # it is from a release whose steps reviewed all of Tier 2
+        config, slos = config.changed({"policy.max_reviews": len(trace)}), _stored_slos(stored, trace)
         ignored += _CORRECTED
     result = simulate(config, system, trace, slos)
     if difference := _difference(folder, stored, result, ignored):
@@ -78,6 +74,16 @@ def rerun(folder: Path, trace_path: str | None) -> Rerun:
             f"{folder} cannot be explained: a rerun differs in {difference}{since}. Simulate it again"
         )
     return Rerun(config, system, trace, slos, result)
+
+
+def _stored_slos(summary: dict[str, Any], trace: Trace) -> list[Slo]:
+    """A class with no requests gets none, since the stored run did not count it among the tightest."""
+    targets = checked(summary.get("slo"), dict[str, dict[str, float | None]], "slo")
+    slos = [Slo(np.nan, np.nan)] * len(trace.classes)
+    for class_id in np.unique(trace.class_id):
+        given = targets.get(trace.classes[class_id], {})
+        slos[class_id] = Slo(*(given.get(key) or np.nan for key in Slo._fields))
+    return slos
 
 
 def _system(path: Path, stored: dict[str, Any]) -> System:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from cascade.errors import InputError
-from cascade.explain.record import record
+from cascade.explain.log_reader import record
 from cascade.explain.recording import Decision, Phase, Span, Step, Track
 from cascade.explain.rerun import Rerun
 from cascade.files import FORMAT_VERSION

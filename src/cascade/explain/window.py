@@ -1,7 +1,7 @@
 """Checks a window of a run, and records it."""
 
 from cascade.errors import InputError
-from cascade.explain.record import record
+from cascade.explain.log_reader import record
 from cascade.explain.recording import Recording
 from cascade.explain.rerun import Rerun
 

@@ -18,7 +18,7 @@ from cascade.results.metrics import against_slos, latencies, summarize
 from cascade.results.result import FAILED, Result
 from cascade.results.slo import Slo, by_name, by_request
 from cascade.results.versions import versions
-from cascade.traces.load import earliest_send_s
+from cascade.traces.load import earliest_send_s, is_closed_loop
 from cascade.traces.trace import Trace
 
 # What only the engine knows. These columns are null, and the summary has none of these keys.
@@ -49,7 +49,7 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConf
         "rate_rps": load.rate_rps,
         "synthetic": trace.synthetic,
         "source": f"Measured on a live server, with {trace.label}",
-        **_summarize(columns, trace.classes, closed_loop=load.concurrency is not None),
+        **_summarize(columns, trace.classes, closed_loop=is_closed_loop(trace, load)),
         "slo": by_name(slos, trace),
     }
     manifest = {

@@ -57,5 +57,5 @@ def latest_start_s(deadline_s: float, estimate_s: float) -> float:
 
 
 def remaining_budget_s(latest_start_s: float, now_s: float) -> float:
-    """Eq. 5."""
+    """How much longer the request can wait and still meet its deadline (Eq. 5)."""
     return latest_start_s - now_s

@@ -26,12 +26,12 @@ def in_series(first: Path, second: Path) -> Path:
 
 
 def transfer_s(path: Path, size_bytes: float) -> float:
-    """Eq. 6."""
+    """How long it takes to move this many bytes along the path (Eq. 6)."""
     return path.latency_s + size_bytes * path.s_per_byte
 
 
 def restorable_bytes(path: Path, budget_s: float) -> float:
-    """Eq. 7."""
+    """The most that can be moved along the path within the budget (Eq. 7)."""
     return max(budget_s - path.latency_s, 0.0) / path.s_per_byte
 
 

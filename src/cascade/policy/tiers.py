@@ -6,9 +6,6 @@ from cascade.policy.request import Request
 from cascade.policy.switches import Policy
 
 TIER_1, TIER_2 = 1, 2
-# A step asks at most this many waiting Tier-2 requests, in turn, whether they are due for promotion.
-# A user's rule may hold any number there, and asking them all would make a run's time quadratic.
-MAX_REVIEWS = 128
 
 
 def tier_on_arrival(policy: Policy, request: Request) -> int:

@@ -91,7 +91,7 @@ def attainment(met: NDArray[np.bool_], group: NDArray[Any], names: Sequence[str]
 
 
 def jain(attainments: Sequence[float]) -> float | None:
-    """Eq. 1."""
+    """Jain's index, which is 1 when all groups attain alike and 1/n when only one attains at all (Eq. 1)."""
     return _ratio(sum(attainments) ** 2, len(attainments) * sum(a * a for a in attainments))
 
 

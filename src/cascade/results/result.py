@@ -65,12 +65,6 @@ class Result:
             if self._trace:
                 save_trace(self._trace, folder / TRACE_FILE)
 
-    def _with_trace(self, trace: Trace) -> "Result":
-        """A result that also writes its trace. `cascade explain` needs that where no file holds the trace."""
-        return replace(
-            self, manifest=self.manifest | {"trace": self.manifest["trace"] | {"stored": True}}, _trace=trace
-        )
-
     def _write_requests(self, path: Path) -> None:
         table = self._table()
         # With no Arrow schema in the file, readers get the labels as plain strings.
@@ -93,6 +87,15 @@ class Result:
             else:
                 arrays[name] = _array(values)
         return pa.table(arrays)
+
+
+def with_trace(result: Result, trace: Trace) -> Result:
+    """A result that also writes its trace. `cascade explain` needs that where no file holds the trace."""
+    return replace(
+        result,
+        manifest=result.manifest | {"trace": result.manifest["trace"] | {"stored": True}},
+        _trace=trace,
+    )
 
 
 # pa.array would do for these two, but it imports pandas, which takes longer than a small simulation.

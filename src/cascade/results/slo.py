@@ -27,7 +27,9 @@ def class_slos(config: Config, system: System, trace: Trace) -> list[Slo]:
     for class_id, name in enumerate(trace.classes):
         slo = _published(config, name) or derived(config, system, trace, class_id)
         slos.append(Slo(ttft_s[class_id] or slo.ttft_s, tpot_s[class_id] or slo.tpot_s))
-    return slos
+    # A class with no requests has nothing to derive from. If it was given one target, the other is the loosest.
+    loosest = np.nanmax(slos, axis=0)
+    return [Slo(*np.fmin(slo, loosest).tolist()) if np.isfinite(slo).any() else slo for slo in slos]
 
 
 def by_request(slos: Sequence[Slo], trace: Trace) -> NDArray[np.float64]:

@@ -106,8 +106,8 @@ class Queues:
             self._move(head, TIER_2)
 
     def _review_promotable(self) -> None:
-        """Review up to MAX_REVIEWS from the front of the list. One that stays in Tier 2 goes to the back."""
-        for state in list(islice(self._promotable, tiers.MAX_REVIEWS)):
+        """Review up to `max_reviews` from the front of the list. One that stays in Tier 2 goes to the back."""
+        for state in list(islice(self._promotable, self.policy.max_reviews)):
             # With no budget even on an idle instance, it can never be promoted.
             if self._latest_start_s(state, 0, 0) <= self.now_s:
                 del self._promotable[state]

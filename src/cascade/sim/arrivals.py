@@ -46,7 +46,7 @@ def end(sim: Sim, r: int, now_s: float) -> None:
 
 
 def _prefetch_ahead(sim: Sim, request: Request) -> None:
-    """What the next arrival will look up first, and the request after it."""
+    """Prefetch the rows that the lookup of this request's prefix will read, and the request after it."""
     if request.next_due != NONE:
         prefetch(sim.requests[request.next_due])
     node = sim.hbm.nodes[request.node].parent

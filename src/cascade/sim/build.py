@@ -94,6 +94,8 @@ def _requests(workload: Workload, concurrency: int) -> tuple[Table[Request], Tab
     wait_rows = np.append(0, np.cumsum(np.bincount(earlier, minlength=len(rows))))
     unmet_waits = np.bincount(waiting, minlength=len(rows)) + (rows >= concurrency)
 
+    if (unmet_waits[workload.send_s == np.inf] > 0).any():
+        raise ValueError("a request that the caller sends cannot also wait for others, or for a closed loop")
     due = np.flatnonzero((unmet_waits == 0) & (workload.send_s < np.inf))
     due = np.append(due[np.argsort(workload.send_s[due], kind="stable")], NONE)
     next_due = np.full(len(rows), NONE)

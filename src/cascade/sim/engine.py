@@ -8,19 +8,33 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cascade.config.schema import Config
+from cascade.config.schema import Config, PolicyConfig
 from cascade.policy.own import OwnRules
-from cascade.sim import hbm, log, loop
+from cascade.sim import hbm, log, loop, native
 from cascade.sim.build import build
 from cascade.sim.cluster import Cluster, cluster_of
 from cascade.sim.log import EventLog, LogFilter
-from cascade.sim.native import NativeLoop
 from cascade.sim.system import System
 from cascade.sim.workload import Slos, Workload, workload_of
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
 
 _NO_LOG = LogFilter()
+
+
+def load_code(policy: PolicyConfig) -> None:
+    """Compile or load now what the first `Engine` with this policy would."""
+    native.load()
+    _own_rules(policy)
+
+
+def _own_rules(policy: PolicyConfig) -> tuple[OwnRules, Callable[[], None]]:
+    """The rules of the policy's file, and a function that raises the first mistake that they have made."""
+    if not policy.path:
+        return OwnRules(), lambda: None
+    from cascade.sim import own_rules  # it imports Numba, which is slow
+
+    return own_rules.compiled_rules(policy), own_rules.raise_mistake
 
 
 class InstanceLoad(NamedTuple):
@@ -44,16 +58,11 @@ class Engine:
         self, cluster: Cluster, workload: Workload, logged: LogFilter = _NO_LOG, *, compiled: bool = True
     ) -> None:
         self._label = cluster.policy.name
-        self._check_rules: Callable[[], None] = lambda: None
-        rules = OwnRules()
-        if cluster.policy.path:
-            from cascade.sim import own_rules  # it imports Numba, which is slow
-
-            rules, self._check_rules = own_rules.compiled_rules(cluster.policy), own_rules.raise_mistake
+        rules, self._check_rules = _own_rules(cluster.policy)
         self.state = build(cluster, workload, rules, logged)
         self.requests, self.instances = self.state.requests, self.state.instances
         self.now_s = 0.0
-        self._loop = NativeLoop(self.state) if compiled else loop
+        self._loop = native.NativeLoop(self.state) if compiled else loop
         self._logged = [log.drain(self.state.log)]
         self._is_logging = logged != _NO_LOG
 
@@ -64,7 +73,7 @@ class Engine:
         return cls(cluster_of(config, system), workload_of(config, system, trace, slos), logged)
 
     def run(self, until_s: float = math.inf) -> Self:
-        """Run up to just before `until_s`, or by default until every request has ended."""
+        """Run up to just before `until_s`, or by default until every request has ended. It passes over replies."""
         with ExitStack() as stack:
             progress = None
             if sys.stderr.isatty():

@@ -18,11 +18,12 @@ def write(sim: Sim, kind: int, r: int, now_s: float) -> Event:
     event.tier = request.tier
     event.generated_tokens = request.generated_tokens
     event.tokens = event.hbm_tokens = event.dram_tokens = event.nvme_tokens = event.other_requests = 0
+    event.restored_tokens = event.unrestored_tokens = 0
     return event
 
 
 def arrived(sim: Sim, instance: Instance, r: int, found: tuple[int, int, int], now_s: float) -> None:
-    """It has the tokens that were found in each tier, and how many other requests the instance has."""
+    """Log an arrival, with the tokens found in each tier and the number of other requests at the instance."""
     event = write(sim, log.ARRIVED, r, now_s)
     event.hbm_tokens = found[0] * BLOCK_TOKENS
     event.dram_tokens = found[1] * BLOCK_TOKENS
@@ -31,7 +32,7 @@ def arrived(sim: Sim, instance: Instance, r: int, found: tuple[int, int, int], n
 
 
 def span(sim: Sim, kind: int, r: int, tokens: int, start_s: float, end_s: float, now_s: float) -> None:
-    """A transfer or a chunk of prefill: its tokens, and the times between which it will run."""
+    """Log a transfer or a chunk of prefill, with its tokens and the times between which it will run."""
     event = write(sim, kind, r, now_s)
     event.tokens = tokens
     event.start_s = start_s
@@ -39,22 +40,19 @@ def span(sim: Sim, kind: int, r: int, tokens: int, start_s: float, end_s: float,
 
 
 def admitted(sim: Sim, r: int, hbm_blocks: int, now_s: float) -> None:
-    """It has the tokens that are reused in HBM, restored (`dram_tokens`) and left to compute (`tokens`).
-
-    `nvme_tokens` are those to compute that a pool holds. Its restore lands at `end_s`.
-    """
+    """Log an admission, with the tokens to reuse in HBM, to restore by `end_s`, and to compute."""
     request, event = sim.requests[r], write(sim, log.ADMITTED, r, now_s)
     event.hbm_tokens = hbm_blocks * BLOCK_TOKENS
-    event.dram_tokens = request.computed_tokens - event.hbm_tokens
+    event.restored_tokens = request.computed_tokens - event.hbm_tokens
     event.tokens = request.pending_tokens
     pooled_tokens = _pooled_tokens(sim, request) - request.computed_tokens
     # The block of the last token is never restored.
-    event.nvme_tokens = max(min(pooled_tokens, event.tokens - 1), 0) // BLOCK_TOKENS * BLOCK_TOKENS
+    event.unrestored_tokens = max(min(pooled_tokens, event.tokens - 1), 0) // BLOCK_TOKENS * BLOCK_TOKENS
     event.end_s = max(request.ready_s, now_s)
 
 
 def preempted(sim: Sim, r: int, now_s: float) -> None:
-    """It has the tokens that had been computed, and those of the prompt that DRAM holds."""
+    """Log a preemption, with the tokens that had been computed and those of the prompt that DRAM holds."""
     request, event = sim.requests[r], write(sim, log.PREEMPTED, r, now_s)
     event.tokens = request.lost_tokens
     event.dram_tokens = pools.lookup(sim.dram, sim.hbm.nodes, request) * BLOCK_TOKENS

@@ -66,6 +66,8 @@ class Event(Record):
     hbm_tokens: Int32
     dram_tokens: Int32
     nvme_tokens: Int32
+    restored_tokens: Int32
+    unrestored_tokens: Int32  # that a pool holds, but that the policy chose to compute again
     other_requests: Int32
 
 

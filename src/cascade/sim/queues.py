@@ -86,7 +86,7 @@ def review_budgets(sim: Sim, instance: Instance, now_s: float) -> None:
 
     demote_expired(sim, instance, now_s)
 
-    for _ in range(min(instance.num_promotable, tiers.MAX_REVIEWS)):
+    for _ in range(min(instance.num_promotable, sim.policy.max_reviews)):
         _review_promotable(sim, instance, instance.promotable.first, now_s)
 
 

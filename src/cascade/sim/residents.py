@@ -36,7 +36,7 @@ def decode_blocks_needed(sim: Sim, instance: Instance) -> int:
 
 
 def block_phase(sim: Sim, instance: Instance, step: int) -> BlockPhase:
-    """It counts the decodes that need a new block at this step, and so at every 16th step from it."""
+    """The count of the decodes that need a new block at this step, and so at every 16th step from it."""
     return sim.block_phases[instance.index * BLOCK_TOKENS + step % BLOCK_TOKENS]
 
 
@@ -67,5 +67,5 @@ def _stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
 
 
 def _first_block_step(request: Request) -> int:
-    """The step at which it would have needed its first block, had it decoded all its tokens."""
+    """A step at which the decode's tokens fill whole blocks. It needs a new block every 16 steps from then."""
     return request.decode_start_step - request.computed_tokens

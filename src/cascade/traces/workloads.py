@@ -28,10 +28,10 @@ def load_workload(config: TraceConfig, seed: int, *, needs_times: bool = True) -
 
     Without `needs_times`, a file may lack a time column: its rows then keep their order, all at time 0.
     """
+    files = {} if config.name == SYNTHETIC else _files_by_class(config)
     check_keys(config)
     if config.name == SYNTHETIC:
         return _cut(synthetic_trace(config, seed), config, seed)
-    files = _files_by_class(config)
     key = ("workload", config, seed, _contents(files), needs_times or config.path is None)
     return cached(key, lambda: _cut(_make(config, files, seed, needs_times), config, seed))
 
@@ -107,6 +107,8 @@ def _make(config: TraceConfig, files: dict[str, Path], seed: int, needs_times: b
 def _cut(trace: Trace, config: TraceConfig, seed: int) -> Trace:
     from cascade.traces.scaling import scale_down
 
+    if config.name not in (*WORKLOADS, *PUBLIC, SYNTHETIC):  # the user's label, for a file or a DataFrame
+        trace = replace(trace, name=config.name)
     return scale_down(trace.first_part(config.fraction), config, seed)
 
 

@@ -13,9 +13,12 @@ from vllm.v1.core.sched.interface import PauseState
 from vllm.v1.core.sched.scheduler import Scheduler as StockScheduler
 from vllm.v1.request import Request, RequestStatus
 
+from cascade.config.schema import Switches
 from cascade.errors import InputError
-from cascade.policy.tiers import MAX_REVIEWS, TIER_1, TIER_2
+from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.serving import Scheduler
+
+MAX_REVIEWS = Switches().max_reviews
 
 
 def batch(engine):

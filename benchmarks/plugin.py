@@ -22,7 +22,8 @@ from typing import Any
 from cascade.config.schema import PolicyConfig
 from cascade.files import FORMAT_VERSION, write_json
 from cascade.live.virtual_case import Server, offline_environment
-from cascade.serving.settings import ClassSlo, EstimatorSettings, Link, PluginSettings
+from cascade.config.links import Link
+from cascade.serving.settings import ClassSlo, EstimatorSettings, PluginSettings
 
 RUNNING, QUEUES = 128, (100, 1000, 10_000)
 MAX_OVERHEAD, AT_QUEUE = 0.05, 1000

@@ -10,4 +10,4 @@ def percentiles(values: ArrayLike, ranks: ArrayLike) -> NDArray[np.float64]:
     places = (len(ordered) - 1) * (np.asarray(ranks) / 100)
     below = np.floor(places).astype(int)
     low, high, share = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)], places - below
-    return np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
+    return np.asarray(np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share)))

@@ -76,11 +76,11 @@ def fields_of(kind: type) -> dict[str, Any]:
 def dtype_of(kind: Any) -> np.dtype[Any]:
     """How a value with this annotation lies in memory."""
     if get_origin(kind) is Annotated:
-        return np.dtype(np.int32 if kind == Int32 else get_args(kind)[0])
+        return np.dtype(np.int32) if kind == Int32 else dtype_of(get_args(kind)[0])
     if get_origin(kind) is tuple:
         return np.dtype((np.dtype(get_args(kind)[0]), len(get_args(kind))))
     if kind in (int, float, bool):
-        return np.dtype(kind)
+        return cast(np.dtype[Any], np.dtype(kind))
     if not isinstance(kind, type):  # a user's rule, which compiled code knows by its address
         return np.dtype(int)
     return np.dtype([(name, dtype_of(field)) for name, field in fields_of(kind).items()], align=True)

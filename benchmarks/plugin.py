@@ -19,10 +19,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from cascade.config.links import Link
 from cascade.config.schema import PolicyConfig
 from cascade.files import FORMAT_VERSION, write_json
 from cascade.live.virtual_case import Server, offline_environment
-from cascade.config.links import Link
 from cascade.serving.settings import ClassSlo, EstimatorSettings, PluginSettings
 
 RUNNING, QUEUES = 128, (100, 1000, 10_000)

@@ -200,7 +200,7 @@ def test_logging_and_skipping_steps_change_nothing(seed):
         logged = Engine(cluster, workload, everything).run()
         for ours, theirs in ((plain.requests, logged.requests), (plain.instances, logged.instances)):
             # Entries of HBM are numbered in the order in which they are made.
-            for name in set(ours.dtype.names) - {"logged", "entry", "lru"}:
+            for name in set(ours.dtype.names) - {"logged", "entry", "prompt_entry", "lru"}:
                 assert repr(ours[name].tolist()) == repr(theirs[name].tolist()), name
 
 

@@ -10,13 +10,13 @@ from cascade.sim.state import Request, Sim
 def next_s(sim: Sim) -> float:
     """When the next request arrives, or the next reply reaches the caller."""
     top = sim.arrivals.due.top
-    return math.inf if top == NONE else sim.heap_nodes[top].key
+    return math.inf if top == NONE else sim.requests[top].key
 
 
 def take(sim: Sim) -> int:
     """Remove the top of the heap, and return its row."""
     r = sim.arrivals.due.top
-    heap.remove(sim.arrivals.due, sim.heap_nodes, r)
+    heap.remove(sim.arrivals.due, sim.requests, r)
     # Those that wait for no other are known in order, so the heap needs only the first of them.
     if sim.requests[r].next_due != NONE:
         send(sim, sim.requests[r].next_due)
@@ -29,7 +29,7 @@ def send(sim: Sim, r: int) -> None:
     request = sim.requests[r]
     request.arrival_s = request.sent_s + sim.arrivals.overhead_s
     request.deadline_s = request.sent_s + request.ttft_slo_s
-    heap.push(sim.arrivals.due, sim.heap_nodes, r, request.arrival_s)
+    heap.push(sim.arrivals.due, sim.requests, r, request.arrival_s)
 
 
 def end(sim: Sim, r: int, now_s: float) -> None:
@@ -42,7 +42,7 @@ def end(sim: Sim, r: int, now_s: float) -> None:
         _meet_wait(sim, arrivals.next_in_loop, now_s)
         arrivals.next_in_loop += 1
     if request.added:
-        heap.push(arrivals.due, sim.heap_nodes, r, now_s + request.reply_delay_s)
+        heap.push(arrivals.due, sim.requests, r, now_s + request.reply_delay_s)
 
 
 def _prefetch_ahead(sim: Sim, request: Request) -> None:

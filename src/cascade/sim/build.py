@@ -14,7 +14,6 @@ from cascade.sim import arrivals
 from cascade.sim.cluster import Cluster, InstanceType
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
-from cascade.sim.containers.heap import HeapNode
 from cascade.sim.log import LogFilter, new_log
 from cascade.sim.records import NONE, Table, single, table
 from cascade.sim.state import (
@@ -30,6 +29,7 @@ from cascade.sim.state import (
     PoolRow,
     PoolUsage,
     Request,
+    Router,
     Sim,
     SpareEntries,
     Wait,
@@ -61,9 +61,9 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
             next_in_loop=concurrency,
             ends_first=concurrency < count or len(waits) > 0,
         ),
+        router=single(Router, round_robin=cluster.router == "round_robin"),
         instances=instances,
         clock=new_clock(len(instances)),
-        heap_nodes=table(HeapNode, count),
         running_links=table(Linked, count),
         prefill_links=table(Linked, count),
         block_phases=table(BlockPhase, len(instances) * BLOCK_TOKENS),
@@ -73,7 +73,6 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
         nvme=_pool(types, [each.memory.nvme_gb for each in types], tree),
         log=new_log(logged),
         policy=switches(cluster.policy, own),
-        round_robin=cluster.router == "round_robin",
         ttft_slo_s=ttft_slo_s,
         tpot_slo_s=tpot_slo_s,
     )

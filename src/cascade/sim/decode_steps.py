@@ -7,7 +7,6 @@ results are the same to the last bit.
 
 from cascade.policy import pace
 from cascade.sim import hbm, residents
-from cascade.sim.records import prefetch
 from cascade.sim.state import Instance, Sim
 
 # An arrival may cut the sleep short, and then looking far ahead was wasted.
@@ -23,8 +22,7 @@ def wake_s(sim: Sim, instance: Instance) -> float:
     """The end of the last step that can be skipped to."""
     decodes, context_tokens, end_s = instance.decoding.count, instance.context_tokens, instance.step_end_s
     base_s, free_blocks = _base_s(sim, instance), hbm.free_blocks(instance)
-    last_step = min(int(sim.heap_nodes[instance.decoding.top].key), instance.steps + _MAX_STEPS)
-    prefetch(sim.requests[instance.decoding.top])
+    last_step = min(int(sim.requests[instance.decoding.top].key), instance.steps + _MAX_STEPS)
     for step in range(instance.steps + 1, last_step):
         free_blocks -= residents.block_phase(sim, instance, step).decodes
         if free_blocks < 0:

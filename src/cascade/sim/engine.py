@@ -103,7 +103,7 @@ class Engine:
         """Run as `run` does, but stop to yield each added request when its reply comes, at `now_s`."""
         while (r := self._advance(until_s)) != loop.REACHED:
             if r != loop.PAUSED:
-                self.now_s = float(self.state.heap_nodes[r].key)
+                self.now_s = float(self.requests[r].key)
                 yield r
 
     def load(self, instance: int) -> InstanceLoad:

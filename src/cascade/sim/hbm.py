@@ -44,6 +44,8 @@ def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
             entry.parent = NONE if parent == NONE else _find_or_create(hbm, instance, parent)
         entry.users += 1
         e = entry.parent
+    parent = hbm.entries[request.entry].parent
+    request.prompt_entry = request.entry if parent == NONE else parent
 
 
 def grow(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> bool:
@@ -83,17 +85,11 @@ def allocate(hbm: Hbm, instance: Instance, blocks: int) -> None:
         hbm.entries[e].cached_blocks -= evicted
         instance.evictable_blocks -= evicted
         instance.empty_blocks += evicted
+        if hbm.entries[e].next != NONE:
+            prefetch(hbm.entries[hbm.entries[e].next])
         if hbm.entries[e].cached_blocks == 0:
             chain.remove(instance.lru, hbm.entries, e)
             _discard(hbm, e)
-            _prefetch_next_eviction(hbm, instance)
-
-
-def _prefetch_next_eviction(hbm: Hbm, instance: Instance) -> None:
-    if instance.lru.first != instance.lru.last:
-        oldest = hbm.entries[instance.lru.first]
-        prefetch(hbm.nodes[oldest.node])
-        prefetch(hbm.entries[oldest.next])
 
 
 def _cache_prefix(hbm: Hbm, request: Request, blocks: int, commit: bool) -> int:
@@ -139,19 +135,20 @@ def _create(hbm: Hbm, instance: Instance, node: int) -> int:
     entry.node = node
     entry.blocks = hbm.nodes[node].blocks
     entry.instance = instance.index
-    entry.next_holder = hbm.nodes[node].first_holder
+    entry.previous_holder, entry.next_holder = NONE, hbm.nodes[node].first_holder
+    if entry.next_holder != NONE:
+        hbm.entries[entry.next_holder].previous_holder = e
     hbm.nodes[node].first_holder = e
     return e
 
 
 def _discard(hbm: Hbm, e: int) -> None:
     entry = hbm.entries[e]
-    holder = hbm.nodes[entry.node].first_holder
-    if holder == e:
+    if entry.previous_holder == NONE:
         hbm.nodes[entry.node].first_holder = entry.next_holder
     else:
-        while hbm.entries[holder].next_holder != e:
-            holder = hbm.entries[holder].next_holder
-        hbm.entries[holder].next_holder = entry.next_holder
+        hbm.entries[entry.previous_holder].next_holder = entry.next_holder
+    if entry.next_holder != NONE:
+        hbm.entries[entry.next_holder].previous_holder = entry.previous_holder
     entry.next_holder = hbm.spare.recycled
     hbm.spare.recycled = e

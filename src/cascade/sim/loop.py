@@ -80,7 +80,7 @@ def arrive(sim: Sim, r: int) -> int:
 def _route(sim: Sim, r: int, now_s: float) -> None:
     request = sim.requests[r]
     index = router.route(sim, request, now_s)
-    sim.arrivals.arrived += 1
+    sim.router.routed += 1
     if index == NONE:
         request.rejected = True
         arrivals.end(sim, r, now_s)
@@ -119,6 +119,7 @@ def _end_and_start_step(sim: Sim, instance: Instance, now_s: float) -> None:
     elif decode_steps.only_decodes(instance):
         wake_s = decode_steps.wake_s(sim, instance)
     _set_wake(sim, instance, wake_s)
+    residents.prefetch_next_to_finish(sim, instance)
 
 
 def _start_step(sim: Sim, instance: Instance, now_s: float) -> float:
@@ -142,7 +143,7 @@ def _end_step(sim: Sim, instance: Instance, now_s: float) -> None:
     instance.step_end_s = math.inf
     instance.steps += 1
     instance.context_tokens += instance.decoding.count
-    while instance.decoding.top != NONE and sim.heap_nodes[instance.decoding.top].key == instance.steps:
+    while instance.decoding.top != NONE and sim.requests[instance.decoding.top].key == instance.steps:
         _finish(sim, instance, instance.decoding.top, now_s)
     if instance.prefill_tokens:
         _end_chunks(sim, instance, now_s)
@@ -178,6 +179,7 @@ def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     residents.leave(sim, instance, r)
     sim.requests[r].finish_s = now_s
     instance.num_requests -= 1
+    sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)
     if sim.requests[r].logged:
         events.write(sim, log.FINISHED, r, now_s)
     arrivals.end(sim, r, now_s)

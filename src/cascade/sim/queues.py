@@ -44,13 +44,13 @@ def waiting(instance: Instance, tier: int) -> Heap:
 
 def enqueue(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
-    heap.push(waiting(instance, request.tier), sim.heap_nodes, r, order.order_key(sim.policy, request))
+    heap.push(waiting(instance, request.tier), sim.requests, r, order.order_key(sim.policy, request))
     if request.tier == TIER_2 and sim.policy.promote and request.generated_tokens == 0:
         _add_promotable(sim, instance, r)
 
 
 def dequeue(sim: Sim, instance: Instance, r: int) -> None:
-    heap.remove(waiting(instance, sim.requests[r].tier), sim.heap_nodes, r)
+    heap.remove(waiting(instance, sim.requests[r].tier), sim.requests, r)
     _remove_promotable(sim, instance, r)
 
 

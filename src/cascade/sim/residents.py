@@ -7,6 +7,7 @@ contexts and how many need a block at each step, and a decode catches up when it
 from cascade.policy.tiers import TIER_2
 from cascade.sim import hbm
 from cascade.sim.containers import chain, heap
+from cascade.sim.records import NONE, prefetch
 from cascade.sim.state import BlockPhase, Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
@@ -14,6 +15,7 @@ from cascade.traces.tree import BLOCK_TOKENS
 def join(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
     hbm.pin(sim.hbm, instance, request)
+    _prefetch_write_through(sim, request)
     chain.append(instance.running, sim.running_links, r)
     chain.append(instance.prefilling, sim.prefill_links, r)
     instance.num_running += 1
@@ -26,7 +28,7 @@ def start_decoding(sim: Sim, instance: Instance, r: int) -> None:
     request.decoding = True
     request.decode_start_step = instance.steps
     last_step = instance.steps + request.output_tokens - request.generated_tokens
-    heap.push(instance.decoding, sim.heap_nodes, r, float(last_step))
+    heap.push(instance.decoding, sim.requests, r, float(last_step))
     instance.context_tokens += request.computed_tokens
     block_phase(sim, instance, _first_block_step(request)).decodes += 1
 
@@ -52,9 +54,30 @@ def leave(sim: Sim, instance: Instance, r: int) -> None:
     instance.num_tier2_running -= request.tier == TIER_2
 
 
+def prefetch_next_to_finish(sim: Sim, instance: Instance) -> None:
+    """A decode is not touched while it runs, so by its end its rows have left the CPU's caches."""
+    if instance.decoding.top != NONE:
+        request = sim.requests[instance.decoding.top]
+        prefetch(request)
+        prefetch(sim.hbm.entries[request.entry])
+        prefetch(sim.hbm.entries[request.prompt_entry])
+        if request.child != NONE:  # the heap will compare it with its siblings
+            prefetch(sim.requests[request.child])
+
+
+def _prefetch_write_through(sim: Sim, request: Request) -> None:
+    e = sim.hbm.entries[request.entry].parent
+    while e != NONE and sim.dram.usage.capacity_blocks:
+        node = sim.hbm.entries[e].node
+        prefetch(sim.hbm.nodes[node])
+        prefetch(sim.dram.rows[node])
+        prefetch(sim.nvme.rows[node])
+        e = sim.hbm.entries[e].parent
+
+
 def _stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
-    heap.remove(instance.decoding, sim.heap_nodes, r)
+    heap.remove(instance.decoding, sim.requests, r)
     block_phase(sim, instance, _first_block_step(request)).decodes -= 1
     steps = instance.steps - request.decode_start_step
     computed_tokens = request.computed_tokens + steps

@@ -67,7 +67,7 @@ def stage(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) -
     request.reusable_tokens = prefix_tokens(planned)
     request.staged_blocks = request.reusable_tokens // BLOCK_TOKENS
     request.nvme_tokens += planned.nvme_blocks * BLOCK_TOKENS
-    heap.push(instance.staging, sim.heap_nodes, r, request.ready_s)
+    heap.push(instance.staging, sim.requests, r, request.ready_s)
     if request.logged:
         events.span(sim, log.STAGED, r, planned.nvme_blocks * BLOCK_TOKENS, now_s, request.ready_s, now_s)
 
@@ -76,7 +76,7 @@ def land_staged(sim: Sim, instance: Instance, now_s: float) -> None:
     while instance.staging.top != NONE and sim.requests[instance.staging.top].ready_s <= now_s:
         r = instance.staging.top
         request = sim.requests[r]
-        heap.remove(instance.staging, sim.heap_nodes, r)
+        heap.remove(instance.staging, sim.requests, r)
         pools.store(sim.dram, sim.hbm.nodes, request, request.staged_blocks)
         queues.estimate(sim, instance, request)
         queues.enqueue(sim, instance, r)

@@ -1,6 +1,7 @@
 """The global scheduler, which picks an instance for each request."""
 
 import math
+from typing import NamedTuple
 
 from cascade.sim import decode_steps, hbm
 from cascade.sim.records import NONE
@@ -8,15 +9,21 @@ from cascade.sim.state import Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
+class Choice(NamedTuple):
+    cost: float
+    instance: int
+    hit_blocks: int
+
+
 def route(sim: Sim, request: Request, now_s: float) -> int:
     """The index of the chosen instance, or NONE if the request is too long for all of them."""
-    if sim.round_robin:
+    if sim.router.round_robin:
         return _next_in_turn(sim, request)
     if sim.policy.route_by_load:
         for index in range(len(sim.instances)):
             decode_steps.catch_up(sim, sim.instances[index], now_s)
     while True:
-        index, hit_blocks = _cheapest(sim, request)
+        _, index, hit_blocks = _cheapest(sim, request)
         if hit_blocks == 0:
             return index
         # Skipped steps may have evicted blocks. That can only raise a cost, so only the winner is checked.
@@ -26,37 +33,50 @@ def route(sim: Sim, request: Request, now_s: float) -> int:
 
 
 def _next_in_turn(sim: Sim, request: Request) -> int:
-    for turn in range(sim.arrivals.arrived, sim.arrivals.arrived + len(sim.instances)):
+    for turn in range(sim.router.routed, sim.router.routed + len(sim.instances)):
         if _fits(sim.instances[turn % len(sim.instances)], request):
             return turn % len(sim.instances)
     return NONE
 
 
-def _cheapest(sim: Sim, request: Request) -> tuple[int, int]:
-    """The first instance with the least cost, and how many of the prompt's blocks it has cached."""
-    best, best_hit_blocks, least_cost, fewest_requests = NONE, 0, math.inf, NONE
-    for index in range(len(sim.instances)):
-        cost = _cost(sim, sim.instances[index], request, 0)
-        fewest_requests = min(fewest_requests, sim.instances[index].num_requests)
-        if cost < least_cost:
-            best, least_cost = index, cost
-
-    # A hit can only lower a cost, so those that hold a node of the prompt are priced again, longest hits first.
+def _cheapest(sim: Sim, request: Request) -> Choice:
+    """The first instance with the least cost. Those that hold a node of the prompt are priced first."""
+    best = Choice(math.inf, NONE, 0)
     node, end = sim.hbm.nodes[request.node].parent, request.input_tokens // BLOCK_TOKENS
-    while node != NONE:
-        if not sim.policy.route_by_load and _new_tokens(request, end) * (fewest_requests + 1.0) > least_cost:
-            break  # no hit this short can win
+    while node != NONE and sim.router.fewest_requests <= _most_requests(sim, request, end, best):
         end -= sim.hbm.nodes[node].blocks
         e = sim.hbm.nodes[node].first_holder
         while e != NONE:
             entry = sim.hbm.entries[e]
             if entry.cached_blocks:
-                cost = _cost(sim, sim.instances[entry.instance], request, end + entry.cached_blocks)
-                if cost < least_cost or (cost == least_cost < math.inf and entry.instance < best):
-                    best, best_hit_blocks, least_cost = entry.instance, end + entry.cached_blocks, cost
+                best = _better(sim, request, entry.instance, end + entry.cached_blocks, best)
             e = entry.next_holder
         node = sim.hbm.nodes[node].parent
-    return best, best_hit_blocks
+
+    # A hit can only lower a cost, so it does no harm to price the holders again as if they had none.
+    most, fewest = _most_requests(sim, request, 0, best), NONE
+    if sim.router.fewest_requests <= most:
+        for index in range(len(sim.instances)):
+            if sim.instances[index].num_requests <= most:
+                fewest = min(fewest, sim.instances[index].num_requests)
+                best = _better(sim, request, index, 0, best)
+                if best.instance == index:
+                    most = _most_requests(sim, request, 0, best)
+        sim.router.fewest_requests = min(fewest, most + 1)
+    return best
+
+
+def _most_requests(sim: Sim, request: Request, hit_blocks: int, best: Choice) -> int:
+    """An instance with this hit and more requests than this must cost more than `best`."""
+    if sim.policy.route_by_load:
+        return NONE
+    return int(min(best.cost / _new_tokens(request, hit_blocks), NONE)) - 1
+
+
+def _better(sim: Sim, request: Request, index: int, hit_blocks: int, best: Choice) -> Choice:
+    cost = _cost(sim, sim.instances[index], request, hit_blocks)
+    wins = cost < best.cost or (cost == best.cost < math.inf and index < best.instance)
+    return Choice(cost, index, hit_blocks) if wins else best
 
 
 def _fits(instance: Instance, request: Request) -> bool:

@@ -74,7 +74,7 @@ def _fill(sim: Sim, instance: Instance, tier: int, limit_tokens: int, now_s: flo
         head = NONE if blocked or instance.preempted else queues.waiting(instance, tier).top
         # Nothing overtakes within Tier 2, or demoted prefills would hold their blocks behind its backlog.
         overtakes = sim.policy.overtake and tier == TIER_1
-        if head != NONE and (started == NONE or (overtakes and sim.heap_nodes[head].key < started_key)):
+        if head != NONE and (started == NONE or (overtakes and sim.requests[head].key < started_key)):
             request = sim.requests[head]
             if admission.has_slot(sim, instance, tier) and admission.make_room(sim, instance, request, now_s):
                 admission.dispatch(sim, instance, head, now_s)

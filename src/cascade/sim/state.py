@@ -16,7 +16,12 @@ from cascade.sim.records import NONE, Int32, Record, Table
 OWN_NODE_BLOCKS = 2**30
 
 
-class Request(Record):
+class Request(HeapNode):
+    """It is in one heap at a time: it is due, waits, is staged or decodes."""
+
+    entry: Int32  # while it is resident, the HBM entry of its own node
+    prompt_entry: Int32  # and that of its prompt's last node, or its own if there is none
+
     sent_s: float  # until it is sent, the earliest time at which it may be
     ttft_slo_s: float
     reply_delay_s: float  # from its last token until the caller that added it hears of it
@@ -31,7 +36,6 @@ class Request(Record):
     output_tokens: Int32  # no scheduling decision may read this
     estimate_factor: float  # an error that is put into its estimate on purpose
     node: Int32  # its own node of the prefix tree, below those of its prompt
-    entry: Int32  # that node's entry in HBM, while the request is resident
 
     tier: Int32 = TIER_1
     latest_start_s: float
@@ -82,10 +86,15 @@ class Arrivals(Record):
     due: Heap  # by time: requests that are on their way, and replies on their way to the caller
     overhead_s: float  # from a request's sending to its arrival
     next_in_loop: int  # the request that a closed loop sends when the next one ends
-    arrived: int
     ended: int
     # Where an end sends other requests, the steps that end at an instant go before its arrivals.
     ends_first: bool
+
+
+class Router(Record):
+    round_robin: bool
+    routed: int  # requests so far, the rejected ones included
+    fewest_requests: int  # no instance has fewer than this
 
 
 class Link(Record):
@@ -175,6 +184,7 @@ class Entry(Linked):
     parent: Int32  # the entry of the node's parent, which outlives this one
     instance: Int32
     next_holder: Int32  # the same node's entry on another instance, or the next spare entry
+    previous_holder: Int32
     cached_blocks: Int32
     users: Int32
 
@@ -211,9 +221,9 @@ class Sim(NamedTuple):
     requests: Table[Request]
     waits: Table[Wait]
     arrivals: Arrivals
+    router: Router
     instances: Table[Instance]
     clock: Table[Wake]
-    heap_nodes: Table[HeapNode]  # by request: it is due, waits, is staged or decodes
     running_links: Table[Linked]
     prefill_links: Table[Linked]  # by request: it is promotable or prefilling
     block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: the decodes that need a new block then
@@ -223,6 +233,5 @@ class Sim(NamedTuple):
     nvme: Pool
     log: Log
     policy: Policy
-    round_robin: bool
     ttft_slo_s: float  # the tightest targets among the declared classes
     tpot_slo_s: float

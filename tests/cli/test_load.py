@@ -81,7 +81,9 @@ def test_a_label_names_a_file_or_a_dataframe_and_a_series_is_refused():
 @pytest.mark.parametrize("load", [{}, {"rate_rps": 50}])
 def test_a_concurrency_that_never_binds_changes_nothing(load):
     free, capped = (
-        cascade.simulate(*SYNTHETIC, "trace.requests=50", load=load | cap).summary
+        cascade.simulate(
+            *SYNTHETIC, "trace.requests=50", "slo.tpot_s=1", "slo.ttft_s=9", load=load | cap
+        ).summary
         for cap in ({}, {"concurrency": 999})
     )
     assert free["goodput_tok_s"] > 0

@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from cascade.policy import budget, order, restore, tiers
 from cascade.policy.own import OwnRules
@@ -77,7 +78,7 @@ def test_one_budget_is_spent_along_the_prefix(budget_s, blocks):
 def test_who_is_bound_by_eq7():
     assert restore.restore_budget_s(CASCADE, request(0.5), 0) == 0.5
     assert restore.restore_budget_s(CASCADE, request(-1, tier=2), 0) == -1
-    assert restore.restore_budget_s(CASCADE._replace(tier2_restores=True), request(-1, tier=2), 0) == math.inf
+    assert restore.restore_budget_s(replace(CASCADE, tier2_restores=True), request(-1, tier=2), 0) == math.inf
     assert restore.restore_budget_s(CASCADE, request(-1, generated_tokens=1), 0) == math.inf
     assert restore.restore_budget_s(FCFS, request(-1), 0) == math.inf
 

@@ -12,6 +12,8 @@ cluster:
 engine:
   token_budget: 512      # tokens in a step
   max_seqs: 128          # resident requests
+  async_scheduling: false  # plan each step while the one before it runs
+  prefix_caching: true
 
 memory:                  # per instance. The sizes and speeds are our assumptions: the paper gives none
   hbm_tokens: null       # derived from the model and the GPU unless given

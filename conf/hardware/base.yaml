@@ -8,3 +8,4 @@ gpu_memory_utilization: 0.9  # the share that the engine may use
 step_overhead_ms: 0.0        # engine time added to every step: kernel times leave it out
 request_overhead_ms: 0.0     # time added to every request outside its steps, such as tokenizing
 profile: null                # from `cascade profile`: its model, engine, step times and links replace the defaults
+calibration: none            # what a real server adds to kernel times: none, default, or a calibration.json

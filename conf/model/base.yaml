@@ -1,6 +1,7 @@
 name: ???
 config: null            # a Hugging Face config.json, or its folder; replaces the name, shape and context below
 tensor_parallel: 4      # GPUs to an instance
+expert_parallel: false  # spread whole experts over those GPUs, in place of a slice of each
 layers: ???
 hidden_size: ???
 intermediate_size: ???  # width of the gated MLP

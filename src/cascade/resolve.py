@@ -38,7 +38,7 @@ def resolve(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
 
 def to_config(values: Mapping[str, Any]) -> Config:
     """Return the checked settings of one simulation, leaving out the keys that belong to a command."""
-    config = checked({key: values.get(key) for key in Config.__struct_fields__}, Config)
+    config = checked({key: values[key] for key in Config.__struct_fields__ if key in values}, Config)
     return replace(
         config,
         model=_resolve_model(config.model),

@@ -24,6 +24,8 @@ _PATH_KEYS = (
     "policy.path",
     "model.config",
     "hardware.profile",
+    "hardware.calibration",
+    "results",
     "out",
     "run",
     "mirror",

@@ -42,6 +42,7 @@ class ModelConfig(Section, frozen=True):
     vocab_size: Count
     context_tokens: Count
     paper: PaperSetting | None
+    expert_parallel: bool = False
 
 
 class HardwareConfig(Section, frozen=True):
@@ -60,6 +61,7 @@ class HardwareConfig(Section, frozen=True):
     per_token_ms: NonNegative = 0.0
     # A profile's file replaces both.
     profile: str | None = None
+    calibration: str = "none"
 
     @property
     def gpu(self) -> str | None:
@@ -148,6 +150,8 @@ class ClusterConfig(Section, frozen=True):
 class EngineConfig(Section, frozen=True):
     token_budget: Annotated[int, Meta(ge=1, le=2**20)]
     max_seqs: Count
+    async_scheduling: bool = False
+    prefix_caching: bool = True
 
     @property
     def slots(self) -> int:
@@ -220,6 +224,7 @@ class Config(Section, frozen=True):
     load: LoadConfig
     fit: FitConfig
     seed: Seed
+    preset: Literal["paper", "vllm"] = "paper"
 
     @property
     def most_tokens(self) -> int:

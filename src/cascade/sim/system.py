@@ -10,10 +10,17 @@ from cascade.traces.tree import BLOCK_TOKENS
 class System(NamedTuple):
     step_time: StepTime
     estimator: Estimator
-    kv_bytes_per_token: int
-    hbm_tokens: int
+    kv_bytes_per_token: int  # over all attention layers, with or without a window
+    hbm_tokens: int  # the KV cache's size, in tokens of that many bytes
     context_tokens: int
     request_overhead_s: float = 0.0  # spent before the engine sees a request
+    # An instance's API server takes requests in turn, each for this long and this much a prompt token.
+    api_request_s: float = 0.0
+    api_token_s: float = 0.0
+    # Of `kv_bytes_per_token`, this much is in layers that keep only a request's last `window_tokens`.
+    window_bytes_per_token: int = 0
+    window_tokens: int = 0
+    state_bytes: int = 0  # of a resident request's linear-attention, state-space or convolution layers
 
     @property
     def longest_tokens(self) -> int:

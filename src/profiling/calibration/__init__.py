@@ -1,0 +1,1 @@
+"""What a real server adds to kernel times, and its fit to measured points."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cascade.resolve import resolve, to_config
-from cascade.results.causes import CAUSES, MET, cause_ids
+from cascade.results.causes import CAUSES, MET, cause_ids, count_by_largest_cause
 from cascade.results.metrics import jain, length_bins
 from cascade.results.percentiles import percentiles
 from cascade.results.slo import class_slos
@@ -74,6 +74,19 @@ def test_the_cause_is_the_one_overhead_whose_removal_meets_the_slo(queue_s, rest
     row |= {"ttft_slo_s": 1, "idle_ttft_s": 0.5, "rejected": False, "met_slo": ttft_s <= 1}
     ids = cause_ids({key: np.array([value]) for key, value in row.items()})
     assert ids.tolist() == [CAUSES.index(cause) if cause else MET]
+
+
+def test_the_largest_cause_leaves_nothing_compound():
+    causes = ["compound", "compound", "queueing", "intrinsic", "tpot", "rejected"]
+    requests = {
+        "cause_id": np.array([*map(CAUSES.index, causes), MET]),
+        "queue_s": np.array([9, 2, 3, 0, 1, np.nan, 1]),
+        "restore_s": np.array([2, 3, 0, 0, 0, np.nan, 0]),
+        "preemption_s": np.array([0, 0, 0, 0, 0, np.nan, 0]),
+        "prefill_s": np.array([1, 1, 1, 5, 0, np.nan, 0]),
+    }
+    expected = {"queueing": 2, "restore": 1, "preemption": 0, "prefill": 1, "tpot": 1, "rejected": 1}
+    assert count_by_largest_cause(requests) == expected
 
 
 def test_slos_are_derived_by_the_papers_rule():

@@ -10,6 +10,13 @@ Columns = Mapping[str, NDArray[Any]]
 
 CAUSES = ("queueing", "restore", "preemption", "compound", "intrinsic", "tpot", "rejected")
 MET = len(CAUSES)
+_PARTS_OF_TTFT = {
+    "queueing": "queue_s",
+    "restore": "restore_s",
+    "preemption": "preemption_s",
+    "prefill": "prefill_s",
+}
+LARGEST_CAUSES = (*_PARTS_OF_TTFT, "tpot", "rejected")
 
 
 def cause_ids(requests: Columns) -> NDArray[np.int64]:
@@ -33,3 +40,13 @@ def cause_ids(requests: Columns) -> NDArray[np.int64]:
         [MET, *map(CAUSES.index, verdicts)],
         CAUSES.index("compound"),
     )
+
+
+def count_by_largest_cause(requests: Columns) -> dict[str, int]:
+    """Count the same violations with no compound cause: a late first token goes to the largest part of its TTFT."""
+    ids = requests["cause_id"]
+    others = {cause: ids == CAUSES.index(cause) for cause in ("tpot", "rejected")}
+    late = np.flatnonzero((ids != MET) & ~others["tpot"] & ~others["rejected"])
+    largest = np.argmax([requests[part][late] for part in _PARTS_OF_TTFT.values()], axis=0)
+    counts = [*np.bincount(largest, minlength=len(_PARTS_OF_TTFT)), *map(np.sum, others.values())]
+    return dict(zip(LARGEST_CAUSES, map(int, counts), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cascade.policy.tiers import TIER_2
-from cascade.results.causes import CAUSES, Columns
+from cascade.results.causes import CAUSES, Columns, count_by_largest_cause
 from cascade.results.percentiles import percentiles
 
 _BIN_EDGES = (50, 75, 90, 95, 99)
@@ -73,6 +73,7 @@ def summarize(requests: Columns, classes: Sequence[str], *, closed_loop: bool = 
         "nvme_tokens": int(requests["nvme_tokens"].sum()),
         "violations_without_restore_time": int((~would_meet).sum()),
         "violations_by_cause": {cause: int(causes[i]) for i, cause in enumerate(CAUSES)},
+        "violations_by_largest_cause": count_by_largest_cause(requests),
         "attainment_by_length": by_length,
         "attainment_by_class": by_class,
     }

@@ -7,7 +7,7 @@ defaults:
 
 cluster:
   instances: ${model.paper.instances}
-  router: cache_aware    # or round_robin
+  router: cache_aware    # or prefill_load, or round_robin
 
 engine:
   token_budget: 512      # tokens in a step

@@ -22,6 +22,7 @@ from support.cases import POLICIES, Req, make_config, make_slos, make_system, ma
 TPOT_SLO_S = 0.0123
 PARTS = ("queue_s", "restore_s", "preemption_s", "prefill_s")
 COUNTS = ("rejected", "instance", "tier", "preemptions", "cached_tokens", "restored_tokens", "nvme_tokens")
+ROUTERS = ("cache_aware", "prefill_load", "round_robin")
 
 
 def random_requests(rng):
@@ -47,7 +48,7 @@ def random_case(seed):
         POLICIES[seed // 2 % len(POLICIES)],
         # Every other case mixes the mechanisms freely.
         policy=switches | (own_policy() if seed % 10 == 1 else {}) if seed % 2 else {},
-        cluster={"instances": rng.randint(1, 3), "router": rng.choice(["cache_aware", "round_robin"])},
+        cluster={"instances": rng.randint(1, 3), "router": rng.choice(ROUTERS)},
         engine={"token_budget": rng.choice([6, 40, 64, 200]), "max_seqs": rng.choice([2, 7, 24])},
         memory={
             "hbm_tokens": rng.choice([300, 480, 800, 5000]),

@@ -425,6 +425,8 @@ def route(cluster, instances, r, arrived):
         hit = min(held_prefix(instance.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
         queued = sum(other.pending for other in instance.requests())
         tokens, count = queued + r.input_tokens - hit, len(instance.requests()) + 1
+        if cluster.router == "prefill_load":
+            return tokens
         if not cluster.policy.route_by_load:
             return tokens * count
         blocks = instance.system.hbm_tokens // BLOCK

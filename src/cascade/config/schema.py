@@ -144,7 +144,7 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
 
 class ClusterConfig(Section, frozen=True):
     instances: Annotated[int, Meta(ge=1, le=10_000)]
-    router: Literal["cache_aware", "round_robin"]
+    router: Literal["cache_aware", "prefill_load", "round_robin"]
 
 
 class EngineConfig(Section, frozen=True):

@@ -61,7 +61,9 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
             next_in_loop=concurrency,
             ends_first=concurrency < count or len(waits) > 0,
         ),
-        router=single(Router, round_robin=cluster.router == "round_robin"),
+        router=single(
+            Router, round_robin=cluster.router == "round_robin", prefill_load=cluster.router == "prefill_load"
+        ),
         instances=instances,
         clock=new_clock(len(instances)),
         running_links=table(Linked, count),

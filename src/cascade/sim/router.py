@@ -68,7 +68,7 @@ def _cheapest(sim: Sim, request: Request) -> Choice:
 
 def _most_requests(sim: Sim, request: Request, hit_blocks: int, best: Choice) -> int:
     """An instance with this hit and more requests than this must cost more than `best`."""
-    if sim.policy.route_by_load:
+    if sim.router.prefill_load or sim.policy.route_by_load:
         return NONE
     return int(min(best.cost / _new_tokens(request, hit_blocks), NONE)) - 1
 
@@ -92,6 +92,8 @@ def _cost(sim: Sim, instance: Instance, request: Request, hit_blocks: int) -> fl
     if not _fits(instance, request):
         return math.inf
     tokens = instance.pending_tokens + _new_tokens(request, hit_blocks)
+    if sim.router.prefill_load:
+        return float(tokens)
     if not sim.policy.route_by_load:
         return float(tokens) * (instance.num_requests + 1)
     # Near capacity a request waits for a slot or for HBM, whichever is scarcer, far longer than for compute.

@@ -18,25 +18,34 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.transforms import Bbox
 
 from analysis.report import style
 from analysis.report.captions import Caption
 from cascade.files import atomic, write_json
 from cascade.results.csvs import write_csv
 
-_MIN_WIDTH_IN = 8.5
-_MARGINS_IN = 1.1  # title, legend and source line
+COLUMN_IN, PAGE_IN = 3.4, 7.0  # of a two-column paper
+_MARGINS_IN = 0.6  # the legend and the source line
+_PNG_DPI = 200
 
 
 class Chart:
+    """A figure as wide as a paper's column if its panels fit one, and otherwise as wide as its page.
+
+    `panel_in` is a panel's width and height. Panels too wide for the page shrink, and keep their shape.
+    """
+
     def __init__(
         self, title: str, rows: int, columns: int, panel_in: tuple[float, float] = (3.3, 2.3), **sharing: Any
     ) -> None:
         style.apply()
-        size = (max(columns * panel_in[0], _MIN_WIDTH_IN), rows * panel_in[1] + _MARGINS_IN)
-        self.figure = Figure(figsize=size)
+        asked_in = columns * panel_in[0]
+        width_in = COLUMN_IN if asked_in <= COLUMN_IN else PAGE_IN
+        self.figure = Figure(
+            figsize=(width_in, rows * panel_in[1] * min(width_in / asked_in, 1) + _MARGINS_IN)
+        )
         FigureCanvasAgg(self.figure)
-        self.figure.suptitle(title, fontweight="bold")
         self.axes: list[list[Axes]] = self.figure.subplots(rows, columns, squeeze=False, **sharing).tolist()
         self.title, self.caption, self.source, self.data = title, "", "", pd.DataFrame()
 
@@ -59,7 +68,7 @@ class Chart:
         """Put a legend below the panels, in as few rows as fit."""
         for rows in itertools.count(1):
             columns = math.ceil(len(handles) / rows)
-            look = {"ncols": columns, "frameon": False, "columnspacing": 1.4}
+            look = {"ncols": columns, "frameon": False, "columnspacing": 1.2, "handlelength": 1.6}
             legend = self.figure.legend(handles.values(), handles, loc="lower center", **look)
             if columns == 1 or legend.get_window_extent().width < 0.97 * self.figure.bbox.width:
                 return
@@ -68,8 +77,10 @@ class Chart:
     def finish(self, data: pd.DataFrame, source: str, caption: str) -> Self:
         """Add the source line, and lay the figure out, once for all formats."""
         self.data, self.source, self.caption = data, source, caption
-        lines = "\n".join(textwrap.wrap(source, int(self.figure.get_figwidth() * 16)))
-        footer = self.figure.text(0.5, 0.005, lines, ha="center", va="bottom", size=7.5, color="0.3")
+        lines = self._wrapped(source, style.SMALL_PT)
+        footer = self.figure.text(
+            0.5, 0.005, lines, ha="center", va="bottom", size=style.SMALL_PT, color="0.3"
+        )
         for text in self.figure.findobj(Text):
             text.set_parse_math(False)  # users' names may hold a $
         bottom = footer.get_window_extent().y1 / self.figure.bbox.height
@@ -83,12 +94,24 @@ class Chart:
         return self
 
     def save(self, stem: Path) -> None:
-        """Write `stem`.pdf, .png and .csv."""
-        # Without a date, equal data give equal files.
-        for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", {})):
-            with atomic(stem.with_name(stem.name + suffix)) as scratch:
-                self.figure.savefig(scratch, dpi=130, metadata=metadata)
+        """Write `stem`.pdf, .png and .csv. Only the PNG shows the title, since a paper gives a caption instead."""
+        with atomic(stem.with_name(f"{stem.name}.pdf")) as scratch:
+            # Without a date, equal data give equal files.
+            self.figure.savefig(scratch, metadata={"Title": self.title, "CreationDate": None})
+        look: dict[str, Any] = {"ha": "center", "va": "bottom", "weight": "bold", "parse_math": False}
+        title = self.figure.text(
+            0.5, 1, self._wrapped(self.title, style.TITLE_PT + 1), size=style.TITLE_PT, **look
+        )
+        top_in = title.get_window_extent().y1 / self.figure.dpi + 0.05
+        with atomic(stem.with_name(f"{stem.name}.png")) as scratch:
+            box = Bbox.from_extents(0, 0, self.figure.get_figwidth(), top_in)
+            self.figure.savefig(scratch, dpi=_PNG_DPI, bbox_inches=box)
+        title.remove()
         write_csv(stem.with_name(f"{stem.name}.csv"), self.data.assign(source=self.source))
+
+    def _wrapped(self, text: str, size_pt: float) -> str:
+        character_in = 0.55 * size_pt / 72
+        return textwrap.fill(text, int(self.figure.get_figwidth() / character_in))
 
 
 def save_charts(charts: Iterable[tuple[str, Chart]], out: Path, captions_file: Path) -> None:
@@ -135,7 +158,7 @@ def policy_bars(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
 def policy_lines(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
     for policy, line in rows.groupby("policy", sort=False):
         look = {"color": style.colour(str(policy)), "marker": style.marker(str(policy))}
-        sns.lineplot(line, x=x, y=y, errorbar=None, markersize=5, markeredgewidth=0.3, ax=ax, **look)
+        sns.lineplot(line, x=x, y=y, errorbar=None, markeredgewidth=0.3, ax=ax, **look)
 
 
 def log_axis(ax: Axes, which: str) -> None:

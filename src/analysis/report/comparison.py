@@ -11,7 +11,7 @@ from analysis.report.markup import cell_text
 _PANELS = {
     "goodput_tok_s": "Goodput (tokens/s)",
     "violation_pct": style.VIOLATIONS,
-    "jain_length": "Jain's index over lengths",
+    "jain_length": "Jain's index, lengths",
     "ttft_p99_s": "p99 TTFT (s)",
 }
 
@@ -21,14 +21,14 @@ def draw_comparison(summaries: pd.DataFrame) -> Chart:
     title = f"{style.label(first.model)} on {first.instances} instances, {style.label(first.trace)} trace"
     rows = summaries.assign(violation_pct=100 * summaries.violation_rate)[["policy", *_PANELS]]
     rows = rows.astype(dict.fromkeys(_PANELS, float))
-    chart = Chart(title, 1, len(_PANELS), (2.8, 2.2), sharey=True)
+    chart = Chart(title, 1, len(_PANELS), (1.75, 0.5 + 0.16 * len(rows)), sharey=True)
     names, colours = rows.policy.map(style.label), style.palette(rows.policy)
     for ax, (column, axis_label) in zip(chart.axes[0], _PANELS.items(), strict=True):
         sns.barplot(
             x=rows[column], y=names, hue=rows.policy, palette=colours, saturation=1, legend=False, ax=ax
         )
         for y, value in zip(names[rows[column].notna()], rows[column].dropna(), strict=True):
-            ax.annotate(cell_text(value), (value, y), (3, 0), textcoords="offset points", va="center", size=8)
-        ax.set(xlabel=axis_label, ylabel="", xlim=(0, 1.3 * ax.get_xlim()[1]))
-        ax.locator_params(axis="x", nbins=4)
+            ax.annotate(cell_text(value), (value, y), (3, 0), textcoords="offset points", va="center")
+        ax.set(xlabel=axis_label, ylabel="", xlim=(0, 1.4 * ax.get_xlim()[1]))
+        ax.locator_params(axis="x", nbins=3)
     return chart.finish(rows, source_of(summaries), "")

@@ -4,33 +4,34 @@ import pandas as pd
 
 from analysis.pipeline.run_folder import source_of
 from analysis.report import style
-from analysis.report.chart import Chart, policy_patches
+from analysis.report.chart import PAGE_IN, Chart, policy_patches
 from analysis.report.markup import cell_text
 from cascade.config.schema import Config
 from cascade.planning.search import base_rate
 
-_ROW_IN = 0.24
+_ROW_IN = 0.16
 
 
 def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
     """Draw a bar for each option, grouped by the kind of instance."""
     rate = f"at {config.load.speedup:g}× {base_rate(config.load)}"
     panels = {
-        "gpus": f"Fewest GPUs, {rate}",
+        "gpus": f"Fewest GPUs,\n{rate}",
         "cost_per_hour": "Their cost an hour",
-        "max_qps": f"Highest rate on {config.cluster.instances} instances (requests/s)",
+        "max_qps": f"Highest rate on {config.cluster.instances} instances\n(requests/s)",
     }
     if options.cost_per_hour.isna().all():
         del panels["cost_per_hour"]
     groups, kinds = pd.factorize(options.tensor_parallel.astype(str) + " × " + options.hardware.str.upper())
     places = pd.Series(range(len(options))) + 0.6 * groups
     title = f"{style.label(config.model.name)} on the {style.label(trace_name)} trace"
-    chart = Chart(title, 1, len(panels), (3.4, 0.5 + _ROW_IN * (places.max() + 1)), sharey=True)
+    height_in = 0.5 + _ROW_IN * (places.max() + 1)
+    chart = Chart(title, 1, len(panels), (PAGE_IN / len(panels), height_in), sharey=True)
     for ax, (column, axis_label) in zip(chart.axes[0], panels.items(), strict=True):
         values = options[column].astype(float)
         bars = ax.barh(places, values.fillna(0), 0.9, color=options.policy.map(style.colour))
         missing = "none found for " + options.policy.map(style.label)
-        ax.bar_label(bars, values.map(cell_text).where(values.notna(), missing).tolist(), padding=3, size=8)
+        ax.bar_label(bars, values.map(cell_text).where(values.notna(), missing).tolist(), padding=3)
         ax.set(xlabel=axis_label, xlim=(0, 1.2 * (values.fillna(0).max() or 1)))
         ax.grid(visible=False, axis="y")
     first = chart.axes[0][0]

@@ -48,6 +48,8 @@ _LABELS = {
     "matched": "matched point",
 }
 
+SMALL_PT, TEXT_PT, TITLE_PT = 6, 7, 8.5  # as printed, since figures are drawn at their final size
+
 VIOLATIONS = "SLO violations (%)"
 GOODPUT_RATIO = "Goodput (× FCFS)"
 
@@ -73,9 +75,19 @@ def model_palette(models: Iterable[str]) -> dict[str, str]:
 
 
 def apply() -> None:
-    sns.set_theme(
-        context="paper",
-        style="whitegrid",
-        palette=list(OTHER_COLOURS),
-        rc={"font.family": "DejaVu Sans", "pdf.fonttype": 42, "grid.linewidth": 0.5, "patch.linewidth": 0},
-    )
+    sizes = ("font.size", "axes.labelsize", "xtick.labelsize", "ytick.labelsize", "legend.fontsize")
+    rc = {
+        "font.family": "DejaVu Sans",
+        "pdf.fonttype": 42,
+        **dict.fromkeys(sizes, TEXT_PT),
+        "axes.titlesize": TEXT_PT,
+        "axes.titlepad": 4,
+        "axes.linewidth": 0.6,
+        "xtick.major.pad": 0,
+        "ytick.major.pad": 0,
+        "grid.linewidth": 0.4,
+        "lines.linewidth": 1,
+        "lines.markersize": 4,
+        "patch.linewidth": 0,
+    }
+    sns.set_theme(context="paper", style="whitegrid", palette=list(OTHER_COLOURS), rc=rc)

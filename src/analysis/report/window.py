@@ -22,7 +22,7 @@ def draw_window(usage: pd.DataFrame, summary: Mapping[str, Any]) -> Chart:
         f"instance {instances[0]}" if len(instances) == 1 else f"mean and range of {len(instances)} instances"
     )
     setting = ", ".join(style.label(summary[key]) for key in ("policy", "model", "trace"))
-    chart = Chart(f"{setting}: {shown}", len(_PANELS), 1, (10, 1.7), sharex=True)
+    chart = Chart(f"{setting}: {shown}", len(_PANELS), 1, (7, 1.4), sharex=True)
     edges_s = np.append(usage.start_s.unique(), usage.end_s.max())
     for (ax,), (axis_label, lines) in zip(chart.axes, _PANELS.items(), strict=True):
         scale = 100 if "%" in axis_label else 1

@@ -7,13 +7,14 @@ defaults:
 
 cluster:
   instances: ${model.paper.instances}
-  router: cache_aware    # or prefill_load, or round_robin
+  router: cache_aware    # or prefill_load, round_robin or random
 
 engine:
   token_budget: 512      # tokens in a step
   max_seqs: 128          # resident requests
   async_scheduling: false  # plan each step while the one before it runs
   prefix_caching: true
+  cudagraph_tokens: 512  # the largest step that a CUDA graph holds; only hardware.calibration reads it
 
 memory:                  # per instance. The sizes and speeds are our assumptions: the paper gives none
   hbm_tokens: null       # derived from the model and the GPU unless given

@@ -78,6 +78,16 @@ def test_the_router_weighs_hits_against_load():
     ]
 
 
+def test_the_random_router_spreads_requests_by_the_seed_alone():
+    def instances(seed, input_tokens):
+        trace = [Req(i / 100, input_tokens) for i in range(600)]
+        return run_case(trace, cluster={"instances": 3, "router": "random"}, seed=seed)[0].instance.tolist()
+
+    chosen = instances(0, 20)
+    assert all(160 < chosen.count(index) < 240 for index in range(3))
+    assert chosen == instances(0, 200) != instances(1, 20)
+
+
 def test_the_prefill_load_router_sees_hits_and_prefills_but_no_decodes():
     trace = [Req(0, 300, 900), Req(0.01, 64, ids=A), Req(0.4, 70, ids=A), Req(0.5, 30)]
     # Costs: a tie; 200 + 64 against 64; 70 against 6; and a tie, though the first instance still decodes.

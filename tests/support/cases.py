@@ -61,9 +61,9 @@ def _composed(policy):
     return to_config(resolve("config", [f"policy={policy}"]))
 
 
-def make_config(name="fcfs", **sections):
+def make_config(name="fcfs", seed=0, **sections):
     """One instance, 100 tokens a step and no pools. A block takes 2 ms from DRAM and 8 ms from NVMe."""
-    config = _composed(name)
+    config = replace(_composed(name), seed=seed)
     links = {"dram_gb_s": 8, "nvme_gb_s": 2, "dram_latency_ms": 1, "nvme_latency_ms": 5}
     defaults = {
         "cluster": {"instances": 1},

@@ -144,7 +144,7 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
 
 class ClusterConfig(Section, frozen=True):
     instances: Annotated[int, Meta(ge=1, le=10_000)]
-    router: Literal["cache_aware", "prefill_load", "round_robin"]
+    router: Literal["cache_aware", "prefill_load", "round_robin", "random"]
 
 
 class EngineConfig(Section, frozen=True):
@@ -152,6 +152,7 @@ class EngineConfig(Section, frozen=True):
     max_seqs: Count
     async_scheduling: bool = False
     prefix_caching: bool = True
+    cudagraph_tokens: Annotated[int, Meta(ge=0, le=2**20)] = 512
 
     @property
     def slots(self) -> int:

@@ -35,6 +35,7 @@ from cascade.sim.state import (
     Wait,
 )
 from cascade.sim.workload import Workload
+from cascade.traces.seeds import Stream
 from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, PrefixTree
 
 
@@ -51,6 +52,9 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
     instances: Table[Instance] = np.concatenate(parts).view(np.recarray)  # type: ignore[arg-type]
     instances["index"][:] = np.arange(len(instances))
     instances["logged"][list(logged.instances)] = True
+    if cluster.router == "random":
+        rng = np.random.default_rng(np.random.SeedSequence(workload.seed, spawn_key=(Stream.ROUTER,)))
+        requests["instance"][:] = rng.integers(len(instances), size=count)
     ttft_slo_s, tpot_slo_s = np.nanmin(workload.slos, axis=0).tolist()
     sim = Sim(
         requests=requests,
@@ -62,7 +66,7 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
             ends_first=concurrency < count or len(waits) > 0,
         ),
         router=single(
-            Router, round_robin=cluster.router == "round_robin", prefill_load=cluster.router == "prefill_load"
+            Router, **{name: cluster.router == name for name in ("round_robin", "random", "prefill_load")}
         ),
         instances=instances,
         clock=new_clock(len(instances)),

@@ -18,7 +18,9 @@ class Choice(NamedTuple):
 def route(sim: Sim, request: Request, now_s: float) -> int:
     """The index of the chosen instance, or NONE if the request is too long for all of them."""
     if sim.router.round_robin:
-        return _next_in_turn(sim, request)
+        return _first_that_fits(sim, request, sim.router.routed)
+    if sim.router.random:
+        return _first_that_fits(sim, request, request.instance)
     if sim.policy.route_by_load:
         for index in range(len(sim.instances)):
             decode_steps.catch_up(sim, sim.instances[index], now_s)
@@ -32,8 +34,8 @@ def route(sim: Sim, request: Request, now_s: float) -> int:
             return index
 
 
-def _next_in_turn(sim: Sim, request: Request) -> int:
-    for turn in range(sim.router.routed, sim.router.routed + len(sim.instances)):
+def _first_that_fits(sim: Sim, request: Request, start: int) -> int:
+    for turn in range(start, start + len(sim.instances)):
         if _fits(sim.instances[turn % len(sim.instances)], request):
             return turn % len(sim.instances)
     return NONE

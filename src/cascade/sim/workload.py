@@ -31,6 +31,7 @@ class Workload(NamedTuple):
     waits: Waits = Waits()
     overhead_s: float = 0.0  # from a request's sending until the router sees it
     estimate_factor: NDArray[np.float64] | float = 1.0
+    seed: int = 0  # of the random router
 
 
 def workload_of(config: Config, system: System, trace: Trace, slos: Slos) -> Workload:
@@ -42,4 +43,5 @@ def workload_of(config: Config, system: System, trace: Trace, slos: Slos) -> Wor
         config.load.concurrency,
         overhead_s=system.request_overhead_s,
         estimate_factor=np.random.default_rng(config.seed).lognormal(0, noise, len(trace)) if noise else 1.0,
+        seed=config.seed,
     )

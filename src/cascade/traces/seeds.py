@@ -13,6 +13,7 @@ class Stream(IntEnum):
     MIX = 2
     ARRIVALS = 3
     SYNTHETIC = 4
+    ROUTER = 5
 
 
 def generator(seed: int, stream: Stream, class_name: str) -> "np.random.Generator":  # slow to import

@@ -4,14 +4,16 @@ defaults:
   - trace: mixed
   - policy: cascade
   - _self_
+  - preset: paper        # or vllm: what `vllm serve` does by default
+  - optional preset@model: ${preset}/${model}  # what that preset changes in one model
 
 cluster:
   instances: ${model.paper.instances}
   router: cache_aware    # or prefill_load, round_robin or random
 
 engine:
-  token_budget: 512      # tokens in a step
-  max_seqs: 128          # resident requests
+  token_budget: 512      # tokens in a step; auto is vLLM's default for the GPU
+  max_seqs: 128          # resident requests; auto likewise
   async_scheduling: false  # plan each step while the one before it runs
   prefix_caching: true
   cudagraph_tokens: 512  # the largest step that a CUDA graph holds; only hardware.calibration reads it

@@ -10,6 +10,7 @@ from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
 from cascade.results.result import Result, with_trace
 from cascade.traces.workloads import load_frame, load_workload
+from profiling.caveats import with_caveats
 from profiling.systems import load_system
 
 
@@ -35,7 +36,7 @@ def simulate(*overrides: str, **settings: object) -> Result:
         trace.print_notes()
     if frame is not None:
         config = config.changed({"trace.name": trace.name})
-    result = simulation.simulate(config, load_system(config), trace)
+    result = with_caveats(simulation.simulate(config, load_system(config), trace), config)
     if frame is not None:
         result = with_trace(result, trace)
     if "out" in keys and values["out"] is not None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from cascade.auto import with_auto_sizes
 from cascade.config.compose import checked, choices_of, compose, key_of, to_override
 from cascade.config.schema import Config, HardwareConfig, ModelConfig, PolicyConfig
 from cascade.errors import InputError
@@ -38,6 +39,10 @@ def resolve(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
 
 def to_config(values: Mapping[str, Any]) -> Config:
     """Return the checked settings of one simulation, leaving out the keys that belong to a command."""
+    return with_auto_sizes(values, _to_config)
+
+
+def _to_config(values: Mapping[str, Any]) -> Config:
     config = checked({key: values[key] for key in Config.__struct_fields__ if key in values}, Config)
     return replace(
         config,

@@ -53,6 +53,7 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         "hardware": config.hardware.name,
         "policy": config.policy.name,
         "instances": config.cluster.instances,
+        **setup(config, system),
         "speedup": config.load.speedup,
         "concurrency": config.load.concurrency,
         "rate_rps": config.load.rate_rps,
@@ -72,6 +73,19 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         "timings": timings,
     }
     return Result(summary, manifest, columns, trace.classes, partial(_steps, config, system, trace, slos))
+
+
+def setup(config: Config, system: System) -> dict[str, Any]:
+    """What an instance is made of. Every result states it, since these few values decide the most."""
+    return {
+        "preset": config.preset,
+        "tensor_parallel": config.model.tensor_parallel,
+        "weight_dtype": config.hardware.weight_dtype,
+        "kv_cache_dtype": config.hardware.kv_cache_dtype,
+        "hbm_tokens": system.hbm_tokens,
+        "dram_gb": config.memory.dram_gb,
+        "nvme_gb": config.memory.nvme_gb,
+    }
 
 
 def source_label(trace: Trace, system: System) -> str:

@@ -112,9 +112,10 @@ def test_each_plain_value_is_read_as_hydra_reads_it(are_paths, own_conf, monkeyp
 @pytest.mark.parametrize("primary", ["plan", "pipeline", "route"])
 def test_random_overrides_give_equal_values_both_ways(primary):
     rng, defaults = random.Random(0), compose(primary, [])
-    groups = [group for group in ("model", "hardware", "trace", "policy") if group in defaults]
+    groups = [group for group in ("model", "hardware", "trace", "policy", "preset") if group in defaults]
     choices = [f"{group}={rng.choice(choices_of(group))}" for group in groups]
-    keys = [key for key, value in flatten(defaults) if not isinstance(value, list) and "models" not in key]
+    single = [key for key, value in flatten(compose(primary, choices)) if not isinstance(value, list)]
+    keys = [key for key in single if key not in groups and "models" not in key]
     texts = [text for text in TEXTS if module._plain_values([f"word={text}"])]
     for _ in range(2):
         overrides = [*choices, *(f"{key}={rng.choice(texts)}" for key in rng.choices(keys, k=25))]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cascade.results.result import CAVEATS
+
 _SHOWN = (
     *("requests", "rejected", "violation_rate", "goodput_tok_s", "cached_share", "jain_length", "jain_class"),
     *("worst_bin_attainment", "ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "tier2_share", "tier2_ttft_p99_s"),
@@ -17,8 +19,21 @@ def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
         f"load.{key}={summaries[0][key]:g}" for key in ("concurrency", "rate_rps") if summaries[0][key]
     ]:
         print(f"Requests are sent by {' and '.join(load)}, not at the trace's times.")
-    print(f"{summaries[0]['source']}.\n")
+    print(f"{summaries[0]['source']}.")
+    print(*describe_setup(summaries[0]), "", sep="\n")
     print_table({summary["policy"]: {key: summary[key] for key in _SHOWN} for summary in summaries})
+
+
+def describe_setup(setup: Mapping[str, Any]) -> list[str]:
+    """An instance's precisions and pools, then the caveats. `setup` is a summary, or those keys of one."""
+    sizes_gb = {"DRAM": setup["dram_gb"], "NVMe": setup["nvme_gb"]}
+    pools = " and ".join(f"{gb:,g} GB of {name}" for name, gb in sizes_gb.items() if gb)
+    gpus = "1 GPU" if setup["tensor_parallel"] == 1 else f"{setup['tensor_parallel']} GPUs"
+    instance = (
+        f"An instance has {gpus}, {setup['weight_dtype']} weights, {setup['hbm_tokens']:,} tokens of "
+        f"{setup['kv_cache_dtype']} KV cache in HBM, and {f'pools of {pools}' if pools else 'no pools'}."
+    )
+    return [instance, *(setup[key] for key in CAVEATS if key in setup)]
 
 
 def print_table(columns: Mapping[str, Mapping[str, float | None]]) -> None:

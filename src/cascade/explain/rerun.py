@@ -13,7 +13,7 @@ from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.policy.budget import Estimator
-from cascade.results.result import TRACE_FILE, Result
+from cascade.results.result import CAVEATS, TRACE_FILE, Result
 from cascade.results.slo import Slo, class_slos
 from cascade.results.versions import versions
 from cascade.sim.system import System
@@ -60,7 +60,7 @@ def rerun(folder: Path, trace_path: str | None) -> Rerun:
     config = manifest.config.changed({"trace.path": trace_path} if trace_path else {})
     system, trace = _system(path, manifest.system), _trace(folder, config, manifest.trace)
     stored = read_json(folder / "summary.json", dict[str, Any])
-    ignored: tuple[str, ...] = _NAMES
+    ignored: tuple[str, ...] = _NAMES + CAVEATS
     if "throughput_tok_s" in stored:
         slos = class_slos(config, system, trace)
     else:  # it is from a release whose steps reviewed all of Tier 2

@@ -1,6 +1,6 @@
 """A whole plan, and its files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,8 +30,11 @@ class Plan(NamedTuple):
     def slos(self) -> dict[str, dict[str, float]]:
         return by_name(self.demand.slos, self.demand.trace)
 
-    def write(self, folder: Path, draw: Callable[[Path], None]) -> None:
-        """Write the plan's files, with `draw` saving the figure. plan.json is last, so it marks a whole plan."""
+    def write(self, folder: Path, draw: Callable[[Path], None], setups: Mapping[str, object]) -> None:
+        """Write the plan's files, with `draw` saving the figure. plan.json is last, so it marks a whole plan.
+
+        `setups` holds the precisions, pools and caveats of each kind of instance.
+        """
         for name in ("plan.json", "idle_misses.csv"):
             (folder / name).unlink(missing_ok=True)
         table, trace = self.table(), self.demand.trace
@@ -51,6 +54,7 @@ class Plan(NamedTuple):
             "capacity": self.demand.targets,
             "slo": self.slos(),
             "options": self.sizings,
+            "setups": setups,
             "config": self.config,
             "checksums": trace.checksums,
             "versions": versions(),

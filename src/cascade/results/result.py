@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TRACE_FILE = "trace.npz"
+CAVEATS = ("precision_note", "trust")  # sentences that a summary has only where they apply
 _LABELS = ["class", "status", "cause"]
 FAILED = 2  # in the `rejected` column of a live run
 

@@ -13,6 +13,7 @@ from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
 from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
+from profiling.caveats import with_caveats
 from profiling.systems import load_system
 
 CONFIG = "compare"
@@ -33,7 +34,7 @@ def main(overrides: list[str]) -> None:
     system = load_system(config)
     summaries = []
     for policy in policies:
-        result = simulate(config.changed({"policy": policy}), system, trace)
+        result = with_caveats(simulate(config.changed({"policy": policy}), system, trace), config)
         result.write(out / policy.name)
         summaries.append(result.summary)
     print_summaries(summaries)

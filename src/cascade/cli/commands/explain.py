@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from analysis.report.window import draw_window
+from cascade.cli.printing import describe_setup
 from cascade.config.compose import checked, compose, output_folder
 from cascade.config.schema import NonNegative, Section
 from cascade.errors import InputError
@@ -20,6 +21,7 @@ from cascade.explain.timeline import write_timeline
 from cascade.explain.usage import usage
 from cascade.explain.window import record_window
 from cascade.files import write_json
+from profiling.caveats import caveats
 
 CONFIG = "explain"
 
@@ -53,6 +55,7 @@ def main(overrides: list[str]) -> None:
     run = rerun(Path(keys.run).expanduser(), keys.trace.path)
     out = output_folder(values)
     print(f"{run.result.summary['source']}. A rerun gives the stored result.")
+    print(*describe_setup(run.result.summary | caveats(run.config)), sep="\n")
     if keys.request is not None or not keys.window_s:
         story = tell(run, latest_request(run) if keys.request is None else keys.request)
         write_json(out / "request.json", story)

@@ -10,7 +10,7 @@ import pandas as pd
 from msgspec import Meta
 
 from analysis.report.planning import draw_plan
-from cascade.cli.printing import print_table
+from cascade.cli.printing import describe_setup, print_table
 from cascade.config.compose import checked, output_folder, policies_named
 from cascade.config.schema import Config, Count, Positive, Section
 from cascade.errors import InputError
@@ -19,8 +19,10 @@ from cascade.planning.search import CapacityTargets, base_rate, check_open_loop
 from cascade.planning.sizing import Demand, Option
 from cascade.resolve import resolve, to_config
 from cascade.results.slo import class_slos
+from cascade.simulation import setup
 from cascade.traces.workloads import load_workload
 from profiling import footprint
+from profiling.caveats import caveats
 from profiling.systems import load_system
 
 CONFIG = "plan"
@@ -53,8 +55,9 @@ def main(overrides: list[str]) -> None:
     # Derived SLOs grow with a GPU's slowness, so each GPU's own would flatter the slow ones.
     slos = class_slos(first, options[0].system, trace)
     plan = make_plan(options, Demand(trace, slos, keys.capacity, keys.max_instances))
-    plan.write(out, draw_plan(plan.table(), first, trace.name).save)
-    _print_plan(plan)
+    setups = {_kind(config): setup(config, system) | caveats(config) for config, system, _ in options}
+    plan.write(out, draw_plan(plan.table(), first, trace.name).save, setups)
+    _print_plan(plan, setups)
     print(f"\nWrote {out / 'plan.json'}, with the figure in {out / 'plan.png'}")
 
 
@@ -72,11 +75,14 @@ def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tu
         changes = [*choice, f"model.tensor_parallel={width}"] if width else choice
         config = to_config(resolve(CONFIG, [*overrides, *changes])) if changes else given
         footprint.hbm_tokens(config.model, config.hardware)
-        kind = f"{config.model.tensor_parallel} × {config.hardware.name}"
-        if kind in priced:
+        if (kind := _kind(config)) in priced:
             raise InputError(f"gpus lists {kind} twice")
         priced[kind] = [(config.changed({"policy": policy}), price) for policy in policies]
     return [each for group in priced.values() for each in group]
+
+
+def _kind(config: Config) -> str:
+    return f"{config.model.tensor_parallel} × {config.hardware.name}"
 
 
 def _one_each(key: str, values: list[T] | None, gpus: int) -> list[T] | list[None]:
@@ -85,13 +91,15 @@ def _one_each(key: str, values: list[T] | None, gpus: int) -> list[T] | list[Non
     return values or [None] * gpus
 
 
-def _print_plan(plan: Plan) -> None:
+def _print_plan(plan: Plan, setups: dict[str, dict[str, Any]]) -> None:
     config, targets, table = plan.config, plan.demand.targets, plan.table()
     print(
         f"{config.model.name}, trace {plan.demand.trace.name}",
         *(f"{s}." for s in table.source.unique()),
         sep="\n",
     )
+    for kind, each in setups.items():
+        print(f"{kind}:", "\n  ".join(describe_setup(each)))
     print(f"\nEvery length bin must keep {targets.attainment:.1%} within these SLOs, ", end="")
     print(f"and the p99 TTFT be at most {targets.ttft_p99_s:g} s.\n")
     print_table(plan.slos())

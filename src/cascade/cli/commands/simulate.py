@@ -5,6 +5,7 @@ from cascade.config.compose import output_folder
 from cascade.resolve import resolve, to_config
 from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
+from profiling.caveats import with_caveats
 from profiling.deployment import write_scheduler_settings
 from profiling.systems import load_system
 
@@ -18,7 +19,7 @@ def main(overrides: list[str]) -> None:
     trace.print_notes()
     out = output_folder(values)
     system = load_system(config)
-    result = simulate(config, system, trace)
+    result = with_caveats(simulate(config, system, trace), config)
     write_scheduler_settings(out, config, system, result.summary["slo"])
     result.write(out)
     print_summaries([result.summary])

@@ -1,0 +1,29 @@
+# @package _global_
+# What `vllm serve MODEL` does with no flags. Keys and groups that you give win over these.
+defaults:
+  - override /policy: fcfs
+  - _self_
+
+preset: vllm
+
+model:
+  tensor_parallel: auto  # 1, unless the weights need more GPUs
+  paper: null            # the paper's targets are for its own precisions and cluster
+
+hardware:
+  weight_dtype: auto     # the checkpoint's
+  kv_cache_dtype: auto
+  gpu_memory_utilization: 0.92
+  calibration: default
+
+cluster:
+  instances: 1
+
+engine:
+  token_budget: auto     # vLLM's default for the GPU
+  max_seqs: auto
+  async_scheduling: true
+
+memory:
+  dram_gb: 0
+  nvme_gb: 0

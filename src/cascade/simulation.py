@@ -110,7 +110,7 @@ def _columns(config: Config, system: System, trace: Trace, slos: Sequence[Slo], 
         **times,
         "cached_tokens": cached,
         **against_slos(times, *by_request(slos, trace)),
-        "idle_ttft_s": idle_s + system.request_overhead_s,
+        "idle_ttft_s": idle_s + system.outside_s(trace.input_tokens),
         **{name: outcomes[name] for name in (*_PARTS_OF_TTFT, "instance", *_COUNTS)},
     }
     return columns | {"cause_id": cause_ids(columns)}

@@ -72,8 +72,8 @@ def tell(run: Rerun, r: int) -> Story:
     first_token_s = next(each.time_s for each in track.lives[r].decisions if each.action == "first token")
     early: dict[tuple[str, str], float] = defaultdict(float)
     late: dict[tuple[str, str], float] = defaultdict(float)
-    if run.system.request_overhead_s:
-        early["outside the engine", ""] = run.system.request_overhead_s
+    if (outside_s := track.lives[r].decisions[0].time_s - row["arrival_s"]) > 0:
+        early["outside the engine", ""] = outside_s
     ahead: Counter[int] = Counter()
     for span, step in _overlaps(track, r):
         for meanwhile, time_s in _split(span, step):

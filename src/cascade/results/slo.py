@@ -48,7 +48,7 @@ def derived(config: Config, system: System, trace: Trace, class_id: int) -> Slo:
     if not members.any():
         return Slo(np.nan, np.nan)
     inputs, outputs = trace.input_tokens[members], trace.output_tokens[members]
-    ttft_s = system.step_time.prefill_s(config.engine.token_budget, inputs) + system.request_overhead_s
+    ttft_s = system.step_time.prefill_s(config.engine.token_budget, inputs) + system.outside_s(inputs)
     tpot_s = system.step_time.step_s(0, 0, 1, inputs + outputs / 2)
     return Slo(
         config.slo.ttft_scale * float(percentiles(ttft_s, 90)),

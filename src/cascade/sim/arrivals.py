@@ -4,7 +4,7 @@ import math
 
 from cascade.sim.containers import heap
 from cascade.sim.records import NONE, prefetch
-from cascade.sim.state import Request, Sim
+from cascade.sim.state import Instance, Request, Sim
 
 
 def next_s(sim: Sim) -> float:
@@ -21,6 +21,7 @@ def take(sim: Sim) -> int:
     if sim.requests[r].next_due != NONE:
         send(sim, sim.requests[r].next_due)
         _prefetch_ahead(sim, sim.requests[sim.requests[r].next_due])
+        sim.requests[r].next_due = NONE
     return r
 
 
@@ -29,6 +30,17 @@ def send(sim: Sim, r: int) -> None:
     request = sim.requests[r]
     request.arrival_s = request.sent_s + sim.arrivals.overhead_s
     request.deadline_s = request.sent_s + request.ttft_slo_s
+    heap.push(sim.arrivals.due, sim.requests, r, request.arrival_s)
+
+
+def pass_api_server(sim: Sim, instance: Instance, r: int) -> None:
+    """Put a routed request on its way through its instance's API server, which takes requests in turn."""
+    request = sim.requests[r]
+    start_s = max(instance.api_free_s, request.arrival_s)
+    own_s = instance.api_request_s + instance.api_token_s * request.input_tokens
+    request.queue_s += start_s - request.arrival_s
+    request.prefill_s += own_s
+    request.arrival_s = instance.api_free_s = start_s + own_s
     heap.push(sim.arrivals.due, sim.requests, r, request.arrival_s)
 
 

@@ -144,6 +144,10 @@ def _instances(kind: InstanceType, policy: PolicyConfig, first_base_time: int) -
         pair_s=system.step_time.pair_ms / 1e3,
         kv_token_s=system.step_time.kv_token_ms / 1e3,
         estimator=policy_estimator(system.estimator, policy.guardband, policy.max_token_budget),
+        api_request_s=system.api_request_s,
+        api_token_s=system.api_token_s,
+        async_scheduling=kind.engine.async_scheduling,
+        prefix_caching=kind.engine.prefix_caching,
         dram_link=(*restore.link(memory.dram_latency_ms, memory.dram_gb_s), 0.0),
         nvme_link=(*restore.link(memory.nvme_latency_ms, memory.nvme_gb_s), 0.0),
     )

@@ -5,8 +5,11 @@ it sooner must call `catch_up` first. That adds the same numbers in the same ord
 results are the same to the last bit.
 """
 
+import math
+
 from cascade.policy import pace
 from cascade.sim import hbm, residents
+from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Sim
 
 # An arrival may cut the sleep short, and then looking far ahead was wasted.
@@ -14,13 +17,19 @@ _MAX_STEPS = 256
 
 
 def only_decodes(instance: Instance) -> bool:
-    """Whether the step under way only decodes, and no other request is at the instance."""
-    return 0 < instance.decoding.count == instance.num_requests
+    """Whether the scheduled step only decodes, with no other request here and no token to deliver."""
+    return 0 < instance.decoding.count == instance.num_requests and instance.sampled.first == NONE
+
+
+def next_plan_s(instance: Instance, start_s: float, end_s: float) -> float:
+    """When the step after one with these times is planned."""
+    return start_s if instance.async_scheduling else end_s
 
 
 def wake_s(sim: Sim, instance: Instance) -> float:
-    """The end of the last step that can be skipped to."""
-    decodes, context_tokens, end_s = instance.decoding.count, instance.context_tokens, instance.step_end_s
+    """When to plan the step after the last one that can be skipped to."""
+    decodes, context_tokens = instance.decoding.count, instance.context_tokens
+    start_s, end_s = instance.step_start_s, instance.step_end_s
     base_s, free_blocks = _base_s(sim, instance), hbm.free_blocks(instance)
     last_step = min(int(sim.requests[instance.decoding.top].key), instance.steps + _MAX_STEPS)
     for step in range(instance.steps + 1, last_step):
@@ -28,17 +37,18 @@ def wake_s(sim: Sim, instance: Instance) -> float:
         if free_blocks < 0:
             break
         context_tokens += decodes
-        end_s += base_s + instance.kv_token_s * context_tokens
-    return end_s
+        start_s, end_s = end_s, end_s + (base_s + instance.kv_token_s * context_tokens)
+    return next_plan_s(instance, start_s, end_s)
 
 
 def catch_up(sim: Sim, instance: Instance, now_s: float) -> None:
-    """Go through the skipped steps that ended before `now_s`, and start the one that is under way then."""
-    if instance.step_end_s >= now_s:
+    """Go through the skipped steps that were planned before `now_s`."""
+    start_s, end_s = instance.step_start_s, instance.step_end_s
+    if next_plan_s(instance, start_s, end_s) >= now_s or end_s == math.inf:
         return
     decodes, context_tokens, steps = instance.decoding.count, instance.context_tokens, instance.steps
-    base_s, start_s, end_s, blocks = _base_s(sim, instance), now_s, instance.step_end_s, 0
-    while end_s < now_s:
+    base_s, blocks = _base_s(sim, instance), 0
+    while next_plan_s(instance, start_s, end_s) < now_s:
         steps += 1
         blocks += residents.block_phase(sim, instance, steps).decodes
         context_tokens += decodes
@@ -49,7 +59,7 @@ def catch_up(sim: Sim, instance: Instance, now_s: float) -> None:
                 sim.policy, sim.tpot_slo_s, instance.due_s, False, decodes, now_s
             )
     instance.steps, instance.context_tokens = steps, context_tokens
-    instance.compute_start_s, instance.step_end_s = start_s, end_s
+    instance.step_start_s, instance.compute_start_s, instance.step_end_s = start_s, start_s, end_s
     hbm.allocate(sim.hbm, instance, blocks)
 
 

@@ -62,7 +62,7 @@ def step(sim: Sim, instance: Instance, lacks: tuple[int, int], now_s: float, end
     if end_s >= sim.log.from_s:
         row = sim.log.steps[sim.log.filled.steps]
         sim.log.filled.steps += 1
-        row.start_s = now_s
+        row.start_s = instance.step_start_s
         row.compute_start_s = instance.compute_start_s
         row.end_s = end_s
         row.context_tokens = instance.context_tokens

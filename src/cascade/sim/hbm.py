@@ -50,13 +50,14 @@ def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
 
 def grow(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> bool:
     """Hold a resident request's first `tokens` and cache their full blocks. False if there is no room."""
-    partial = 1 if tokens % BLOCK_TOKENS else 0
-    needed = _cache_prefix(hbm, request, tokens // BLOCK_TOKENS, False) + partial - request.private_blocks
+    shared = tokens // BLOCK_TOKENS if instance.prefix_caching else 0
+    private = blocks_for(tokens) - shared
+    needed = _cache_prefix(hbm, request, shared, False) + private - request.private_blocks
     if needed > free_blocks(instance):
         return False
     allocate(hbm, instance, needed)
-    _cache_prefix(hbm, request, tokens // BLOCK_TOKENS, True)
-    request.private_blocks = partial
+    _cache_prefix(hbm, request, shared, True)
+    request.private_blocks = private
     return True
 
 

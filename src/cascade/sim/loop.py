@@ -10,12 +10,14 @@ from cascade.sim import (
     arrivals,
     decode_steps,
     events,
+    hbm,
     log,
     queues,
     residents,
     restores,
     router,
     scheduler,
+    step_end,
 )
 from cascade.sim.containers.clock import set_wake
 from cascade.sim.records import NONE
@@ -41,24 +43,42 @@ def advance(sim: Sim, until_s: float) -> int:
         if turn < 0 and wake_s <= arrival_s:
             _end_step_first(sim, sim.instances[turn + len(sim.instances)], wake_s)
         elif wake_s < arrival_s:  # on a tie the arrival goes first, so a step sees all that came by its start
-            _end_and_start_step(sim, sim.instances[turn], wake_s)
+            _end_and_plan_step(sim, sim.instances[turn], wake_s)
         else:
             r = arrivals.take(sim)
-            if sim.requests[r].added:
+            if not sim.requests[r].routed:
+                _route(sim, r, arrival_s)
+            elif math.isnan(sim.requests[r].finish_s):
+                _reach_scheduler(sim, r)
+            else:
                 _catch_up_all(sim, arrival_s)
                 return r
-            _route(sim, r, arrival_s)
     return PAUSED
 
 
 def arrive(sim: Sim, r: int) -> int:
     """Take in a request at the instance that it names. The clock must stand at its `arrival_s`."""
     request = sim.requests[r]
+    instance = sim.instances[request.instance]
+    request.routed = True
+    instance.num_requests += 1
+    if instance.api_request_s or instance.api_token_s:
+        # The router counts what it has sent, though the scheduler has yet to see it.
+        decode_steps.catch_up(sim, instance, request.arrival_s)
+        hit_blocks = hbm.lookup(sim.hbm, instance, request, False)
+        queues.set_pending(instance, request, router.new_tokens(request, hit_blocks))
+        arrivals.pass_api_server(sim, instance, r)
+    else:
+        _reach_scheduler(sim, r)
+    return r
+
+
+def _reach_scheduler(sim: Sim, r: int) -> None:
+    request = sim.requests[r]
     instance, now_s = sim.instances[request.instance], request.arrival_s
     decode_steps.catch_up(sim, instance, now_s)
     if sim.arrivals.ends_first and instance.step_end_s == now_s:
         _end_step(sim, instance, now_s)
-    instance.num_requests += 1
     accounting.open_account(instance, request, now_s)
 
     found = restores.find_prefix(sim, instance, request)
@@ -73,8 +93,7 @@ def arrive(sim: Sim, r: int) -> int:
         queues.enqueue(sim, instance, r)
     if instance.logged and instance.step_end_s >= sim.log.from_s:
         events.load(sim, instance, now_s)
-    _set_wake(sim, instance, instance.step_end_s if _is_stepping(instance) else now_s)
-    return r
+    _set_wake(sim, instance, _next_plan_s(instance, now_s))
 
 
 def _route(sim: Sim, r: int, now_s: float) -> None:
@@ -98,91 +117,62 @@ def _is_stepping(instance: Instance) -> bool:
     return instance.step_end_s < math.inf
 
 
+def _next_plan_s(instance: Instance, now_s: float) -> float:
+    """With no step scheduled it is now, unless one is still in flight: vLLM then waits for its tokens."""
+    if _is_stepping(instance):
+        return decode_steps.next_plan_s(instance, instance.step_start_s, instance.step_end_s)
+    return max(instance.step_start_s, now_s)
+
+
 def _set_wake(sim: Sim, instance: Instance, time_s: float) -> None:
     """Instances that wake at one instant take turns by their index. A negative turn goes before arrivals."""
-    early = sim.arrivals.ends_first and _is_stepping(instance)
+    ends = instance.sampled.first != NONE if instance.async_scheduling else _is_stepping(instance)
+    early = sim.arrivals.ends_first and ends
     set_wake(sim.clock, instance.index, time_s, instance.index - early * len(sim.instances))
 
 
 def _end_step_first(sim: Sim, instance: Instance, now_s: float) -> None:
-    """End a step, and start the next only once the requests that this instant sends have arrived."""
+    """End a step, and plan the next only once the requests that this instant sends have arrived."""
     _end_step(sim, instance, now_s)
     _set_wake(sim, instance, now_s)
 
 
-def _end_and_start_step(sim: Sim, instance: Instance, now_s: float) -> None:
-    if _is_stepping(instance):
-        _end_step(sim, instance, now_s)
-    wake_s = _start_step(sim, instance, now_s)
+def _end_and_plan_step(sim: Sim, instance: Instance, now_s: float) -> None:
+    _end_step(sim, instance, now_s)
+    if _is_stepping(instance):  # with async scheduling, the scheduled step starts now
+        step_end.advance_requests(sim, instance)
+    _plan_step(sim, instance, now_s)
+    is_idle = not _is_stepping(instance) and instance.step_start_s == now_s
+    wake_s = _idle_until_s(sim, instance, now_s) if is_idle else _next_plan_s(instance, now_s)
     if instance.logged:
-        _log_step(sim, instance, now_s, wake_s)
+        _log_step(sim, instance, now_s, instance.step_end_s if _is_stepping(instance) else wake_s)
     elif decode_steps.only_decodes(instance):
         wake_s = decode_steps.wake_s(sim, instance)
     _set_wake(sim, instance, wake_s)
     residents.prefetch_next_to_finish(sim, instance)
 
 
-def _start_step(sim: Sim, instance: Instance, now_s: float) -> float:
-    """Start a step if there is work for one, and return when the instance next needs attention."""
-    instance.compute_start_s = now_s
+def _plan_step(sim: Sim, instance: Instance, now_s: float) -> None:
+    """Schedule a step if there is work for one. It starts now, or when the step in flight ends."""
+    instance.step_start_s = instance.compute_start_s = max(instance.step_start_s, now_s)
     scheduler.schedule(sim, instance, now_s)
     decodes = instance.decoding.count
     if decodes + instance.prefill_tokens == 0:
-        return _idle_until_s(sim, instance, now_s)
+        return
     instance.step_end_s = instance.compute_start_s + (
         sim.base_times[instance.first_base_time + decodes + instance.prefill_tokens].step_s
         + (instance.mixed_s if decodes and instance.prefill_tokens else 0.0)
         + instance.pair_s * instance.attention_pairs
         + instance.kv_token_s * instance.context_tokens
     )
-    return instance.step_end_s
 
 
 def _end_step(sim: Sim, instance: Instance, now_s: float) -> None:
+    """End the step in flight, if there is one."""
     decode_steps.catch_up(sim, instance, now_s)
-    instance.step_end_s = math.inf
-    instance.steps += 1
-    instance.context_tokens += instance.decoding.count
-    while instance.decoding.top != NONE and sim.requests[instance.decoding.top].key == instance.steps:
-        _finish(sim, instance, instance.decoding.top, now_s)
-    if instance.prefill_tokens:
-        _end_chunks(sim, instance, now_s)
-
-
-def _end_chunks(sim: Sim, instance: Instance, now_s: float) -> None:
-    r = instance.prefilling.first
-    while r != NONE:
-        request = sim.requests[r]
-        if request.scheduled_tokens:
-            accounting.charge_step(instance, request, now_s)
-            request.scheduled_tokens = 0
-        if request.computed_tokens == queues.known_tokens(request):
-            _end_prefill(sim, instance, r, now_s)
-        r = sim.prefill_links[r].next
-
-
-def _end_prefill(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
-    request = sim.requests[r]
-    request.generated_tokens += 1
-    if request.generated_tokens == 1:
-        request.first_token_s = now_s
-        restores.write_through(sim, request)
-    if request.logged:
-        events.write(sim, log.FIRST_TOKEN if request.generated_tokens == 1 else log.DECODING, r, now_s)
-    if request.generated_tokens == request.output_tokens:
-        _finish(sim, instance, r, now_s)
-    else:
-        residents.start_decoding(sim, instance, r)
-
-
-def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
-    residents.leave(sim, instance, r)
-    sim.requests[r].finish_s = now_s
-    instance.num_requests -= 1
-    sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)
-    if sim.requests[r].logged:
-        events.write(sim, log.FINISHED, r, now_s)
-    arrivals.end(sim, r, now_s)
+    if _is_stepping(instance) and not instance.async_scheduling:
+        step_end.advance_requests(sim, instance)
+    step_end.deliver_tokens(sim, instance, now_s)
 
 
 def _idle_until_s(sim: Sim, instance: Instance, now_s: float) -> float:
@@ -212,5 +202,6 @@ def _log_step(sim: Sim, instance: Instance, now_s: float, end_s: float) -> None:
     while r != NONE:
         request = sim.requests[r]
         if request.logged and request.scheduled_tokens:
-            events.span(sim, log.CHUNK, r, request.scheduled_tokens, instance.compute_start_s, end_s, now_s)
+            tokens, start_s = request.scheduled_tokens, instance.step_start_s
+            events.span(sim, log.CHUNK, r, tokens, instance.compute_start_s, end_s, start_s)
         r = sim.prefill_links[r].next

@@ -33,7 +33,7 @@ def preempt(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
         instance.decode_preemptions += 1
     else:
         _spill(sim, instance, request, now_s)
-    residents.leave(sim, instance, r)
+    residents.leave(sim, instance, r, instance.async_scheduling)
     instance.preempted = True
     instance.preemptions += 1
     request.preemptions += 1
@@ -42,9 +42,10 @@ def preempt(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request.ready_s = min(request.ready_s, now_s)
     request.staged_blocks = 0
     request.staged_at_dispatch = False
-    found = restores.find_prefix(sim, instance, request)
-    queues.set_pending(instance, request, queues.known_tokens(request) - found.hbm_blocks * BLOCK_TOKENS)
-    queues.enqueue(sim, instance, r)
+    if not request.finishing:  # a token in flight is still delivered
+        found = restores.find_prefix(sim, instance, request)
+        queues.set_pending(instance, request, queues.known_tokens(request) - found.hbm_blocks * BLOCK_TOKENS)
+        queues.enqueue(sim, instance, r)
     if request.logged:
         events.preempted(sim, r, now_s)
 

@@ -22,11 +22,20 @@ def join(sim: Sim, instance: Instance, r: int) -> None:
     instance.num_tier2_running += request.tier == TIER_2
 
 
-def start_decoding(sim: Sim, instance: Instance, r: int) -> None:
+def end_prefill(sim: Sim, instance: Instance, r: int) -> None:
+    """Count the token that a prefill's last chunk yields, and decode from there if more are to come."""
     request = sim.requests[r]
     chain.remove(instance.prefilling, sim.prefill_links, r)
-    request.decoding = True
+    request.generated_tokens += 1
     request.decode_start_step = instance.steps
+    request.finishing = request.generated_tokens == request.output_tokens
+    if not request.finishing:
+        _start_decoding(sim, instance, r)
+
+
+def _start_decoding(sim: Sim, instance: Instance, r: int) -> None:
+    request = sim.requests[r]
+    request.decoding = True
     last_step = instance.steps + request.output_tokens - request.generated_tokens
     heap.push(instance.decoding, sim.requests, r, float(last_step))
     instance.context_tokens += request.computed_tokens
@@ -42,10 +51,14 @@ def block_phase(sim: Sim, instance: Instance, step: int) -> BlockPhase:
     return sim.block_phases[instance.index * BLOCK_TOKENS + step % BLOCK_TOKENS]
 
 
-def leave(sim: Sim, instance: Instance, r: int) -> None:
+def leave(sim: Sim, instance: Instance, r: int, step_in_flight: bool) -> None:
+    """Give up a resident's slot and blocks. vLLM caches a decode's block only once its step has ended."""
     request = sim.requests[r]
-    if request.decoding:
-        _stop_decoding(sim, instance, r)
+    if request.decoding or request.finishing:
+        if request.decoding:
+            stop_decoding(sim, instance, r)
+        in_flight = int(step_in_flight and request.decode_start_step < instance.steps)
+        hbm.grow(sim.hbm, instance, request, request.computed_tokens - in_flight)  # only caches what it holds
     else:
         chain.remove(instance.prefilling, sim.prefill_links, r)
     hbm.release(sim.hbm, instance, request)
@@ -59,6 +72,7 @@ def prefetch_next_to_finish(sim: Sim, instance: Instance) -> None:
     if instance.decoding.top != NONE:
         request = sim.requests[instance.decoding.top]
         prefetch(request)
+        prefetch(sim.prefill_links[instance.decoding.top])
         prefetch(sim.hbm.entries[request.entry])
         prefetch(sim.hbm.entries[request.prompt_entry])
         if request.child != NONE:  # the heap will compare it with its siblings
@@ -75,14 +89,13 @@ def _prefetch_write_through(sim: Sim, request: Request) -> None:
         e = sim.hbm.entries[e].parent
 
 
-def _stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
+def stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
     heap.remove(instance.decoding, sim.requests, r)
     block_phase(sim, instance, _first_block_step(request)).decodes -= 1
     steps = instance.steps - request.decode_start_step
     computed_tokens = request.computed_tokens + steps
     request.private_blocks += hbm.blocks_for(computed_tokens) - hbm.blocks_for(request.computed_tokens)
-    hbm.grow(sim.hbm, instance, request, computed_tokens)  # takes no block: it caches those that have filled
     request.computed_tokens = computed_tokens
     request.generated_tokens += steps
     request.decoding = False

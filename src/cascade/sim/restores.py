@@ -90,10 +90,10 @@ def load(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) ->
     request.restored_tokens += blocks * BLOCK_TOKENS
     request.nvme_tokens += planned.nvme_blocks * BLOCK_TOKENS
     pools.store(sim.dram, sim.hbm.nodes, request, 0)
-    in_dram_s = now_s
+    in_dram_s = from_s = now_s if sim.policy.background_restore else instance.step_start_s
     if planned.nvme_blocks:
         pools.store(sim.nvme, sim.hbm.nodes, request, 0)
-        in_dram_s = _transfer(sim, log.NVME_READ, r, planned.nvme_blocks, now_s, now_s)
+        in_dram_s = _transfer(sim, log.NVME_READ, r, planned.nvme_blocks, from_s, now_s)
     in_hbm_s = _transfer(sim, log.DRAM_READ, r, blocks, in_dram_s, now_s)
     if sim.policy.background_restore:
         request.ready_s = in_hbm_s

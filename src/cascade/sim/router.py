@@ -72,7 +72,7 @@ def _most_requests(sim: Sim, request: Request, hit_blocks: int, best: Choice) ->
     """An instance with this hit and more requests than this must cost more than `best`."""
     if sim.router.prefill_load or sim.policy.route_by_load:
         return NONE
-    return int(min(best.cost / _new_tokens(request, hit_blocks), NONE)) - 1
+    return int(min(best.cost / new_tokens(request, hit_blocks), NONE)) - 1
 
 
 def _better(sim: Sim, request: Request, index: int, hit_blocks: int, best: Choice) -> Choice:
@@ -85,7 +85,7 @@ def _fits(instance: Instance, request: Request) -> bool:
     return request.input_tokens + request.output_tokens <= instance.longest_tokens
 
 
-def _new_tokens(request: Request, hit_blocks: int) -> int:
+def new_tokens(request: Request, hit_blocks: int) -> int:
     """One token is always computed."""
     return request.input_tokens - min(hit_blocks, (request.input_tokens - 1) // BLOCK_TOKENS) * BLOCK_TOKENS
 
@@ -93,7 +93,7 @@ def _new_tokens(request: Request, hit_blocks: int) -> int:
 def _cost(sim: Sim, instance: Instance, request: Request, hit_blocks: int) -> float:
     if not _fits(instance, request):
         return math.inf
-    tokens = instance.pending_tokens + _new_tokens(request, hit_blocks)
+    tokens = instance.pending_tokens + new_tokens(request, hit_blocks)
     if sim.router.prefill_load:
         return float(tokens)
     if not sim.policy.route_by_load:

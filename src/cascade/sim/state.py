@@ -30,7 +30,7 @@ class Request(HeapNode):
     end_wait: Int32
     next_due: Int32 = NONE  # among the requests that wait for no other, the one that is sent next
 
-    arrival_s: float  # when it reaches the router
+    arrival_s: float  # when it reaches the router, and once routed, when it reaches its instance's scheduler
     deadline_s: float  # for its first token
     input_tokens: Int32
     output_tokens: Int32  # no scheduling decision may read this
@@ -44,7 +44,7 @@ class Request(HeapNode):
     computed_tokens: Int32  # while it decodes, these two lag by the steps since `decode_start_step`
     generated_tokens: Int32
     decode_start_step: int
-    scheduled_tokens: Int32  # its chunk in the step under way
+    scheduled_tokens: Int32  # its chunk in the scheduled step
     private_blocks: Int32  # held in HBM but not shareable: a partial block, or a restore in flight
     staged_blocks: Int32  # the prefix that staging has brought to DRAM, whose last hop is paid for
     ready_s: float  # when its background transfer lands
@@ -53,7 +53,9 @@ class Request(HeapNode):
     settled_stall_s: float  # how long its instance had stalled in all, at that time
     staged_at_dispatch: bool
     promotable: bool
+    routed: bool
     decoding: bool
+    finishing: bool  # the step in flight yields its last token, or has
     evicted: bool  # preempted, and not yet admitted again
     added: bool  # by the caller, who is told of its reply
     logged: bool
@@ -123,6 +125,10 @@ class Instance(Record):
     pair_s: float
     kv_token_s: float
     estimator: Estimator
+    api_request_s: float
+    api_token_s: float
+    async_scheduling: bool
+    prefix_caching: bool
     logged: bool
 
     tier1: Heap  # waiting requests, by order key
@@ -132,6 +138,7 @@ class Instance(Record):
     running: Chain  # resident requests, oldest first
     prefilling: Chain  # those of them that do not decode yet
     decoding: Heap  # the others, by their last step
+    sampled: Chain  # those whose prefill or reply ends with the step in flight
     num_promotable: int
     num_running: int
     num_tier2_running: int
@@ -142,12 +149,17 @@ class Instance(Record):
     lru: Chain
     dram_link: Link
     nvme_link: Link
+    api_free_s: float  # when its API server will have passed on all that it has been sent
 
-    steps: int  # that have ended
-    step_end_s: float = math.inf  # of the step under way, or infinite if there is none
-    compute_start_s: float  # of that step, after any stall
+    # The scheduled step is the one that was planned last. It is the one in flight, or with async scheduling
+    # the one after that.
+    steps: int  # before it
+    step_start_s: float  # if there is none, when the last one ends
+    compute_start_s: float  # after any stall
+    step_end_s: float = math.inf  # infinite if there is none
+    stall_end_s: float  # of the last stall before it
     stalled_s: float  # the sum of all stalls, up to `compute_start_s`
-    prefill_tokens: int  # of the step under way
+    prefill_tokens: int  # of the scheduled step
     attention_pairs: float
     due_s: float = math.inf  # when its decodes need the step to end
     gather_until_s: float
@@ -227,7 +239,7 @@ class Sim(NamedTuple):
     instances: Table[Instance]
     clock: Table[Wake]
     running_links: Table[Linked]
-    prefill_links: Table[Linked]  # by request: it is promotable or prefilling
+    prefill_links: Table[Linked]  # by request: it is promotable, prefilling or sampled
     block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: the decodes that need a new block then
     base_times: Table[BaseTime]  # for each instance type, by batched tokens
     hbm: Hbm

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from cascade.policy.budget import Estimator
 from cascade.sim.step_time import StepTime
 from cascade.traces.tree import BLOCK_TOKENS
@@ -21,6 +24,12 @@ class System(NamedTuple):
     window_bytes_per_token: int = 0
     window_tokens: int = 0
     state_bytes: int = 0  # of a resident request's linear-attention, state-space or convolution layers
+
+    def outside_s(self, input_tokens: ArrayLike) -> NDArray[np.float64]:
+        """What a request spends before the scheduler sees it, if it waits for no other."""
+        return (
+            self.request_overhead_s + self.api_request_s + self.api_token_s * np.asarray(input_tokens, float)
+        )
 
     @property
     def longest_tokens(self) -> int:

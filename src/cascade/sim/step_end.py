@@ -1,0 +1,75 @@
+"""The two halves of a step's end: its requests advance, and its tokens are delivered.
+
+Without async scheduling both happen when the step ends. With it the next step is planned as this one starts,
+so its requests advance then, on the strength of tokens that are delivered only when it ends.
+"""
+
+import math
+
+from cascade.sim import accounting, arrivals, events, log, queues, residents, restores
+from cascade.sim.containers import chain
+from cascade.sim.records import NONE
+from cascade.sim.state import Instance, Sim
+
+
+def advance_requests(sim: Sim, instance: Instance) -> None:
+    """Count the scheduled step as computed, and note in `sampled` whose first or last token it yields."""
+    end_s = instance.step_end_s
+    instance.steps += 1
+    instance.context_tokens += instance.decoding.count
+    while instance.decoding.top != NONE and sim.requests[instance.decoding.top].key == instance.steps:
+        r = instance.decoding.top
+        residents.stop_decoding(sim, instance, r)
+        sim.requests[r].finishing = True
+        chain.append(instance.sampled, sim.prefill_links, r)
+    if instance.prefill_tokens:
+        _advance_prefills(sim, instance, end_s)
+    if instance.compute_start_s > instance.step_start_s:
+        instance.stall_end_s = instance.compute_start_s
+    instance.step_start_s = instance.compute_start_s = end_s
+    instance.step_end_s = math.inf
+
+
+def deliver_tokens(sim: Sim, instance: Instance, now_s: float) -> None:
+    """Hand over the tokens in `sampled`. Only now does a finished request give up its slot and its blocks."""
+    while instance.sampled.first != NONE:
+        r = instance.sampled.first
+        chain.remove(instance.sampled, sim.prefill_links, r)
+        if sim.requests[r].decode_start_step == instance.steps:
+            _deliver_prefill(sim, r, now_s)
+        if sim.requests[r].finishing:
+            _finish(sim, instance, r, now_s)
+
+
+def _advance_prefills(sim: Sim, instance: Instance, end_s: float) -> None:
+    r = instance.prefilling.first
+    while r != NONE:
+        request, following = sim.requests[r], sim.prefill_links[r].next
+        if request.scheduled_tokens:
+            accounting.charge_step(instance, request, end_s)
+            request.scheduled_tokens = 0
+        if request.computed_tokens == queues.known_tokens(request):
+            residents.end_prefill(sim, instance, r)
+            chain.append(instance.sampled, sim.prefill_links, r)
+        r = following
+
+
+def _deliver_prefill(sim: Sim, r: int, now_s: float) -> None:
+    request = sim.requests[r]
+    if request.generated_tokens == 1:
+        request.first_token_s = now_s
+        restores.write_through(sim, request)
+    if request.logged:
+        events.write(sim, log.FIRST_TOKEN if request.generated_tokens == 1 else log.DECODING, r, now_s)
+
+
+def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
+    request = sim.requests[r]
+    if not request.evicted:
+        residents.leave(sim, instance, r, False)
+    request.finish_s = now_s
+    instance.num_requests -= 1
+    sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)
+    if request.logged:
+        events.write(sim, log.FINISHED, r, now_s)
+    arrivals.end(sim, r, now_s)

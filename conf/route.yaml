@@ -1,5 +1,5 @@
 endpoints: []      # the vLLM servers, as [http://HOST:PORT,...]; each says which model it serves
-router: laar       # or load_aware, session_affinity, least_in_flight, fastest_untried
+router: laar       # or load_aware, session_affinity, least_in_flight, fastest_untried, random
 fitted: null       # the file of LAAR's coefficients, which laar and fastest_untried need
 alpha: 0.7         # what a token in flight costs, beside one of the request's own
 max_body_mb: 8     # a larger request is refused

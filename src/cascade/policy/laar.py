@@ -1,4 +1,4 @@
-"""Which endpoint gets an attempt: LAAR, llm-d's two scorers, and two stronger baselines."""
+"""Which endpoint gets an attempt: LAAR, llm-d's two scorers, two stronger baselines, and chance."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,6 +48,7 @@ RANKS: dict[str, Callable[[Candidate, float], tuple[int, float]]] = {
     "session_affinity": lambda candidate, _: (0, -session_affinity_score(candidate.holds_session)),
     "least_in_flight": lambda candidate, _: (0, candidate.requests_in_flight),
     "fastest_untried": lambda candidate, alpha: (candidate.tries, latency_s(candidate, alpha)),
+    "random": lambda _candidate, _: (0, 0),
 }
 
 

@@ -15,7 +15,7 @@ from cascade.router.features import LANGUAGES, Language, bucket_of, language_of
 from cascade.router.fitted import Fitted
 from cascade.router.request import Prompt, Refusal, tried_models
 
-_NEED_NO_FIT = ("load_aware", "session_affinity", "least_in_flight")
+_NEED_NO_FIT = ("load_aware", "session_affinity", "least_in_flight", "random")
 _UNFITTED = (1.0, 0.0)  # Q and c for those routers, which read neither
 
 

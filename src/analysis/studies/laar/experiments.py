@@ -50,14 +50,16 @@ def closed_loop(fleet: Fleet, design: Retries) -> tuple[pd.DataFrame, pd.DataFra
     curves, scores = [], []
     for cell, group in groupby(sorted(fleet.held_out(), key=_cell), _cell):
         labels: dict[str, Any] = dict(zip(CELL, cell, strict=True))
-        queries, runs = _shuffled(list(group), design.requests, rng), {}
+        queries, runs, ties = _shuffled(list(group), design.requests, rng), {}, {}
         for router in RANKS:
             rules = Rules(router, FCFS, design.max_attempts, design.alpha, design.seed)
             attempts = replay(fleet, rules, queries, [0.0] * design.in_flight)
             curves.append(by_attempt(attempts).assign(**labels, router=router))
             runs[router] = _by_query(fleet, queries, by_request(attempts))
+            ties[router] = _ties(attempts, len(fleet.models))
         for router, run in runs.items():
-            scores.append(labels | {"router": router} | _score(run) | _gain(runs["laar"], run, design))
+            gain = _gain(runs["laar"], run, design)
+            scores.append(labels | {"router": router} | _score(run) | gain | ties[router])
     curve = pd.concat(curves, ignore_index=True)
     return curve[[*CELL, "router", "attempt", "mean_ttca_s", "success_rate"]], pd.DataFrame(scores)
 
@@ -124,6 +126,14 @@ def _by_query(fleet: Fleet, queries: list[Query], requests: pd.DataFrame) -> pd.
     numbers = {query: number for number, query in enumerate(dict.fromkeys(queries))}
     means = requests.groupby(np.array([numbers[query] for query in queries])).mean()
     return means.assign(solvable=[fleet.can_solve(query) for query in numbers])
+
+
+def _ties(attempts: pd.DataFrame, models: int) -> dict[str, int]:
+    return {
+        "choices": len(attempts),
+        "ties_of_all": int((attempts.tied == models).sum()),
+        "ties_of_two_or_more": int((attempts.tied > 1).sum()),
+    }
 
 
 def _score(run: pd.DataFrame) -> dict[str, float]:

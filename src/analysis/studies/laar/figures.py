@@ -20,6 +20,7 @@ from cascade.files import write_json
 
 _BLUE, _ORANGE, _GREEN, _RED, _SKY, _PINK, _GREY, _ = style.COLOURS
 _ROUTERS = {
+    "random": ("Random", "#BBBBBB", "<"),
     "load_aware": ("Load-aware", _GREY, "o"),
     "session_affinity": ("Session affinity", _ORANGE, "s"),
     "least_in_flight": ("Least in flight", _GREEN, "^"),
@@ -37,7 +38,9 @@ def write_laar_figures(folder: Path, out: Path) -> None:
     results = read_results(folder)
     charts = (draw(results) for draw in (accuracy, latency, retries, gains, under_load))
     save_charts(zip(LAAR_FIGURES, charts, strict=True), out, folder / "captions.json")
-    write_json(out / "laar_summary.json", results.summary)
+    write_json(
+        out / "laar_summary.json", results.summary | {"tie_shares": results.tie_shares.to_dict("index")}
+    )
 
 
 def accuracy(results: Results) -> Chart:
@@ -59,7 +62,9 @@ def latency(results: Results) -> Chart:
 def retries(results: Results) -> Chart:
     rows = results.by_attempt
     title = f"TTCA and success, attempt by attempt, with {results.summary['in_flight']} requests in flight"
-    chart = Chart(title, rows.length_tokens.nunique(), rows.language.nunique(), sharex=True, sharey="row")
+    chart = Chart(
+        title, rows.length_tokens.nunique(), rows.language.nunique(), (3.3, 2), sharex=True, sharey="row"
+    )
     named = rows.assign(
         length=rows.length_tokens.map("{:,} tokens".format),
         language=rows.language.map(_LANGUAGES),
@@ -68,7 +73,7 @@ def retries(results: Results) -> Chart:
     for ax, panel in chart.panels(named, "length", "language"):
         _lines(ax, panel, "success_pct", "mean_ttca_s")
     for axes in chart.axes:
-        axes[0].set(xlim=(-3, 103), ylim=(0, None))
+        axes[0].set(xlim=(named.success_pct.min() - 5, 103), ylim=(0, None))
     chart.label_axes("Answered correctly (%)", "Mean TTCA (s)")
     chart.legend(_markers(rows.router.unique()))
     caption = (
@@ -81,18 +86,23 @@ def gains(results: Results) -> Chart:
     rows = results.closed_loop
     baselines = rows[rows.router != "laar"]
     languages = rows.language.unique()
-    chart = Chart("The share of each baseline's mean TTCA that LAAR saves", 2, len(languages), sharey="row")
-    colours = {router: _ROUTERS[router][1] for router in baselines.router.unique()}
-    for axes, column in zip(chart.axes, ("gain", "solvable_gain"), strict=True):
+    columns = {"gain": "TTCA saved (%)"}
+    if _some_unsolvable(rows):
+        columns["solvable_gain"] = "Saved on solvable queries (%)"
+    title = "The share of each baseline's mean TTCA that LAAR saves"
+    chart = Chart(title, len(columns), len(languages), (3.3, 2.6), sharey="row")
+    colours = {router: look[1] for router, look in _ROUTERS.items() if router in set(baselines.router)}
+    chart.label_axes(_LENGTH, "")
+    for axes, (column, label) in zip(chart.axes, columns.items(), strict=True):
         for ax, language in zip(axes, languages, strict=True):
             _bars(ax, where(baselines, language=language), "router", colours, column, 100)
             reference_line(ax, 0)
-    chart.label_axes(_LENGTH, "All queries (%)")
-    chart.axes[1][0].set_ylabel("Solvable queries (%)")
+        axes[0].set_ylabel(label)
     chart.legend(patches({_ROUTERS[router][0]: colour for router, colour in colours.items()}))
     caption = (
         f"With 95% intervals over a cell's {span(rows.queries, 'd')} held-out queries. Fastest untried is LAAR "
-        "without its success probability, so the gain over it is what knowing accuracy adds."
+        "without its success probability, so the gain over it is what knowing accuracy adds. "
+        + results.against_chance
     )
     return chart.finish(rows, results.replayed, caption)
 
@@ -106,9 +116,11 @@ def under_load(results: Results) -> Chart:
         "success_pct": "Answered correctly (%)",
         "in_slo_pct": f"Correct within {slo} (%)",
     }
+    if not _some_unsolvable(rows):
+        del columns["solvable_ttca_s"]
     policies = rows.policy.unique()
     chart = Chart(
-        "Routers under load, by scheduling policy", len(policies), len(columns), (2.9, 2.5), sharey="col"
+        "Routers under load, by scheduling policy", len(policies), len(columns), (2.9, 2.1), sharey="col"
     )
     shown = rows.assign(success_pct=100 * rows.success_rate, in_slo_pct=100 * rows.correct_in_slo)
     for axes, policy in zip(chart.axes, policies, strict=True):
@@ -127,6 +139,11 @@ def under_load(results: Results) -> Chart:
         f"cache-aware estimate, and its retries inherit what is left of the {slo} SLO."
     )
     return chart.finish(rows, results.replayed, caption)
+
+
+def _some_unsolvable(rows: pd.DataFrame) -> bool:
+    """If not, a panel of the solvable queries would repeat that of all."""
+    return bool((rows.solvable_share < 1).any())
 
 
 def _by_model(title: str, rows: pd.DataFrame, column: str, scale: float, label: str) -> Chart:
@@ -158,7 +175,7 @@ def _bars(ax: Axes, rows: pd.DataFrame, hue: str, colours: dict[str, str], colum
 def _lines(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
     for router, (_, colour, marker) in _ROUTERS.items():
         line = where(rows, router=router)
-        ax.plot(line[x], line[y], color=colour, marker=marker, markersize=4, linewidth=1)
+        ax.plot(line[x], line[y], color=colour, marker=marker, markersize=3)
 
 
 def _markers(routers: Iterable[str]) -> dict[str, Artist]:

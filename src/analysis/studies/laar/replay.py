@@ -42,10 +42,14 @@ class _Request:
     tried: list[int] = field(default_factory=list)  # the last is in flight
     first_sent_s: float = math.nan
     sent_s: float = math.nan
+    tied: int = 1
 
 
 def replay(fleet: Fleet, rules: Rules, queries: Sequence[Query], arrivals_s: Sequence[float]) -> pd.DataFrame:
-    """The log of attempts. The first queries come at these times, and each further one when another ends."""
+    """Return the log of attempts, in which `tied` counts the models of the best rank that each was drawn from.
+
+    The first queries come at these times, and each further one when another ends.
+    """
     return _Replay(fleet, rules, queries).run(arrivals_s)
 
 
@@ -61,7 +65,7 @@ class _Replay:
         self.requests_in_flight = [0] * len(fleet.models)
         self.tokens_in_flight = [0] * len(fleet.models)
         self.ties = random.Random(rules.seed)
-        self.log: list[Attempt] = []
+        self.log: list[tuple[object, ...]] = []
 
     def run(self, arrivals_s: Sequence[float]) -> pd.DataFrame:
         self.unsent = iter(range(len(arrivals_s), len(self.requests)))
@@ -69,7 +73,7 @@ class _Replay:
             self._take_replies(arrival_s)
             self._send(r, arrival_s)
         self._take_replies(math.inf)
-        return pd.DataFrame(self.log)
+        return pd.DataFrame(self.log, columns=[*Attempt._fields, "tied"])
 
     def _take_replies(self, until_s: float) -> None:
         for row in self.engine.replies(until_s):
@@ -83,7 +87,8 @@ class _Replay:
         return (r * len(self.fleet.models) + m) * self.rules.max_attempts + attempt
 
     def _send(self, r: int, now_s: float) -> None:
-        request, m = self.requests[r], self._route(r)
+        request = self.requests[r]
+        m, request.tied = self._route(r)
         if not request.tried:
             request.first_sent_s = now_s
         request.sent_s = now_s
@@ -103,10 +108,12 @@ class _Replay:
         self.requests_in_flight[m] -= 1
         self.tokens_in_flight[m] -= request.tokens
         correct = self.outcomes[m][r].correct
-        self.log.append(Attempt(r, attempt, self.fleet.models[m].name, now_s - request.sent_s, correct))
+        answer = Attempt(r, attempt, self.fleet.models[m].name, now_s - request.sent_s, correct)
+        self.log.append((*answer, request.tied))
         return not correct and attempt < self.rules.max_attempts
 
-    def _route(self, r: int) -> int:
+    def _route(self, r: int) -> tuple[int, int]:
+        """Return the model for a request's next attempt, and how many models had its rank."""
         request, models = self.requests[r], self.fleet.models
         loads = [self.engine.load(m) for m in range(len(models))]
         candidates = [
@@ -123,7 +130,9 @@ class _Replay:
             for m, model in enumerate(models)
         ]
         if self.rules.router in laar.RANKS:
-            return laar.pick(self.rules.router, candidates, self.ties.random(), self.rules.alpha)
+            ranks = [laar.RANKS[self.rules.router](each, self.rules.alpha) for each in candidates]
+            m = laar.pick(self.rules.router, candidates, self.ties.random(), self.rules.alpha)
+            return m, ranks.count(ranks[m])
 
         def rank(m: int) -> tuple[bool, float]:
             cached_tokens = self.engine.cached_tokens(self._row(r, m, 0), m) if candidates[m].tries else 0
@@ -131,7 +140,7 @@ class _Replay:
                 candidates[m], models[m], loads[m], self.outcomes[m][r].input_tokens, cached_tokens
             )
 
-        return min(range(len(models)), key=rank)
+        return min(range(len(models)), key=rank), 1
 
 
 def _engine(fleet: Fleet, rules: Rules, outcomes: list[list[Outcome]]) -> Engine:

@@ -47,6 +47,8 @@ def test_the_closed_loop_scores_all_queries_and_the_solvable_apart(design):
     assert laar.mean_ttca_s == pytest.approx((0.201 + 0.277) / 2)
     assert fastest.solvable_gain == pytest.approx(67 / 268)
     assert fastest.gain == pytest.approx(1 - (201 + 277) / (268 + 271))
+    assert (laar.choices, laar.ties_of_two_or_more) == (32, 0)
+    assert scores.query("router == 'load_aware'").eval("ties_of_all == choices").all()
     assert curves[curves.router == "fastest_untried"].success_rate.tolist() == [0, 0.5, 0.5]
 
 

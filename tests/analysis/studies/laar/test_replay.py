@@ -36,6 +36,19 @@ def test_session_affinity_repeats_its_failure():
     assert log.model.nunique() == 2
 
 
+def test_a_choice_among_equals_is_marked_as_a_tie():
+    wrong = fleet([], [])
+    assert attempts(wrong, "load_aware").tied.tolist() == [2] * 4  # nothing waits
+    assert attempts(wrong, "session_affinity").tied.tolist() == [2, 1, 1, 1]
+    assert attempts(wrong, "laar").tied.tolist() == [1] * 4
+
+
+def test_the_random_router_ignores_its_failures():
+    log = attempts(fleet([], []), "random", requests=8, limit=2)
+    assert (log.tied == 2).all()
+    assert set(log.groupby("request_id").model.nunique()) == {1, 2}
+
+
 def test_laar_counts_the_tokens_in_flight():
     # 1 + 0.7 × 3 is the first cost on the fast model above the slow one's 3.
     log = attempts(fleet(range(8), range(8)), "laar", [0.0] * 4, 4).sort_values("request_id")

@@ -1,6 +1,8 @@
 """Where the pipeline keeps its files, relative to the working folder."""
 
+import os
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,17 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:80]
 
 
-def simulation_folder(run_folder: Path, point: str, labels: dict[str, Any]) -> Path:
+def simulation_folder(run_folder: Path, point: str, labels: dict[str, Any], seed: int | None = None) -> Path:
+    """Return where a run of `main` is linked. Give `seed` for any but the first."""
     names = (safe_name(str(labels[key])) for key in ("model", "trace", "policy"))
-    return run_folder.joinpath("simulations", point, *names)
+    return run_folder.joinpath("simulations", point, *names, "" if seed is None else f"seed{seed}")
+
+
+def link(source: Path, target: Path) -> None:
+    """Make `target` a hard link, which costs no space and outlives the store, or else a copy."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

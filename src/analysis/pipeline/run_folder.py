@@ -1,5 +1,6 @@
 """A finished run's folder, as the figures, the claims and the report read it."""
 
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,26 +10,32 @@ import pandas as pd
 import yaml
 
 from analysis.pipeline.paths import simulation_folder
+from cascade.errors import InputError
 from cascade.files import check_version
 from cascade.results.csvs import read_csv
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.metrics = read_csv(path / "metrics.csv")
-        self.metrics["variant"] = self.metrics.variant.fillna("")
-        paper = self.select("main", point="paper")
-        self.models: list[str] = list(paper.model.unique())
-        self.policies: list[str] = list(paper.policy.unique())
-        # What the run studies closely.
-        self.trace: str = paper.trace.iloc[0]
-        self.model: str = self.select("load").model.iloc[0]
-        self.policy: str = self.select("ablation").policy.iloc[0]
-        self.classes = [name for name in self.suffixes("attainment_by_class") if self._in_trace(name)]
+    def __init__(self, path: Path, holds: Collection[str] | None = None) -> None:
+        """`holds` names the experiments of a folder that was gathered for one figure, and so lacks the others."""
+        self.path, self._holds = path, holds
+        self.metrics = _labelled(read_csv(path / "metrics.csv"), self.config["seed"])
+        # What the run studies. A folder of the first release does not say, and its rows show it.
+        study = self.config.get("study") or self._study_of_rows()
+        self.models: list[str] = study["models"]
+        self.policies: list[str] = study["policies"]
+        self.seeds: list[int] = study["seeds"]
+        self.model: str = study["model"]
+        self.policy: str = study["policy"]
+        is_own = self.config["trace"]["path"] and len(self.metrics)  # such a trace is named after its file
+        self.trace: str = self.metrics.trace.iloc[0] if is_own else self.config["trace"]["name"]
 
     def select(self, experiment: str, **labels: object) -> pd.DataFrame:
-        return where(self.metrics, experiment=experiment, **labels)
+        """Return an experiment's rows with these values. They are of the first seed, unless `seed` is given."""
+        if self._holds is not None and experiment not in self._holds:
+            raise InputError(f"the figure reads the experiment {experiment!r}, which its `needs` lacks")
+        first = {} if experiment == "seeds" else {"seed": self.seeds[0]}
+        return where(self.metrics, experiment=experiment, **(first | labels))
 
     def focus(self, **labels: object) -> pd.DataFrame:
         """Return the main runs on the studied trace, at both operating points."""
@@ -38,16 +45,35 @@ class RunFolder:
         names = self.metrics.columns
         return [name.removeprefix(f"{prefix}.") for name in names if name.startswith(f"{prefix}.")]
 
-    def requests(self, point: str, model: str, policy: str, columns: list[str]) -> pd.DataFrame:
-        folder = simulation_folder(self.path, point, {"model": model, "trace": self.trace, "policy": policy})
+    def requests(
+        self, point: str, model: str, policy: str, columns: list[str], seed: int | None = None
+    ) -> pd.DataFrame:
+        """Return a main run's requests. Later seeds keep them only for FCFS at the paper's point."""
+        labels = {"model": model, "trace": self.trace, "policy": policy}
+        folder = simulation_folder(self.path, point, labels, None if seed == self.seeds[0] else seed)
         return pd.read_parquet(folder / "requests.parquet", columns=columns)
 
     def characteristic(self, name: str) -> pd.DataFrame:
         return read_csv(self.path / "characteristics" / f"{name}.csv")
 
     @cached_property
+    def classes(self) -> list[str]:
+        rows, names = where(self.metrics, trace=self.trace), self.suffixes("attainment_by_class")
+        return [name for name in names if rows[f"attainment_by_class.{name}"].notna().any()]
+
+    @cached_property
+    def capacities(self) -> pd.DataFrame:
+        """Each policy's capacity under each `rule`."""
+        rows = _labelled(read_csv(self.path / "capacity.csv"), self.config["seed"])
+        if "rule" not in rows:
+            rules = rows.shedding.map({False: "by_length", True: "by_length_shedding"})
+            rows = rows.assign(experiment="capacity", rule=rules)
+        return where(rows, experiment="capacity").reset_index(drop=True)
+
+    @cached_property
     def capacity(self) -> pd.DataFrame:
-        return read_csv(self.path / "capacity.csv")
+        """Each policy's capacity by length bin, with and without `shedding`."""
+        return self.capacities[self.capacities.rule != "overall"].reset_index(drop=True)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -55,10 +81,25 @@ class RunFolder:
 
     @property
     def source(self) -> str:
-        return source_of(self.focus())
+        rows = where(self.metrics, trace=self.trace)
+        main = where(rows, experiment="main")
+        return source_of(main if len(main) else rows, shrunk=rows.shrunk.any())
 
-    def _in_trace(self, class_name: str) -> bool:
-        return bool(self.focus()[f"attainment_by_class.{class_name}"].notna().any())
+    def _study_of_rows(self) -> dict[str, Any]:
+        paper = where(self.metrics, experiment="main", point="paper")
+        return {
+            "models": list(paper.model.unique()),
+            "policies": list(paper.policy.unique()),
+            "seeds": [self.config["seed"]],
+            "model": where(self.metrics, experiment="load").model.iloc[0],
+            "policy": where(self.metrics, experiment="ablation").policy.iloc[0],
+        }
+
+
+def _labelled(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Fill in the labels that are empty, or that the first release did not write."""
+    defaults = {"variant": "", "setting": "", "seed": seed, "shrunk": False}
+    return rows.assign(**{key: rows[key].fillna(x) if key in rows else x for key, x in defaults.items()})
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -82,7 +123,9 @@ def relative_goodput(rows: pd.DataFrame, by: list[str], **baseline: object) -> p
     return rows.assign(goodput_ratio=rows.goodput_tok_s / base.where(base > 0).to_numpy())
 
 
-def source_of(rows: pd.DataFrame) -> str:
+def source_of(rows: pd.DataFrame, *, shrunk: bool = False) -> str:
     """Return one line that names the traces and the step times that these runs rest on."""
     data = rows.source.str.removeprefix("Simulated on ").str.partition("; ")
-    return f"Simulated on {' and '.join(data[0].unique())}; {'; '.join(data[2].unique())}."
+    is_cut = shrunk or ("shrunk" in rows and rows.shrunk.any())
+    cut = " A quick run: all but its headline uses only the first minutes of a trace." if is_cut else ""
+    return f"Simulated on {' and '.join(data[0].unique())}; {'; '.join(data[2].unique())}.{cut}"

@@ -134,8 +134,14 @@ def policy_patches(policies: Sequence[str]) -> dict[str, Artist]:
     return patches(style.palette(policies))
 
 
+def policy_look(policy: str) -> dict[str, Any]:
+    """Return a policy's colour and marker, as keywords. FCFS's is larger, as EDF's often hides it."""
+    size_pt = 5.5 if policy == "fcfs" else 3.8
+    return {"color": style.colour(policy), "marker": style.marker(policy), "markersize": size_pt}
+
+
 def policy_markers(policies: Sequence[str]) -> dict[str, Artist]:
-    return {style.label(p): Line2D([], [], color=style.colour(p), marker=style.marker(p)) for p in policies}
+    return {style.label(p): Line2D([], [], **policy_look(p)) for p in policies}
 
 
 def dashed() -> Line2D:
@@ -157,8 +163,7 @@ def policy_bars(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
 
 def policy_lines(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
     for policy, line in rows.groupby("policy", sort=False):
-        look = {"color": style.colour(str(policy)), "marker": style.marker(str(policy))}
-        sns.lineplot(line, x=x, y=y, errorbar=None, markeredgewidth=0.3, ax=ax, **look)
+        sns.lineplot(line, x=x, y=y, errorbar=None, markeredgewidth=0, ax=ax, **policy_look(str(policy)))
 
 
 def log_axis(ax: Axes, which: str) -> None:

@@ -44,6 +44,7 @@ _LABELS = {
     "uniform": "Uniform",
     "mooncake": "Mooncake",
     "azure": "Azure",
+    "tpot": "TPOT",
     "paper": "paper's point",
     "matched": "matched point",
 }

@@ -10,6 +10,7 @@ from analysis.report import style
 from analysis.report.chart import Chart
 from analysis.report.phrases import listing, number, span
 from analysis.studies.cascade.design import POINTS
+from analysis.studies.cascade.figures.common import source_line
 
 _QUANTILES = np.linspace(0.005, 0.995, 199)
 _REGIMES = {
@@ -27,7 +28,7 @@ def restore_by_tier(run: RunFolder) -> Chart:
     cold, hits = rows.iloc[0], rows.iloc[1:]
     slo_s = loosest_slo_s(run)
     title = f"A 64k-token prompt on an idle {style.label(run.model)} instance"
-    chart = Chart(title, 1, hits.cached_share.nunique(), (3.3, 2.8), sharey=True)
+    chart = Chart(title, 1, hits.cached_share.nunique(), (2.3, 2.1), sharey=True)
     for ax, (share, panel) in zip(chart.axes[0], hits.groupby("cached_share"), strict=True):
         panel = pd.concat([rows.iloc[:1].assign(origin="No reuse"), panel])
         for column, colour in (("ttft_s", style.OTHER_COLOURS[1]), ("compute_s", style.OTHER_COLOURS[0])):
@@ -72,7 +73,7 @@ def blocking_and_budget(run: RunFolder) -> Chart:
         "budget": "Intrinsic budget: SLO − idle TTFT",
     }
     title = f"Head-of-line delay and intrinsic budget, {style.label(run.trace)} trace"
-    chart = Chart(title, 1, len(titles), (3.4, 2.6), sharex=True, sharey=True)
+    chart = Chart(title, 1, len(titles), (2.3, 1.8), sharex=True, sharey=True)
     colours = style.model_palette(run.models)
     for ax, (quantity, panel_title) in zip(chart.axes[0], titles.items(), strict=True):
         panel = where(rows, quantity=quantity)
@@ -92,16 +93,16 @@ def blocking_and_budget(run: RunFolder) -> Chart:
         f"{span(budgets[np.isclose(budgets['quantile'], 0.5)].time_s, '.2f')} s, and the largest "
         f"{budgets.time_s.max():.1f} s."
     )
-    return chart.finish(rows, run.source, caption)
+    return chart.finish(rows, source_line(run.focus(policy="fcfs")), caption)
 
 
 def estimator(run: RunFolder) -> Chart:
     rows = run.characteristic("estimator")
     title = f"The TTFT estimator on requests it was not fitted on, {style.label(run.model)}"
-    chart = Chart(title, 1, len(_REGIMES), (2.7, 2.5), sharex=True, sharey=True)
+    chart = Chart(title, 1, len(_REGIMES), (1.75, 1.75), sharex=True, sharey=True)
     for ax, (regime, name) in zip(chart.axes[0], _REGIMES.items(), strict=True):
         panel = where(rows, regime=regime)
-        sns.scatterplot(panel, x="actual_s", y="predicted_s", s=7, linewidth=0, alpha=0.5, ax=ax)
+        sns.scatterplot(panel, x="actual_s", y="predicted_s", s=3, linewidth=0, alpha=0.5, ax=ax)
         ends = [rows.actual_s.min(), rows.actual_s.max()]
         ax.plot(ends, ends, color="black", linestyle="--", linewidth=0.8)
         score = f"MAE {1e3 * panel.mae_s.iloc[0]:.1f} ms\nR {number(panel.pearson_r.iloc[0], '.4f')}"

@@ -31,16 +31,23 @@ def plus_capacity(run_folder: Path) -> Chart:
     rows = rows.assign(ratio=rows.qps / published_qps, bound_ratio=rows.bound_qps / published_qps)
     trace, models = rows.trace.iloc[0], rows.model.unique()
     focus, others = where(rows, trace=trace), rows[(rows.trace != trace) & (rows.entrant != PUBLISHED)]
-    height_in = 0.9 + 0.3 * max(focus.entrant.nunique(), others.trace.nunique())
+    height_in = 0.6 + 0.2 * max(focus.entrant.nunique(), others.trace.nunique())
     title = "Capacity of Cascade+, on seeds that it was not tuned on"
-    chart = Chart(title, 1 + (not others.empty), len(models), (3.9, height_in), sharex="row", sharey="row")
+    chart = Chart(
+        title,
+        1 + (not others.empty),
+        len(models),
+        (plots.PAGE_IN / len(models), height_in),
+        sharex="row",
+        sharey="row",
+    )
     for column, model in enumerate(models):
         _policies(chart.axes[0][column], where(focus, model=model))
         chart.axes[0][column].set_title(f"{style.label(model)}, {style.label(trace)}")
         if not others.empty:
             _traces(chart.axes[1][column], where(others, model=model))
             chart.axes[1][column].set_title(f"{style.label(model)}, other traces")
-    chart.label_axes("Capacity (× Cascade as published)", "")
+    chart.label_axes("Capacity (× Cascade)", "")
     marks = {
         "One seed": Line2D([], [], color="0.6", marker="o", linestyle=""),
         "Throughput bound": plots.dashed(),
@@ -55,9 +62,9 @@ def _policies(ax: Axes, rows: pd.DataFrame) -> None:
     colours = style.palette(rows.policy.unique())
     look = {"palette": colours, "saturation": 1, "errorbar": None, "legend": False}
     sns.barplot(rows, x="ratio", y="entrant", hue="policy", ax=ax, **look)
-    sns.stripplot(rows, x="ratio", y="entrant", color="0.6", size=4, jitter=False, ax=ax)
+    sns.stripplot(rows, x="ratio", y="entrant", color="0.6", size=3, jitter=False, ax=ax)
     for bars in ax.containers:
-        ax.bar_label(bars, fmt="%.2f×", label_type="center", color="white", size=8)  # type: ignore[arg-type]
+        ax.bar_label(bars, fmt="%.2f×", label_type="center", color="white")  # type: ignore[arg-type]
     plots.reference_line(ax, rows.bound_ratio.mean(), vertical=True)
 
 

@@ -3,16 +3,15 @@
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.lines import Line2D
-from scipy import stats
 
 from analysis.pipeline.run_folder import RunFolder, relative_goodput, where
 from analysis.report import chart as plots
 from analysis.report import style
 from analysis.report.chart import Chart
 from analysis.report.phrases import listing, span
+from analysis.report.seeds import CONFIDENCE, half_width, mean_over_seeds, with_interval
+from analysis.studies.cascade.figures.common import SETTING, Settings, comparable, source_line
 
-_KEYS = ["point", "model"]
 _RESERVED_SHARE = "policy.reserved_share"
 _AXES = {
     "policy.guardband": "Guardband γ (×)",
@@ -23,8 +22,9 @@ _AXES = {
     "memory.nvme_gb": "NVMe pool (GB)",
     "engine.token_budget": "Token budget (tokens)",
     "hardware.step_overhead_ms": "Step overhead (ms)",
+    "hardware.calibration": "Calibration",
+    "engine.async_scheduling": "Async scheduling",
 }
-_LINE_STYLES = ("-", "--", ":", "-.")
 
 
 def ablation(run: RunFolder) -> Chart:
@@ -40,40 +40,48 @@ def ablation(run: RunFolder) -> Chart:
             others.assign(variant=others.policy.map(style.label)),
         ]
     )
-    rows = rows.assign(violation_pct=100 * rows.violation_rate)
+    # A quick run has a shortened trace's ablations beside the whole trace's main runs.
+    rows = rows[rows.groupby(SETTING).shrunk.transform("nunique") == 1]
+    rows, settings = rows.assign(violation_pct=100 * rows.violation_rate), Settings(rows)
     title = f"One mechanism changed at a time, {style.label(run.trace)} trace"
-    chart = Chart(
-        title, 2, len(run.models), (3.8, 0.2 * rows.variant.nunique() + 0.4), sharex=True, sharey=True
-    )
-    for ax, panel in chart.panels(rows, "point", "model"):
+    chart = settings.chart(title, 1, 0.14 * rows.variant.nunique() + 0.4, sharex=True, sharey=True)
+    for ax, panel in settings.panels(chart.axes[0], rows):
         look = {"hue": "policy", "palette": style.palette(run.policies), "saturation": 1, "legend": False}
         sns.barplot(panel, x="violation_pct", y="variant", ax=ax, **look)
         for y, value in enumerate(panel.violation_pct):
-            ax.annotate(f"{value:.1f}", (value, y), (3, 0), textcoords="offset points", va="center", size=7.5)
-        ax.set(xlim=(0, 112), xticks=range(0, 101, 20))
+            ax.annotate(
+                f"{value:.1f}",
+                (value, y),
+                (3, 0),
+                textcoords="offset points",
+                va="center",
+                size=style.SMALL_PT,
+            )
+        ax.set(xlim=(0, 120), xticks=range(0, 101, 50))
     chart.label_axes(style.VIOLATIONS, "")
-    base = changed[_KEYS].merge(whole, on=_KEYS, how="left").violation_rate.to_numpy()
+    base = changed[SETTING].merge(whole, on=SETTING, how="left").violation_rate.to_numpy()
     effects = where(changed.assign(points=100 * (changed.violation_rate - base)), point="matched")
     largest = effects.sort_values("points", ascending=False).drop_duplicates("model").sort_index()
     caption = "At the matched point, the change that costs the most attainment is: " + "; ".join(
         f"{style.label(model)}, {variant.replace('_', ' ')} ({points:+.1f} points)"
         for model, variant, points in zip(largest.model, largest.variant, largest.points, strict=True)
     )
-    columns = [*_KEYS, "policy", "variant", "violation_rate", "goodput_tok_s", "cached_share", "ttft_p99_s"]
-    return chart.finish(rows[columns], run.source, f"{caption}.")
+    columns = [*SETTING, "policy", "variant", "violation_rate", "goodput_tok_s", "cached_share", "ttft_p99_s"]
+    return chart.finish(rows[columns], source_line(rows), f"{caption}.{settings.note}")
 
 
 def tier2_waits(run: RunFolder) -> Chart:
-    rows = run.select("sensitivity", variant=_RESERVED_SHARE).rename(columns={"value": "reserved_share"})
+    rows = run.select("sensitivity", variant=_RESERVED_SHARE, seed=run.seeds)
+    rows = mean_over_seeds(rows, [*SETTING, "value"]).rename(columns={"value": "reserved_share"})
     measures = {
         "tier2_ttft_p50_s": "Median Tier-2 TTFT (s)",
         "tier2_ttft_p99_s": "p99 Tier-2 TTFT (s)",
         "violation_pct": style.VIOLATIONS,
     }
     title = f"What Tier-2 requests wait under {style.label(run.policy)}, {style.label(run.trace)} trace"
-    chart = Chart(title, 2, len(measures), sharex=True)
-    colours = style.model_palette(run.models)
     drawn = rows.assign(violation_pct=100 * rows.violation_rate, share_pct=100 * rows.reserved_share)
+    chart = Chart(title, max(drawn.point.nunique(), 1), len(measures), (2.4, 1.6), sharex=True)
+    colours = style.model_palette(run.models)
     for axes, (point, panel) in zip(chart.axes, drawn.groupby("point", sort=False), strict=False):
         for ax, (column, name) in zip(axes, measures.items(), strict=True):
             sns.lineplot(
@@ -93,39 +101,39 @@ def tier2_waits(run: RunFolder) -> Chart:
         f"2. Their p99 TTFT is: {listing(default, 'model', 'tier2_ttft_p99_s', ',.1f', ' s')}."
     )
     columns = [
-        *_KEYS,
+        *SETTING,
         "reserved_share",
+        "seeds",
         "tier2_share",
         "tier2_ttft_p50_s",
         "tier2_ttft_p99_s",
         "violation_rate",
     ]
-    return chart.finish(rows[columns], run.source, caption)
+    return chart.finish(rows[columns], source_line(rows), caption)
 
 
 def sensitivity(run: RunFolder) -> Chart:
-    rows = run.select("sensitivity")
-    rows = rows[rows.variant != _RESERVED_SHARE]
-    rows = rows.assign(value=rows.value.fillna(rows.guardband), violation_pct=100 * rows.violation_rate)
-    keys = list(rows.variant.unique())
+    rows = run.select("sensitivity", seed=run.seeds)
+    rows = mean_over_seeds(
+        rows[rows.variant != _RESERVED_SHARE], [*SETTING, "policy", "variant", "value", "setting"]
+    )
+    rows = comparable(rows, [*SETTING, "variant"])
+    fitted = rows.guardband.where(rows.variant == "policy.guardband")  # its default is no fixed number
+    rows = rows.assign(value=rows.value.fillna(fitted), violation_pct=100 * rows.violation_rate)
+    keys, settings = list(rows.variant.unique()), Settings(rows)
     title = f"Sensitivity to our assumptions, {style.label(run.trace)} trace"
-    chart = Chart(title, max(len(keys), 1), len(run.models), (3.6, 1.55), sharey="row")
+    chart = settings.chart(title, max(len(keys), 1), 0.88, sharey="row")
     for axes, key in zip(chart.axes, keys, strict=False):
-        for ax, model in zip(axes, run.models, strict=True):
-            for line_style, point in zip(_LINE_STYLES, rows.point.unique(), strict=False):
-                drawn = len(ax.lines)
-                plots.policy_lines(
-                    ax, where(rows, variant=key, model=model, point=point), "value", "violation_pct"
-                )
-                for line in ax.lines[drawn:]:
-                    line.set_linestyle(line_style)  # type: ignore[arg-type]
-            ax.set(xlabel=_AXES.get(key, key), ylabel="Violations (%)")
-        worst_pct = max(where(rows, variant=key).violation_pct.max(), 1)
-        axes[0].set_ylim(-0.06 * worst_pct, 1.1 * worst_pct)
-    for ax, model in zip(chart.axes[0], run.models, strict=True):
-        ax.set_title(style.label(model))
-    points = {"Paper's point": Line2D([], [], color="black"), "Matched point": plots.dashed()}
-    chart.legend(plots.policy_markers([p for p in run.policies if p in set(rows.policy)]) | points)
+        varied = where(rows, variant=key)
+        for ax, panel in settings.panels(axes, varied):
+            plots.policy_lines(
+                ax, panel, "value" if varied.value.notna().all() else "setting", "violation_pct"
+            )
+            ax.set(xlabel=_AXES.get(key, key), ylabel="Missed (%)")
+            ax.xaxis.labelpad = 1
+        worst_pct = max(varied.violation_pct.max(), 1)
+        axes[0].set_ylim(-0.08 * worst_pct, 1.1 * worst_pct)
+    chart.legend(plots.policy_markers([p for p in run.policies if p in set(rows.policy)]))
     nvme = where(rows, variant="memory.nvme_gb_s", point="paper", model=run.model).sort_values("value")
     nvme = nvme.assign(speed=nvme.value.map("at {:g} GB/s".format))
     caption = (
@@ -136,51 +144,50 @@ def sensitivity(run: RunFolder) -> Chart:
             for policy in nvme.policy.unique()
             if policy in ("fcfs", run.policy)
         )
+        + settings.note
     )
-    columns = [*_KEYS, "policy", "variant", "value", "violation_rate", "goodput_tok_s"]
-    return chart.finish(rows[columns], run.source, caption)
+    columns = [*SETTING, "policy", "variant", "value", "setting", "seeds", "violation_rate", "goodput_tok_s"]
+    return chart.finish(rows[columns], source_line(rows), caption)
 
 
 def seeds(run: RunFolder) -> Chart:
-    rows = relative_goodput(run.select("seeds"), [*_KEYS, "value"]).rename(columns={"value": "seed"})
-    rows = rows.assign(violation_pct=100 * rows.violation_rate)
-    measures = {"goodput_ratio": style.GOODPUT_RATIO, "violation_pct": style.VIOLATIONS}
-    title = f"{rows.seed.nunique()} seeds of the {style.label(run.trace)} trace, with 95% intervals"
-    chart = Chart(title, len(measures), 2, (5.6, 2.6))
+    rows = run.select("seeds")
+    rows = relative_goodput(rows.assign(seed=rows.value.astype(int)), [*SETTING, "seed"])
+    settings = Settings(rows)
+    drawn = rows.assign(
+        ratio=rows.goodput_ratio.where(rows.policy != "fcfs"), violation_pct=100 * rows.violation_rate
+    )
+    measures = {"ratio": style.GOODPUT_RATIO, "violation_pct": style.VIOLATIONS}
+    title = (
+        f"{rows.seed.nunique()} seeds of the {style.label(run.trace)} trace, with {CONFIDENCE:.0%} intervals"
+    )
+    chart = settings.chart(title, len(measures), 1.5, sharey="row")
+    bars = {"hue": "policy", "palette": style.palette(run.policies), "saturation": 1, "legend": False}
     for axes, (column, name) in zip(chart.axes, measures.items(), strict=True):
-        for ax, (point, panel) in zip(axes, rows.groupby("point", sort=False), strict=True):
-            look = {
-                "x": panel.model.map(style.label),
-                "y": panel[column],
-                "hue": panel.policy,
-                "legend": False,
-            }
-            colours = style.palette(run.policies)
+        for ax, panel in settings.panels(axes, drawn):
             sns.barplot(
-                palette=colours, saturation=1, errorbar=_interval, err_kws={"linewidth": 1}, ax=ax, **look
+                panel, x="policy", y=column, errorbar=_interval, err_kws={"linewidth": 0.8}, ax=ax, **bars
             )
-            dots = dict.fromkeys(run.policies, "black")
-            sns.stripplot(palette=dots, dodge=True, jitter=False, size=2.5, ax=ax, **look)
-            ax.set(title=style.label(point).capitalize(), xlabel="Model", ylabel=name, ylim=(0, None))
+            sns.stripplot(panel, x="policy", y=column, color="black", jitter=False, size=2.2, ax=ax)
+            ax.set(xlabel="", ylabel=name, xticks=[])
+            if column == "ratio":
+                plots.reference_line(ax, 1)
+        axes[0].set_ylim(0, None)
     chart.legend(plots.policy_patches(run.policies))
-    groups = rows.groupby([*_KEYS, "policy"], sort=False)
+    groups = rows.groupby([*SETTING, "policy"], sort=False)
     for column in ("goodput_ratio", "violation_rate"):
         rows[f"{column}_mean"] = groups[column].transform("mean")
-        rows[f"{column}_ci95"] = groups[column].transform(_half_width)
-    studied = where(rows, policy=run.policy, point="paper").drop_duplicates("model")
-    ratios = zip(studied.model, studied.goodput_ratio_mean, studied.goodput_ratio_ci95, strict=True)
+        rows[f"{column}_ci95"] = groups[column].transform(half_width)
+    ratios = where(rows, policy=run.policy, point="paper").groupby("model", sort=False).goodput_ratio
+    means = ", ".join(f"{style.label(model)} {with_interval(each, '.2f')}×" for model, each in ratios)
     caption = (
-        f"At the paper's point, {style.label(run.policy)}'s goodput over FCFS's is: "
-        f"{', '.join(f'{style.label(model)} {mean:.2f} ± {half:.2f}×' for model, mean, half in ratios)}. The "
-        "intervals are Student's, and every seed runs at the first seed's matched point."
+        f"At the paper's point, {style.label(run.policy)}'s goodput over FCFS's is: {means}. A dot is a seed, and the "
+        f"intervals are Student's. Each seed has its own matched point.{settings.note}"
     )
     columns = [name for name in rows.columns if name.startswith(("goodput_ratio", "violation_rate"))]
-    return chart.finish(rows[[*_KEYS, "policy", "seed", *columns]], run.source, caption)
-
-
-def _half_width(values: "pd.Series[float]") -> float:
-    return float(stats.t.ppf(0.975, values.count() - 1) * values.sem())
+    source = source_line(rows.assign(seeds=groups.seed.transform("size")))
+    return chart.finish(rows[[*SETTING, "policy", "seed", *columns]], source, caption)
 
 
 def _interval(values: "pd.Series[float]") -> tuple[float, float]:
-    return values.mean() - _half_width(values), values.mean() + _half_width(values)
+    return values.mean() - half_width(values), values.mean() + half_width(values)

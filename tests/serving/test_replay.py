@@ -16,6 +16,8 @@ from cascade.config.schema import LoadConfig
 from cascade.live import sender
 from cascade.live.client import Endpoint
 from cascade.traces.load import earliest_send_s
+from profiling.benchmarks.files import read_results
+from profiling.benchmarks.run import Workload
 from support.cases import Req, make_trace
 
 # A prompt's length chooses how it is answered.
@@ -209,3 +211,26 @@ def test_no_server_is_an_error_before_any_request(capsys):
     errors = capsys.readouterr().err
     assert errors.count("no OpenAI-compatible server answers") == 2
     assert "must look like http://HOST:PORT" in errors
+
+
+def test_its_folder_is_a_point_to_calibrate_on_with_the_prefixes_that_it_sent(server):
+    shape = [
+        "trace.requests=6",
+        "trace.input_tokens=40",
+        "trace.output_tokens=3",
+        "trace.shared_prefix_tokens=32",
+    ]
+    keys = [
+        f"server.url={server.url}",
+        "hardware=linear",
+        "slo.ttft_s=1",
+        "slo.tpot_s=1",
+        "load.concurrency=2",
+        "out=live",
+    ]
+    assert main(["replay", "trace=synthetic", *shape, *keys]) == 0
+    (run,) = read_results(Path("live"), Workload()).runs
+    summary = json.loads(Path("live/summary.json").read_text())
+    assert run.point.load == LoadConfig(1.0, 2)
+    assert run.point.ttft_mean_s == pytest.approx(summary["ttft_mean_s"])
+    assert (run.point.trace.tree.blocks.tolist(), run.point.trace.tree.leaf.tolist()) == ([2], [0] * 6)

@@ -11,6 +11,7 @@ from cascade.errors import InputError
 from cascade.live.client import Endpoint
 from cascade.live.replay import replay
 from cascade.resolve import resolve, to_config
+from cascade.results.result import with_trace
 from cascade.results.slo import class_slos
 from cascade.traces.workloads import load_workload
 from profiling.systems import load_system
@@ -32,7 +33,7 @@ def main(overrides: list[str]) -> None:
     out = output_folder(values)
     slos = class_slos(config, load_system(config), trace)
     result = replay(endpoint, trace, slos, load, config.seed)
-    result.write(out)
+    with_trace(result, trace).write(out)  # `cascade calibrate` needs the prefixes
     print(f"{result.summary['source']}.\n")
     print_table({"live": {key: result.summary[key] for key in _SHOWN}})
     print(f"Wrote {out}")

@@ -48,7 +48,7 @@ def marks(key: str, given: DecimalMark | None, semicolons: bool) -> tuple[Marks,
 
 def count(value: object, marks: Marks) -> int:
     """A whole number of tokens, from 0 up."""
-    number = _number(value, marks)
+    number = nonnegative(value, marks)
     if number > limits.MAX_TOKENS:
         raise ValueError(f"is over the limit of {limits.MAX_TOKENS:,} tokens")
     if number != (whole := int(number)):
@@ -63,7 +63,7 @@ def is_date_time(value: object) -> bool:
 def number_ticks(value: object, marks: Marks) -> Time:
     if is_date_time(value):
         raise ValueError("is a date-time, but earlier rows have numbers")
-    if (number := _number(value, marks)) > 2**63 - 1:
+    if (number := nonnegative(value, marks)) > 2**63 - 1:
         raise ValueError("is out of range for a time")
     return divmod(round(number * TICKS), TICKS)
 
@@ -158,7 +158,7 @@ def _hash(label: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
-def _number(value: object, marks: Marks) -> int | Decimal:
+def nonnegative(value: object, marks: Marks) -> int | Decimal:
     """A finite number from 0 up."""
     text = str(value)
     if text.isdecimal() and len(text) < 30:

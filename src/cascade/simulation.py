@@ -130,6 +130,6 @@ def _steps(config: Config, system: System, trace: Trace, slos: Sequence[Slo]) ->
         "end_s": steps["end_s"],
         "stall_s": steps["compute_start_s"] - steps["start_s"],
         **{name: steps[name].astype(int) for name in counts},
-        "kv_cache_usage": steps["held_blocks"] / engine.instances["hbm_blocks"][steps["instance"]],
+        "kv_cache_usage": steps["hbm_held"],
     }
     return pd.DataFrame(columns)

@@ -53,7 +53,7 @@ def fit_estimator(config: Config, system: System) -> EstimatorFit:
 
     requests, qps = _calibration_run(config, system)
     mean_context = requests["context_seen_tokens"].sum() / max(requests["decodes_seen"].sum(), 1)
-    max_context = min(int(mean_context * system.estimator.max_decodes), system.hbm_tokens)
+    max_context = int(min(mean_context * system.estimator.max_decodes, _most_context_tokens(system)))
     estimator = system.estimator._replace(max_context_tokens=max_context)
     samples = regimes(requests, system._replace(estimator=estimator))
 
@@ -104,7 +104,7 @@ def regimes(requests: Table[Request], system: System) -> dict[str, Regime]:
         "max_load": (tokens - cached, cached, estimator.max_decodes, estimator.max_context_tokens),
     }
     times_s = {name: system.step_time.prefill_s(estimator.token_budget, *x) for name, x in inputs.items()}
-    sharing_s = requests["prefill_s"][kept] - system.request_overhead_s - times_s["actual_load"]
+    sharing_s = requests["prefill_s"][kept] - system.outside_s(tokens) - times_s["actual_load"]
     for name in ("actual_load_recompute", "actual_load", "max_load"):
         # Never below the steady time: a load that fell during the real prefill says nothing of the others.
         times_s[name] += sharing_s if name == "actual_load" else np.maximum(sharing_s, 0)
@@ -121,6 +121,12 @@ def accuracy(predicted_s: NDArray[np.float64], actual_s: NDArray[np.float64]) ->
         mae_s=float(np.abs(predicted_s - actual_s).mean()),
         pearson_r=float(np.corrcoef(predicted_s, actual_s)[0, 1]) if varies else None,
     )
+
+
+def _most_context_tokens(system: System) -> float:
+    """What HBM allows the decodes' contexts to sum to. Only the layers with full attention hold all of each."""
+    full_bytes = system.kv_bytes_per_token - system.window_bytes_per_token
+    return system.hbm_tokens * system.kv_bytes_per_token // full_bytes if full_bytes else np.inf
 
 
 def _calibration_run(config: Config, system: System) -> tuple[Table[Request], float]:

@@ -97,6 +97,18 @@ def test_time_outside_the_engine_and_rejections_are_told_too():
     assert [each.action for each in tell(rerun, 1).decisions] == ["rejected"]
 
 
+def test_async_scheduling_and_the_api_server_show_in_a_wait():
+    """It reaches the scheduler at 60 ms, in the first of three steps of 100 ms that start at 10 ms."""
+    trace, system = [Req(0, 200), Req(0.05, 100)], {"api_request_s": 0.01}
+    story = tell(rerun_of(trace, "fcfs", system, engine={"async_scheduling": True}), 1)
+    assert in_ms(story.to_first_token) == {
+        ("outside the engine", ""): 10,
+        (Phase.TIER_1, "the step already under way"): 50,
+        (Phase.OVERTAKEN, "a step that was already planned"): 100,
+        (Phase.PREFILL, ""): 100,
+    }
+
+
 def test_a_window_shows_the_queue_hbm_and_links():
     # At 2 s a restore stalls the step: 85 ms on the NVMe link, then 21 ms on the DRAM link.
     trace = [*RETURNING, Req(2, 170, ids=PREFIX), Req(2.05, 20)]
@@ -130,7 +142,12 @@ def test_the_log_agrees_with_the_engines_own_accounts(seed):
                 if span.phase == Phase.PREFILL
             )
             if not request.preemptions:
-                assert computing_s == pytest.approx(request.prefill_s)
+                assert computing_s + system.outside_s(request.input_tokens) == pytest.approx(
+                    request.prefill_s
+                )
+            if r == max(track.lives):
+                told_s = sum(part.time_s for part in tell(rerun, r).to_first_token)
+                assert told_s == pytest.approx(request.first_token_s - request.sent_s)
             actions = Counter(each.action for each in life.decisions)
             assert (actions["preempted"], actions["first token"]) == (request.preemptions, 1)
             for link, tokens in (("DRAM", request.restored_tokens), ("NVMe", request.nvme_tokens)):

@@ -12,6 +12,7 @@ from cascade.policy.budget import Estimator
 from cascade.policy.switches import ORDERS
 from cascade.sim.cluster import Cluster, InstanceType
 from cascade.sim.engine import Engine
+from cascade.sim.kv_size import decode_bytes
 from cascade.sim.log import LogFilter
 from cascade.sim.records import NONE
 from cascade.sim.step_time import StepTime
@@ -67,7 +68,24 @@ def random_case(seed):
     )
     estimator = Estimator((2e-3, 3e-4, 1.4e-4, 1e-7, 4e-6, 1e-3), config.engine.token_budget, 1, 200, 1.2)
     system = make_system(config, step_time=step_time, estimator=estimator, context_tokens=450)
+    if seed % 5 in (2, 3):
+        config, system = with_server_options(config, system, random.Random(f"server {seed}"))
     return config, system, random_requests(rng)
+
+
+def with_server_options(config, system, rng):
+    """Some of async scheduling, no prefix caching, an API server, a window and a state."""
+    config = config.changed(
+        {"engine.async_scheduling": rng.random() < 0.7, "engine.prefix_caching": rng.random() < 0.8}
+    )
+    return config, system._replace(
+        hbm_tokens=rng.choice([system.hbm_tokens, 200]),
+        api_request_s=rng.choice([0, 0, 0.0047]),
+        api_token_s=rng.choice([0, 0, 7e-5]),
+        window_bytes_per_token=rng.choice([0, 0, 500_000, 830_000, 10**6]),
+        window_tokens=rng.choice([1, 17, 64, 100]),
+        state_bytes=rng.choice([0, 0, 37 * 10**6]),
+    )
 
 
 def engine_inputs(config, system, requests):
@@ -150,13 +168,20 @@ def test_the_random_cases_reach_every_mechanism():
             if engine.instances[n].any()
         )
         seen.update(n for n in (*COUNTS, *PARTS) if engine.requests[n].any())
+        kind, preempts = cluster.types[0], engine.instances[0].preemptions
         parts = {
             "types": len(cluster.types) > 1,
             "loop": workload.concurrency,
             "waits": workload.waits.request,
+            "no prefix caching": not kind.engine.prefix_caching,
+            "API server": kind.system.api_request_s,
+            "async preemption": preempts and kind.engine.async_scheduling,
+            "preemption with a window": preempts and kind.system.window_bytes_per_token,
+            "preemption with a state": preempts and kind.system.state_bytes,
+            "every layer slides": kind.system.window_bytes_per_token == kind.system.kv_bytes_per_token,
         }
         seen.update(name for name, is_used in parts.items() if is_used)
-    assert len(seen) == 7 + len(COUNTS) + len(PARTS)
+    assert len(seen) == 13 + len(COUNTS) + len(PARTS)
     assert min(seen.values()) >= 10, seen
 
 
@@ -172,9 +197,10 @@ def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
         assert (done["arrival_s"] < done["first_token_s"]).all()
         assert (done["first_token_s"] <= done["finish_s"]).all()
         parts_s = sum(done[name] for name in PARTS)
-        np.testing.assert_allclose(parts_s, done["first_token_s"] - done["arrival_s"], atol=1e-9)
+        np.testing.assert_allclose(parts_s, done["first_token_s"] - done["sent_s"], atol=1e-9)
         for name in ("num_running", "num_tier2_running", "num_requests", "pending_tokens", "context_tokens"):
             assert not engine.instances[name].any(), name
+        assert engine.instances["free_bytes"].tolist() == engine.instances["sizes"]["hbm_bytes"].tolist()
 
 
 @pytest.mark.parametrize("seed", range(280, 340))
@@ -205,19 +231,21 @@ def test_logging_and_skipping_steps_change_nothing(seed):
                 assert repr(ours[name].tolist()) == repr(theirs[name].tolist()), name
 
 
-def held_blocks(sim, instance):
-    """Count an instance's blocks afresh, as (pinned or private, evictable)."""
+def held_and_evictable(sim, instance):
+    """Count an instance's blocks afresh, as the bytes that are pinned or private and the blocks that are evictable."""
     entries = np.asarray(sim.hbm.entries)
     entries = entries[entries["instance"] == instance.index]
-    held = entries["cached_blocks"][entries["users"] > 0].sum()
+    held = entries["cached_blocks"][entries["users"] > 0].sum() * instance.sizes.full_block_bytes
     r = instance.running.first
     while r != NONE:
         request = sim.requests[r]
-        held += request.private_blocks
+        held += request.private_bytes
         if request.decoding:
             tokens = request.computed_tokens + instance.steps - request.decode_start_step
             tokens += instance.step_end_s < math.inf
-            held += reference.blocks_for(tokens) - reference.blocks_for(request.computed_tokens)
+            held += decode_bytes(instance.sizes, tokens) - decode_bytes(
+                instance.sizes, request.computed_tokens
+            )
         r = sim.running_links[r].next
     return held, entries["cached_blocks"][entries["users"] == 0].sum()
 
@@ -236,10 +264,10 @@ def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
     ]:
         engine.run(until_s)
         for instance in sim.instances:
-            held, evictable = held_blocks(sim, instance)
+            held, evictable = held_and_evictable(sim, instance)
             assert evictable == instance.evictable_blocks
-            assert instance.empty_blocks >= 0
-            assert held + evictable + instance.empty_blocks == instance.hbm_blocks
+            assert evictable * instance.sizes.cached_block_bytes <= instance.free_bytes
+            assert held + instance.free_bytes == instance.sizes.hbm_bytes
         for pool in (sim.dram, sim.nvme):
             assert pool.rows["cached_blocks"].sum() == pool.usage.used_blocks <= pool.usage.capacity_blocks
         assert sim.requests.tobytes() == compiled.run(until_s).requests.tobytes()

@@ -37,12 +37,13 @@ class Request:
         ]
         self.prompt_keys = self.keys[: spec.input_tokens // BLOCK]
         self.tier, self.instance = 1, 0
-        self.computed = self.generated_tokens = self.chunk = self.private = self.staged = self.lost = 0
+        self.computed = self.generated_tokens = self.chunk = self.staged = self.lost = 0
+        self.held = self.shared = self.window = 0  # tokens it has room for; cached blocks of those; a limit
         self.pending = self.reusable_tokens = self.preemptions = self.cached_tokens = 0
         self.restored_tokens = self.nvme_tokens = 0
         self.ready_s = self.latest_start_s = 0.0
         self.sent_s = self.first_token_s = self.finish_s = self.end_s = math.nan
-        self.rejected = self.decoding = self.restaged = self.evicted = False
+        self.rejected = self.decoding = self.finishing = self.restaged = self.evicted = False
         self.parts = defaultdict(float)
 
     @property
@@ -74,6 +75,13 @@ class Link:
         return self.free_s
 
 
+class Step:
+    def __init__(self, start_s):
+        self.start_s = self.stall_end_s = start_s
+        self.end_s, self.decodes, self.sampled = None, [], []
+        self.repeated = {}  # for each prefill, the share of its chunk that it had computed before
+
+
 class Instance:
     def __init__(self, policy, kind, dram, nvme, ttft_slo_s, tpot_slo_s):
         system = kind.system
@@ -90,18 +98,30 @@ class Instance:
         self.cache = {}  # HBM's full blocks, least recently released first
         self.waiting, self.staging, self.running, self.promotable = [], [], [], []
         self.batches, self.retried_s = [], None
-        self.wake_s, self.stepping, self.stall_end_s = math.inf, False, 0.0
+        self.is_async, self.caches = kind.engine.async_scheduling, kind.engine.prefix_caching
+        self.wake_s, self.api_free_s, self.in_api = math.inf, 0.0, []
+        self.planned = self.in_flight = None  # steps
+
+        self.hbm_bytes = system.hbm_tokens // BLOCK * self.block_bytes
+        self.window_bytes = system.window_bytes_per_token * BLOCK
+        self.full_bytes = self.block_bytes - self.window_bytes
+        self.cached_bytes = self.full_bytes or self.block_bytes
+        steps, window = 1 + self.is_async, system.window_tokens
+        self.prefill_window = blocks_for(window - 1 + steps * self.estimator.token_budget) + 1
+        # The most blocks that the window and the tokens in flight touch, wherever they start.
+        self.decode_window = max(blocks_for(start + window - 1 + steps) for start in range(BLOCK))
 
     # Views
 
     def requests(self):
-        return self.waiting + self.staging + self.running
+        owed = self.in_flight.sampled if self.in_flight else []
+        return [*dict.fromkeys(self.waiting + self.staging + self.running + owed)]
 
     def decodes(self):
         return [r for r in self.running if r.decoding]
 
     def prefills(self):
-        return [r for r in self.running if not r.decoding]
+        return [r for r in self.running if not (r.decoding or r.finishing)]
 
     def queue(self, tier):
         return sorted((r for r in self.waiting if r.tier == tier), key=lambda r: (self.key(r), r.index))
@@ -125,29 +145,39 @@ class Instance:
     def pinned(self):
         return {key for r in self.running for key in r.keys if key in self.cache}
 
+    def size(self, tokens, window):
+        blocks = blocks_for(tokens)
+        return blocks * self.full_bytes + min(blocks, window) * self.window_bytes + self.system.state_bytes
+
     def free(self):
-        return self.system.hbm_tokens // BLOCK - len(self.pinned()) - sum(r.private for r in self.running)
+        private = sum(self.size(r.held, r.window) - r.shared * self.full_bytes for r in self.running)
+        return self.hbm_bytes - len(self.pinned()) * self.full_bytes - private
 
     def evict(self):
-        pinned, private = self.pinned(), sum(r.private for r in self.running)
-        while len(self.cache) + private > self.system.hbm_tokens // BLOCK:
+        pinned, free = self.pinned(), self.free()
+        while (len(self.cache) - len(pinned)) * self.cached_bytes > free:
             del self.cache[next(key for key in self.cache if key not in pinned)]
 
+    def share(self, r, tokens):
+        r.shared = tokens // BLOCK * self.caches
+        self.cache.update(dict.fromkeys(key for key in r.keys[: r.shared] if key not in self.cache))
+
     def grow(self, r, tokens):
-        new = [key for key in r.keys[: tokens // BLOCK] if key not in self.cache]
-        if len(new) + (tokens % BLOCK > 0) - r.private > self.free():
+        found = sum(key in self.cache for key in r.keys[r.shared : tokens // BLOCK])
+        if self.size(tokens, r.window) - self.size(r.held, r.window) - found * self.full_bytes > self.free():
             return False
-        self.cache.update(dict.fromkeys(new))
-        r.private = int(tokens % BLOCK > 0)
+        r.held = tokens
+        self.share(r, tokens)
         self.evict()
         return True
 
     def leave(self, r):
         self.running.remove(r)
-        r.private, r.decoding, pinned = 0, False, self.pinned()
+        r.decoding, pinned = False, self.pinned()
         for key in reversed(r.keys):
             if key in self.cache and key not in pinned:
                 self.cache[key] = self.cache.pop(key)
+        self.evict()
 
     # Restores
 
@@ -178,8 +208,7 @@ class Instance:
         return True
 
     def load(self, r, dram, nvme, now):
-        r.private = dram + nvme
-        self.evict()
+        now = now if self.policy.background_restore else self.planned.start_s
         r.restored_tokens += (dram + nvme) * BLOCK
         r.nvme_tokens += nvme * BLOCK
         self.dram.store(r.prompt_keys, 0)
@@ -190,18 +219,33 @@ class Instance:
         if self.policy.background_restore:
             r.ready_s = done_s
         else:
-            self.stall_end_s = done_s
+            self.planned.stall_end_s = done_s
 
     # Scheduling
 
     def fits(self, r):
         tokens, system = r.input_tokens + r.output_tokens, self.system
-        return tokens <= system.context_tokens and blocks_for(tokens - 1) <= system.hbm_tokens // BLOCK
+        return (
+            tokens <= system.context_tokens and self.size(tokens - 1, self.prefill_window) <= self.hbm_bytes
+        )
 
     def enqueue(self, r):
         self.waiting.append(r)
         if r.tier == 2 and self.policy.promote and not r.generated_tokens:
             self.promotable.append(r)
+
+    def receive(self, r, now):
+        own_s = self.system.api_request_s + self.system.api_token_s * r.input_tokens
+        if not own_s:
+            return self.arrive(r, now)
+        start_s = max(self.api_free_s, now)
+        r.parts.update(queue_s=start_s - now, prefill_s=own_s)
+        r.arrival_s = self.api_free_s = start_s + own_s
+        r.pending = r.input_tokens - self.hit_tokens(r)
+        return self.in_api.append(r)
+
+    def hit_tokens(self, r):
+        return min(held_prefix(self.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
 
     def arrive(self, r, now):
         found = self.find(r)
@@ -209,7 +253,7 @@ class Instance:
         r.tier = tiers.tier_on_arrival(self.policy, r)
         if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
             self.enqueue(r)
-        if not self.stepping:
+        if not self.in_flight:
             self.wake_s = now
 
     def preempt(self, candidates, now):
@@ -224,8 +268,9 @@ class Instance:
         r.preemptions += 1
         r.evicted, r.restaged, r.staged, self.preempted = True, False, 0, True
         r.lost, r.ready_s = max(r.lost, r.computed), min(r.ready_s, now)
-        r.pending = r.known - self.find(r)[0] * BLOCK
-        self.enqueue(r)
+        if not r.finishing:
+            r.pending = r.known - self.find(r)[0] * BLOCK
+            self.enqueue(r)
         return r
 
     def demote_expired(self, now):
@@ -239,7 +284,7 @@ class Instance:
         owed = max(tiers.reserved(self.policy, self.slots) - sum(r.tier == 2 for r in self.running), 0)
         if tier == 1:
             return tiers.tier1_may_admit(free, owed, len(self.queue(2)))
-        spare = (self.free() - self.promised()) / (self.system.hbm_tokens // BLOCK)
+        spare = (self.free() - self.promised()) / self.hbm_bytes
         if self.policy.tier2_headroom and not (
             owed or tiers.leaves_headroom(self.policy, free / self.slots, spare)
         ):
@@ -247,15 +292,19 @@ class Instance:
         return tiers.tier2_may_admit(free, owed, len(self.queue(1)), self.tier1_blocked)
 
     def promised(self):
-        return sum(blocks_for(p.known) - blocks_for(p.computed) for p in self.prefills())
+        return sum(self.whole(p) - self.size(p.held, p.window) for p in self.prefills())
+
+    def whole(self, r):
+        return self.size(r.known, self.prefill_window)
 
     def make_room(self, r, now):
         while True:
-            short = blocks_for(r.known) - len(self.pinned() & set(r.keys)) + self.promised() - self.free()
+            shared = len(self.pinned() & set(r.keys)) * self.full_bytes
+            short = self.whole(r) - shared + self.promised() - self.free()
             if short <= 0:
                 return True
             victims = [p for p in self.prefills() if not p.chunk and self.rank(p, now) > self.rank(r, now)]
-            if r.tier == 2 or r.preemptions or short > sum(blocks_for(p.known) for p in victims):
+            if r.tier == 2 or r.preemptions or short > sum(map(self.whole, victims)):
                 return False
             self.preempt(victims, now)
 
@@ -267,6 +316,8 @@ class Instance:
             r.restaged = True
             return
         self.running.append(r)
+        r.held, r.shared, r.window = sum(plan) * BLOCK, plan[0], self.prefill_window
+        self.evict()
         if plan[1] or plan[2]:
             self.load(r, plan[1], plan[2], now)
         r.evicted, r.computed, r.reusable_tokens = False, sum(plan) * BLOCK, sum(plan) * BLOCK
@@ -348,9 +399,34 @@ class Instance:
             self.fill(2, tokens, now)
             self.fill(1, tokens, now)
 
-    def start_step(self, now):
+    def wake(self, now):
+        """Without async scheduling a step starts as soon as it is planned. With it, the next is planned then."""
+        if self.in_flight:
+            self.finish_step(now)
+        if not self.planned:
+            self.plan_step(now, now)
+        if not self.planned:
+            return self.idle(now)
+        self.in_flight, self.planned = self.planned, None
+        self.wake_s = self.in_flight.end_s
+        if self.is_async:
+            self.advance()
+            self.plan_step(now, self.in_flight.end_s)
+        return None
+
+    def ends_early(self):
+        """Whether a step's end has effects that the arrivals of the same instant must see."""
+        return bool(self.in_flight and (self.in_flight.sampled or not self.is_async))
+
+    def idle(self, now):
+        landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
+        self.wake_s = min(landings, default=math.inf)
+        if self.preempted and (self.retried_s != now or not landings):
+            self.wake_s = self.retried_s = now
+
+    def plan_step(self, now, start_s):
         self.preempted = self.tier1_blocked = False
-        self.stall_end_s = now
+        self.planned = step = Step(start_s)
         self.due_s = pace.step_due_s(
             self.policy, self.tpot_slo_s, self.due_s, self.prefilled, len(self.decodes()), now
         )
@@ -359,78 +435,91 @@ class Instance:
                 self.policy, self.ttft_slo_s, bool(self.prefills()), now
             )
         self.review(now)
-        while sum(r.computed % BLOCK == 0 for r in self.decodes()) > self.free():
+        while self.free() < sum(
+            self.size(r.held + 1, r.window) - self.size(r.held, r.window) for r in self.decodes()
+        ):
             self.preempt(self.running, now)
         for r in self.decodes():
-            r.private = 1
+            r.held += 1
         self.evict()
 
         if not pace.gathers(self.gather_until_s, len(self.decodes()), now):
             self.schedule_prefills(now)
 
         decodes, prefill, model = len(self.decodes()), self.prefill_tokens(), self.system.step_time
-        self.stepping, self.prefilled = decodes + prefill > 0, prefill > 0
-        landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
-        self.wake_s = min(landings, default=math.inf)
-        if self.preempted and not self.stepping and (self.retried_s != now or not landings):
-            self.wake_s = self.retried_s = now
-        if self.stepping:
-            self.batches.append((now, decodes, prefill))
-            self.wake_s = self.stall_end_s + (
-                float(model.base_s(decodes + prefill))
-                + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
-                + model.pair_ms / 1e3 * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running)
-                + model.kv_token_ms / 1e3 * sum(r.computed for r in self.decodes())
-            )
+        self.prefilled = prefill > 0
+        if decodes + prefill == 0:
+            self.planned = None
+            return
+        self.batches.append((start_s, decodes, prefill))
+        step.decodes = sorted(self.decodes(), key=lambda r: r.index)
+        for r in self.running:
+            if r.chunk:
+                step.repeated[r] = sum(t < r.lost for t in range(r.computed - r.chunk, r.computed)) / r.chunk
+        step.end_s = step.stall_end_s + (
+            float(model.base_s(decodes + prefill))
+            + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
+            + model.pair_ms / 1e3 * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running)
+            + model.kv_token_ms / 1e3 * sum(r.computed for r in self.decodes())
+        )
+
+    def advance(self):
+        """Count the step in flight as computed."""
+        step, ended = self.in_flight, [r for r in self.prefills() if r.computed == r.known]
+        for r in self.running:
+            r.computed, r.chunk = r.computed + r.decoding, 0
+        for r in step.decodes + ended:
+            r.generated_tokens += 1
+            r.finishing = r.generated_tokens == r.output_tokens
+            r.decoding = not r.finishing
+            if r.decoding:
+                r.window = self.decode_window
+            if r.finishing or r in ended:
+                step.sampled.append(r)
 
     def finish_step(self, now):
-        prefills, self.stepping = self.prefills(), False
-        for r in sorted(self.decodes(), key=lambda r: r.index):
-            r.computed += 1
-            assert self.grow(r, r.computed)
-            self.emit(r, now)
-        for r in prefills:
-            r.chunk = 0
-            if r.computed == r.known:
-                if not r.generated_tokens:
-                    r.first_token_s = now
-                    for pool in (self.dram, self.nvme):
-                        pool.store(r.prompt_keys, len(r.prompt_keys))
-                r.decoding = True
-                self.emit(r, now)
-
-    def emit(self, r, now):
-        r.generated_tokens += 1
-        if r.generated_tokens == r.output_tokens:
-            r.finish_s = r.end_s = now
-            self.leave(r)
+        if not self.is_async:
+            self.advance()
+        step, self.in_flight = self.in_flight, None
+        for r in step.decodes:
+            if r in self.running:
+                self.share(r, r.computed)
+        for r in step.sampled:
+            if math.isnan(r.first_token_s):
+                r.first_token_s = now
+                for pool in (self.dram, self.nvme):
+                    pool.store(r.prompt_keys, len(r.prompt_keys))
+            if r.finishing:
+                r.finish_s = r.end_s = now
+                if r in self.running:
+                    self.leave(r)
 
     def account(self, start, end):
         """Split the time between two events, in which nothing changes, for all that await a first token."""
+        step = self.in_flight or self.planned or Step(0.0)
         for r in self.requests():
-            if not r.generated_tokens:
-                restoring = min(max(max(self.stall_end_s, r.ready_s) - start, 0), end - start)
+            if math.isnan(r.first_token_s):
+                restoring = min(max(max(step.stall_end_s, r.ready_s) - start, 0), end - start)
                 rest = end - start - restoring
-                repeated = sum(token < r.lost for token in range(r.computed - r.chunk, r.computed))
                 r.parts["restore_s"] += restoring
-                if r.chunk:
-                    r.parts["preemption_s"] += rest * repeated / r.chunk
-                    r.parts["prefill_s"] += rest * (1 - repeated / r.chunk)
+                if r in step.repeated:
+                    r.parts["preemption_s"] += rest * step.repeated[r]
+                    r.parts["prefill_s"] += rest * (1 - step.repeated[r])
                 else:
                     r.parts["preemption_s" if r.evicted else "queue_s"] += rest
 
 
 def route(cluster, instances, r, arrived):
     def cost(instance):
-        hit = min(held_prefix(instance.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
-        queued = sum(other.pending for other in instance.requests())
-        tokens, count = queued + r.input_tokens - hit, len(instance.requests()) + 1
+        others = instance.requests() + instance.in_api
+        tokens = sum(other.pending for other in others) + r.input_tokens - instance.hit_tokens(r)
+        count = len(others) + 1
         if cluster.router == "prefill_load":
             return tokens
         if not cluster.policy.route_by_load:
             return tokens * count
-        blocks = instance.system.hbm_tokens // BLOCK
-        load = max(count / instance.slots, (blocks - instance.free() + tokens / BLOCK) / blocks)
+        held = instance.hbm_bytes - instance.free() + tokens * instance.system.kv_bytes_per_token
+        load = max(count / instance.slots, held / instance.hbm_bytes)
         return (tokens + instance.token_budget) * load * load
 
     if cluster.router == "round_robin":
@@ -467,26 +556,28 @@ def simulate(cluster, workload, specs):
     ends_first = len(workload.waits.request) > 0 or (workload.concurrency or math.inf) < len(requests)
     unsent, now, due = list(requests), 0.0, None
     while True:
-        instance = min(instances, key=lambda each: (each.wake_s, not (ends_first and each.stepping)))
+        instance = min(instances, key=lambda each: (each.wake_s, not (ends_first and each.ends_early())))
         due = due or min(((send_s(r, requests, workload), r.index) for r in unsent), default=(math.inf,))
-        then, now = now, min(instance.wake_s, due[0])
+        coming = min([due, *((r.arrival_s, r.index) for each in instances for r in each.in_api)])
+        then, now = now, min(instance.wake_s, coming[0])
         if now == math.inf:
             return requests, instances
         for each in instances:
             each.account(then, now)
-        if ends_first and instance.stepping and instance.wake_s == now:
+        if ends_first and instance.ends_early() and instance.wake_s == now:
             instance.finish_step(now)
             due = None
+        elif coming[0] == now and coming != due:
+            chosen = instances[requests[coming[1]].instance]
+            chosen.arrive(chosen.in_api.pop(0), now)
         elif due[0] == now:
             r, due = requests[due[1]], None
             r.sent_s, r.arrival_s, r.deadline_s = now, now, now + r.slo_s
             if chosen := route(cluster, instances, r, len(requests) - len(unsent)):
                 r.instance = instances.index(chosen)
-                chosen.arrive(r, now)
+                chosen.receive(r, now)
             else:
                 r.rejected, r.end_s = True, now
             unsent.remove(r)
         else:
-            if instance.stepping:
-                instance.finish_step(now)
-            instance.start_step(now)
+            instance.wake(now)

@@ -60,9 +60,8 @@ def _steps(logged: list[log.Step], events: list[Event], start_s: float) -> list[
         lacking = {tier: _LACKS[lack] for tier, lack in lacks.items() if lack}
         times_s = max(row.start_s, start_s), max(row.compute_start_s, start_s), min(row.end_s, next_s)
         if times_s[-1] > start_s:
-            steps.append(
-                Step(*times_s, row.decodes, chunks[row.start_s] if row.prefill_tokens else {}, lacking)
-            )
+            own_chunks = chunks[row.start_s] if row.prefill_tokens else {}
+            steps.append(Step(*times_s, row.decodes, own_chunks, lacking, row.planned_s))
     return steps
 
 

@@ -15,10 +15,11 @@ Start = tuple[float, Phase | None]  # when a phase begins. After a request's las
 def spans(events: Iterable[Event], start_s: float, end_s: float) -> list[Span]:
     """The phases between two times. `events` must be all of the request's, up to the second time."""
     starts: list[Start] = []
-    admitted = False
+    admitted, chunk_end_s = False, -math.inf
     for event in events:
         admitted = event.kind == log.ADMITTED or (admitted and event.kind != log.PREEMPTED)
-        for time_s, phase in _starts(event, admitted):
+        chunk_end_s = event.end_s if event.kind == log.CHUNK else chunk_end_s
+        for time_s, phase in _starts(event, admitted, chunk_end_s):
             # What an earlier event foresaw from this time on gives way to what is known now.
             while starts and starts[-1][0] >= time_s:
                 starts.pop()
@@ -31,12 +32,12 @@ def spans(events: Iterable[Event], start_s: float, end_s: float) -> list[Span]:
     ]
 
 
-def _starts(event: Event, admitted: bool) -> Iterator[Start]:
+def _starts(event: Event, admitted: bool, chunk_end_s: float) -> Iterator[Start]:
     """The phase that an event begins, and those that follow it unless another event comes first."""
     now_s, waiting = event.time_s, Phase.TIER_1 if event.tier == TIER_1 else Phase.TIER_2
     match event.kind:
         case log.ARRIVED | log.PREEMPTED | log.DEMOTED | log.PROMOTED if not admitted:
-            yield now_s, waiting
+            yield max(now_s, chunk_end_s), waiting  # a chunk in flight runs to its end
         case log.STAGED:
             yield from ((now_s, Phase.STAGING), (event.end_s, waiting))
         case log.ADMITTED:
@@ -48,6 +49,6 @@ def _starts(event: Event, admitted: bool) -> Iterator[Start]:
                 (event.end_s, Phase.OVERTAKEN),
             )
         case log.FIRST_TOKEN | log.DECODING:
-            yield now_s, Phase.DECODE
+            yield now_s, Phase.DECODE if admitted else waiting
         case log.FINISHED:
             yield now_s, None

@@ -37,6 +37,7 @@ class Step(NamedTuple):
     decodes: int
     chunks: dict[int, int]  # prefill tokens by request. With no decodes either, the instance was idle
     lacking: dict[int, str]  # by tier, what kept the head of its queue out, if not the step's tokens
+    planned_s: float  # before its start, with async scheduling
 
 
 class Sample(NamedTuple):

@@ -13,6 +13,7 @@ from cascade.explain.recording import Decision, Phase, Span, Step, Track
 from cascade.explain.rerun import Rerun
 from cascade.files import FORMAT_VERSION
 from cascade.policy.tiers import TIER_1, TIER_2
+from cascade.sim.cluster import longest_tokens
 
 _AHEAD_SHOWN = 5
 _QUEUED = {Phase.TIER_1: TIER_1, Phase.TIER_2: TIER_2}
@@ -63,8 +64,9 @@ def tell(run: Rerun, r: int) -> Story:
     result = {str(key): None if value != value else value for key, value in row.items()}
     story = Story(request=r, synthetic=summary["synthetic"], source=summary["source"], result=result)
     if row["status"] == "rejected":
-        limits = f"the context holds {run.system.context_tokens:,} and HBM {run.system.hbm_tokens:,}"
-        why = f"it has {row['input_tokens'] + row['output_tokens']:,} tokens, and {limits}"
+        longest = longest_tokens(run.config, run.system)
+        limit = "the context" if longest == run.system.context_tokens else "HBM"
+        why = f"it has {row['input_tokens'] + row['output_tokens']:,} tokens, and {limit} allows {longest:,}"
         return msgspec.structs.replace(story, decisions=[Decision(row["arrival_s"], "rejected", why, None)])
 
     start_s, end_s = row["arrival_s"] - _MARGIN_S, row["arrival_s"] + row["e2e_s"] + _MARGIN_S
@@ -118,6 +120,8 @@ def _meanwhile(span: Span, step: Step) -> str:
         return ""
     if step.start_s < span.start_s:
         return "the step already under way"
+    if step.planned_s < span.start_s:
+        return "a step that was already planned"
     if span.phase in _QUEUED and (lack := step.lacking.get(_QUEUED[span.phase])):
         return lack
     return "other prefills ran" if step.chunks else "the policy ran no prefill"

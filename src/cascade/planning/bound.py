@@ -3,6 +3,7 @@
 import numpy as np
 
 from cascade.config.schema import Config
+from cascade.sim.cluster import longest_tokens
 from cascade.sim.system import System
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
@@ -22,9 +23,13 @@ def throughput_bound_qps(config: Config, system: System, trace: Trace) -> float:
     # Nodes are numbered in the order in which requests first reach them.
     blocks_seen = np.append(0, np.cumsum(trace.tree.blocks))[np.maximum.accumulate(trace.tree.leaf) + 1]
     new = np.diff(blocks_seen, prepend=0) * BLOCK_TOKENS + trace.input_tokens % BLOCK_TOKENS
+    if not (config.engine.prefix_caching or config.memory.dram_gb or config.memory.nvme_gb):
+        new = trace.input_tokens
     decodes = trace.output_tokens - 1
     work_s = new * (prefill_s + step_time.pair_ms / 1e3 * (trace.input_tokens - new / 2)) + decodes * (
         decode_s + step_time.kv_token_ms / 1e3 * (trace.input_tokens + (decodes - 1) / 2)
     )
-    served = trace.input_tokens + trace.output_tokens <= system.longest_tokens
-    return float(config.cluster.instances * len(trace) / work_s[served].sum())
+    served = trace.input_tokens + trace.output_tokens <= longest_tokens(config, system)
+    # An instance's API server works beside its GPUs, so the busier of the two sets the rate.
+    api_s = system.api_request_s + system.api_token_s * trace.input_tokens
+    return float(config.cluster.instances * len(trace) / max(work_s[served].sum(), api_s[served].sum()))

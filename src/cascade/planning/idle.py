@@ -9,6 +9,7 @@ import pandas as pd
 from cascade.config.schema import Config, LoadConfig
 from cascade.results.result import Result
 from cascade.results.slo import Slo
+from cascade.sim.cluster import longest_tokens
 from cascade.sim.system import System
 from cascade.simulation import simulate
 from cascade.traces.trace import Trace
@@ -33,11 +34,11 @@ def simulate_alone(config: Config, system: System, trace: Trace, slos: Sequence[
     This runs the engine and no formula, since a policy may size its own steps.
     """
     step_time, inputs, outputs = system.step_time, trace.input_tokens, trace.output_tokens
-    alone_s = step_time.prefill_s(config.engine.token_budget, inputs)
+    alone_s = step_time.prefill_s(config.engine.token_budget, inputs) + system.outside_s(inputs)
     alone_s = alone_s + outputs * step_time.step_s(0, 0, 1, inputs + outputs)
     spaced = replace(trace, arrival_s=_GAP * (np.cumsum(alone_s) - alone_s))
     # A request that the real HBM cannot hold must still be rejected.
-    roomy = system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=system.longest_tokens)
+    roomy = system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=longest_tokens(config, system))
     return simulate(
         config.changed({"cluster.instances": 1, "load": LoadConfig(speedup=1.0)}), roomy, spaced, slos
     )

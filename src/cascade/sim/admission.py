@@ -3,6 +3,7 @@
 from cascade.policy import tiers
 from cascade.policy.tiers import TIER_1
 from cascade.sim import accounting, events, hbm, log, preemption, queues, residents, restores
+from cascade.sim.kv_size import prefill_bytes
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
 
@@ -13,7 +14,7 @@ def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
     if tiers.needs_headroom(sim.policy, owed_slots):
-        spare_share = _spare_blocks(sim, instance) / instance.hbm_blocks
+        spare_share = _spare_bytes(sim, instance) / instance.sizes.hbm_bytes
         if not tiers.leaves_headroom(sim.policy, free_slots / instance.slots, spare_share):
             return False
     return tiers.tier2_may_admit(free_slots, owed_slots, instance.tier1.count, instance.tier1_blocked)
@@ -22,7 +23,7 @@ def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
 def make_room(sim: Sim, instance: Instance, request: Request, now_s: float) -> bool:
     """Whether the whole prompt fits, if need be after evicting prefills that can better afford to wait."""
     while True:
-        short = _blocks_short(sim, instance, request)
+        short = _bytes_short(sim, instance, request)
         if short <= 0:
             return True
         # Only on a first admission, or two prefills could evict each other for ever.
@@ -43,6 +44,8 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
 
     accounting.charge_wait(instance, request, now_s)
     residents.join(sim, instance, r)
+    held_bytes = prefill_bytes(instance.sizes, restores.prefix_tokens(planned))
+    hbm.hold(sim.hbm, instance, request, held_bytes - planned.hbm_blocks * instance.sizes.full_block_bytes)
     if planned.dram_blocks or planned.nvme_blocks:
         restores.load(sim, instance, r, planned, now_s)
     request.evicted = False
@@ -64,34 +67,39 @@ def lack(sim: Sim, instance: Instance, tier: int) -> int:
         return log.NOTHING
     if not has_slot(sim, instance, tier):
         return log.NO_SLOT
-    full = instance.tier1_blocked if tier == TIER_1 else _blocks_short(sim, instance, sim.requests[head]) > 0
+    full = instance.tier1_blocked if tier == TIER_1 else _bytes_short(sim, instance, sim.requests[head]) > 0
     return log.NO_HBM if full or instance.preempted else log.NOTHING
 
 
-def _blocks_short(sim: Sim, instance: Instance, request: Request) -> int:
-    needed = hbm.blocks_for(queues.known_tokens(request)) - hbm.lookup(sim.hbm, instance, request, True)
-    return needed - _spare_blocks(sim, instance)
+def _bytes_short(sim: Sim, instance: Instance, request: Request) -> int:
+    pinned_bytes = hbm.lookup(sim.hbm, instance, request, True) * instance.sizes.full_block_bytes
+    return _whole_bytes(instance, request) - pinned_bytes - _spare_bytes(sim, instance)
 
 
-def _spare_blocks(sim: Sim, instance: Instance) -> int:
+def _spare_bytes(sim: Sim, instance: Instance) -> int:
     """Blocks are taken chunk by chunk, so those that started prefills have yet to take are not spare."""
-    blocks = hbm.free_blocks(instance)
+    size_bytes = instance.free_bytes
     r = instance.prefilling.first
     while r != NONE:
         started = sim.requests[r]
-        blocks -= hbm.blocks_for(queues.known_tokens(started)) - hbm.blocks_for(started.computed_tokens)
+        size_bytes -= _whole_bytes(instance, started) - prefill_bytes(instance.sizes, started.computed_tokens)
         r = sim.prefill_links[r].next
-    return blocks
+    return size_bytes
 
 
 def _yieldable(sim: Sim, instance: Instance, request: Request, now_s: float) -> int:
-    """At most how many blocks it would free to evict every prefill that ranks above `request` as a victim."""
-    blocks = 0
+    """At most how many bytes it would free to evict every prefill that ranks above `request` as a victim."""
+    size_bytes = 0
     own_rank = preemption.rank(sim, request, now_s)
     r = instance.prefilling.first
     while r != NONE:
         started = sim.requests[r]
         if started.scheduled_tokens == 0 and preemption.rank(sim, started, now_s) > own_rank:
-            blocks += hbm.blocks_for(queues.known_tokens(started))
+            size_bytes += _whole_bytes(instance, started)
         r = sim.prefill_links[r].next
-    return blocks
+    return size_bytes
+
+
+def _whole_bytes(instance: Instance, request: Request) -> int:
+    """What the request will hold at the end of its prefill."""
+    return prefill_bytes(instance.sizes, queues.known_tokens(request))

@@ -14,6 +14,7 @@ from cascade.sim import arrivals
 from cascade.sim.cluster import Cluster, InstanceType
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
+from cascade.sim.kv_size import kv_sizes, longest_tokens
 from cascade.sim.log import LogFilter, new_log
 from cascade.sim.records import NONE, Table, single, table
 from cascade.sim.state import (
@@ -129,15 +130,17 @@ def _most_tokens(kind: InstanceType, policy: PolicyConfig) -> int:
 
 def _instances(kind: InstanceType, policy: PolicyConfig, first_base_time: int) -> Table[Instance]:
     system, memory = kind.system, kind.memory
+    steps = _most_tokens(kind, policy), kind.engine.async_scheduling
+    sizes = kv_sizes(system, *steps)
     return table(
         Instance,
         kind.instances,
-        longest_tokens=system.longest_tokens,
+        longest_tokens=longest_tokens(system, *steps),
         token_budget=kind.engine.token_budget,
         most_tokens=_most_tokens(kind, policy),
         slots=kind.engine.slots,
-        hbm_blocks=system.hbm_tokens // BLOCK_TOKENS,
-        empty_blocks=system.hbm_tokens // BLOCK_TOKENS,
+        sizes=sizes,
+        free_bytes=sizes.hbm_bytes,
         block_bytes=system.kv_bytes_per_token * BLOCK_TOKENS,
         first_base_time=first_base_time,
         mixed_s=system.step_time.mixed_ms / 1e3,

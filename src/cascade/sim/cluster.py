@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cascade.config.schema import Config, EngineConfig, MemoryConfig, PolicyConfig
+from cascade.sim import kv_size
 from cascade.sim.system import System
 
 
@@ -22,6 +23,11 @@ class Cluster(NamedTuple):
     types: Sequence[InstanceType]
     policy: PolicyConfig
     router: str = "cache_aware"
+
+
+def longest_tokens(config: Config, system: System) -> int:
+    """The most tokens of prompt and reply together that an instance takes."""
+    return kv_size.longest_tokens(system, config.most_tokens, config.engine.async_scheduling)
 
 
 def cluster_of(config: Config, system: System) -> Cluster:

@@ -1,8 +1,8 @@
 """Skips through the steps that only decode, which are most steps.
 
-An instance with nothing but decodes sleeps until one of them ends or HBM runs out. Whoever reads or changes
-it sooner must call `catch_up` first. That adds the same numbers in the same order as stepping would, so
-results are the same to the last bit.
+An instance with nothing but decodes sleeps until one of them ends or fills its window, or HBM runs out.
+Whoever reads or changes it sooner must call `catch_up` first. That adds the same numbers in the same order as
+stepping would, so results are the same to the last bit.
 """
 
 import math
@@ -30,11 +30,11 @@ def wake_s(sim: Sim, instance: Instance) -> float:
     """When to plan the step after the last one that can be skipped to."""
     decodes, context_tokens = instance.decoding.count, instance.context_tokens
     start_s, end_s = instance.step_start_s, instance.step_end_s
-    base_s, free_blocks = _base_s(sim, instance), hbm.free_blocks(instance)
+    base_s, free_bytes = _base_s(sim, instance), instance.free_bytes
     last_step = min(int(sim.requests[instance.decoding.top].key), instance.steps + _MAX_STEPS)
     for step in range(instance.steps + 1, last_step):
-        free_blocks -= residents.block_phase(sim, instance, step).decodes
-        if free_blocks < 0:
+        free_bytes -= residents.block_phase(sim, instance, step).size_bytes
+        if free_bytes < 0:
             break
         context_tokens += decodes
         start_s, end_s = end_s, end_s + (base_s + instance.kv_token_s * context_tokens)
@@ -47,10 +47,10 @@ def catch_up(sim: Sim, instance: Instance, now_s: float) -> None:
     if next_plan_s(instance, start_s, end_s) >= now_s or end_s == math.inf:
         return
     decodes, context_tokens, steps = instance.decoding.count, instance.context_tokens, instance.steps
-    base_s, blocks = _base_s(sim, instance), 0
+    base_s, size_bytes = _base_s(sim, instance), 0
     while next_plan_s(instance, start_s, end_s) < now_s:
         steps += 1
-        blocks += residents.block_phase(sim, instance, steps).decodes
+        size_bytes += residents.block_phase(sim, instance, steps).size_bytes
         context_tokens += decodes
         start_s, end_s = end_s, end_s + (base_s + instance.kv_token_s * context_tokens)
     if pace.is_paced(sim.policy):
@@ -60,7 +60,7 @@ def catch_up(sim: Sim, instance: Instance, now_s: float) -> None:
             )
     instance.steps, instance.context_tokens = steps, context_tokens
     instance.step_start_s, instance.compute_start_s, instance.step_end_s = start_s, start_s, end_s
-    hbm.allocate(sim.hbm, instance, blocks)
+    hbm.allocate(sim.hbm, instance, size_bytes)
 
 
 def _base_s(sim: Sim, instance: Instance) -> float:

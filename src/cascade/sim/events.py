@@ -62,11 +62,12 @@ def step(sim: Sim, instance: Instance, lacks: tuple[int, int], now_s: float, end
     if end_s >= sim.log.from_s:
         row = sim.log.steps[sim.log.filled.steps]
         sim.log.filled.steps += 1
+        row.planned_s = now_s
         row.start_s = instance.step_start_s
         row.compute_start_s = instance.compute_start_s
         row.end_s = end_s
         row.context_tokens = instance.context_tokens
-        row.held_blocks = instance.hbm_blocks - hbm.free_blocks(instance)
+        row.hbm_held = hbm.held_bytes(instance) / instance.sizes.hbm_bytes
         row.instance = instance.index
         row.decodes = instance.decoding.count
         row.prefill_tokens = instance.prefill_tokens
@@ -86,8 +87,10 @@ def load(sim: Sim, instance: Instance, now_s: float) -> None:
         row.tier2 = instance.tier2.count
         row.staging = instance.staging.count
         row.running = instance.num_running
-        row.hbm_held = (instance.hbm_blocks - hbm.free_blocks(instance)) / instance.hbm_blocks
-        row.hbm_cached = instance.evictable_blocks / instance.hbm_blocks
+        row.hbm_held = hbm.held_bytes(instance) / instance.sizes.hbm_bytes
+        row.hbm_cached = (
+            instance.evictable_blocks * instance.sizes.cached_block_bytes / instance.sizes.hbm_bytes
+        )
 
 
 def _pooled_tokens(sim: Sim, request: Request) -> int:

@@ -3,20 +3,19 @@
 A cached block is pinned while a resident request's tokens include it. Other cached blocks are evicted
 least recently released first, and tail first, so what is cached of any prompt is always a prefix of it.
 A walk from a request's own node towards the top of the tree can thus stop at the first cached block.
+
+The prefix cache is of the layers with full attention. A sliding window or a state is private to a resident.
 """
 
 from cascade.sim.containers import chain
+from cascade.sim.kv_size import prefill_bytes
 from cascade.sim.records import NONE, prefetch
 from cascade.sim.state import OWN_NODE_BLOCKS, Hbm, Instance, Request
 from cascade.traces.tree import BLOCK_TOKENS
 
 
-def blocks_for(tokens: int) -> int:
-    return (tokens + BLOCK_TOKENS - 1) // BLOCK_TOKENS
-
-
-def free_blocks(instance: Instance) -> int:
-    return instance.empty_blocks + instance.evictable_blocks
+def held_bytes(instance: Instance) -> int:
+    return instance.sizes.hbm_bytes - instance.free_bytes
 
 
 def lookup(hbm: Hbm, instance: Instance, request: Request, pinned_only: bool) -> int:
@@ -39,6 +38,7 @@ def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
         if entry.users == 0 and entry.cached_blocks:
             chain.remove(instance.lru, hbm.entries, e)
             instance.evictable_blocks -= entry.cached_blocks
+            instance.free_bytes -= entry.cached_blocks * instance.sizes.full_block_bytes
         elif entry.users == 0:  # it is new
             parent = hbm.nodes[entry.node].parent
             entry.parent = NONE if parent == NONE else _find_or_create(hbm, instance, parent)
@@ -49,22 +49,34 @@ def pin(hbm: Hbm, instance: Instance, request: Request) -> None:
 
 
 def grow(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> bool:
-    """Hold a resident request's first `tokens` and cache their full blocks. False if there is no room."""
-    shared = tokens // BLOCK_TOKENS if instance.prefix_caching else 0
-    private = blocks_for(tokens) - shared
-    needed = _cache_prefix(hbm, request, shared, False) + private - request.private_blocks
-    if needed > free_blocks(instance):
+    """Hold a prefill's first `tokens` and cache their full blocks. False if there is no room."""
+    shared, block_bytes = _shared_blocks(instance, tokens), instance.sizes.full_block_bytes
+    private_bytes = prefill_bytes(instance.sizes, tokens) - shared * block_bytes
+    needed = _cache_prefix(hbm, request, shared, False) * block_bytes + private_bytes - request.private_bytes
+    if needed > instance.free_bytes:
         return False
     allocate(hbm, instance, needed)
     _cache_prefix(hbm, request, shared, True)
-    request.private_blocks = private
+    request.private_bytes = private_bytes
     return True
+
+
+def hold(hbm: Hbm, instance: Instance, request: Request, size_bytes: int) -> None:
+    """Add to what a resident holds in private, or with a negative size take from it."""
+    allocate(hbm, instance, size_bytes)
+    request.private_bytes += size_bytes
+
+
+def cache_decoded(hbm: Hbm, instance: Instance, request: Request, tokens: int) -> None:
+    """Cache the full blocks of a decode's first `tokens`, which it has held in private."""
+    blocks = _cache_prefix(hbm, request, _shared_blocks(instance, tokens), True)
+    request.private_bytes -= blocks * instance.sizes.full_block_bytes
 
 
 def release(hbm: Hbm, instance: Instance, request: Request) -> None:
     """Unpin the request's blocks, tail first. Its full blocks stay cached."""
-    instance.empty_blocks += request.private_blocks
-    request.private_blocks = 0
+    instance.free_bytes += request.private_bytes
+    request.private_bytes = 0
     e = request.entry
     while e != NONE:
         entry = hbm.entries[e]
@@ -72,25 +84,37 @@ def release(hbm: Hbm, instance: Instance, request: Request) -> None:
         if entry.users == 0 and entry.cached_blocks:
             chain.append(instance.lru, hbm.entries, e)
             instance.evictable_blocks += entry.cached_blocks
+            instance.free_bytes += entry.cached_blocks * instance.sizes.full_block_bytes
         elif entry.users == 0:
             _discard(hbm, e)
         e = entry.parent
+    _evict(hbm, instance)  # where every layer slides, a cached prompt can be larger than its window was
 
 
-def allocate(hbm: Hbm, instance: Instance, blocks: int) -> None:
-    """Take blocks, which must be free, evicting only when no empty one is left."""
-    instance.empty_blocks -= blocks
-    while instance.empty_blocks < 0:
+def allocate(hbm: Hbm, instance: Instance, size_bytes: int) -> None:
+    """Take room, which must be free."""
+    instance.free_bytes -= size_bytes
+    _evict(hbm, instance)
+
+
+def _evict(hbm: Hbm, instance: Instance) -> None:
+    """Evict just the cached blocks that the free part of HBM has no room for."""
+    block_bytes = instance.sizes.cached_block_bytes
+    while instance.evictable_blocks * block_bytes > instance.free_bytes:
         e = instance.lru.first
-        evicted = min(-instance.empty_blocks, hbm.entries[e].cached_blocks)
+        excess = instance.evictable_blocks - instance.free_bytes // block_bytes
+        evicted = min(excess, hbm.entries[e].cached_blocks)
         hbm.entries[e].cached_blocks -= evicted
         instance.evictable_blocks -= evicted
-        instance.empty_blocks += evicted
         if hbm.entries[e].next != NONE:
             prefetch(hbm.entries[hbm.entries[e].next])
         if hbm.entries[e].cached_blocks == 0:
             chain.remove(instance.lru, hbm.entries, e)
             _discard(hbm, e)
+
+
+def _shared_blocks(instance: Instance, tokens: int) -> int:
+    return tokens // BLOCK_TOKENS if instance.prefix_caching else 0
 
 
 def _cache_prefix(hbm: Hbm, request: Request, blocks: int, commit: bool) -> int:

@@ -23,11 +23,12 @@ _BUFFER_ROWS = 2**16
 class Step(Record):
     """One step of one instance. With no decodes and no prefill tokens, the instance went idle instead."""
 
+    planned_s: float  # with async scheduling, when the step before it started
     start_s: float
     compute_start_s: float  # after any stall for a restore
     end_s: float
     context_tokens: int  # summed over its decodes
-    held_blocks: int  # of HBM, by running requests
+    hbm_held: float  # the share of HBM that running requests hold
     instance: Int32
     decodes: Int32
     prefill_tokens: Int32
@@ -99,7 +100,10 @@ class LogFilter(NamedTuple):
 
 
 class EventLog(NamedTuple):
-    """What was logged. The arrays have the fields of `Step`, `Load` and `Event`, in order of time."""
+    """What was logged. The arrays have the fields of `Step`, `Load` and `Event`, in order of time.
+
+    With async scheduling that order holds within each instance's steps, and within each request's events.
+    """
 
     steps: NDArray[Any]
     loads: NDArray[Any]

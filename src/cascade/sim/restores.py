@@ -83,10 +83,8 @@ def land_staged(sim: Sim, instance: Instance, now_s: float) -> None:
 
 
 def load(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) -> None:
-    """Bring the planned blocks into HBM, in the background or by stalling the step."""
+    """Move the planned blocks to their room in HBM, in the background or by stalling the step."""
     request, blocks = sim.requests[r], planned.dram_blocks + planned.nvme_blocks
-    hbm.allocate(sim.hbm, instance, blocks)
-    request.private_blocks = blocks
     request.restored_tokens += blocks * BLOCK_TOKENS
     request.nvme_tokens += planned.nvme_blocks * BLOCK_TOKENS
     pools.store(sim.dram, sim.hbm.nodes, request, 0)

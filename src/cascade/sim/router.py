@@ -99,6 +99,6 @@ def _cost(sim: Sim, instance: Instance, request: Request, hit_blocks: int) -> fl
     if not sim.policy.route_by_load:
         return float(tokens) * (instance.num_requests + 1)
     # Near capacity a request waits for a slot or for HBM, whichever is scarcer, far longer than for compute.
-    blocks = instance.hbm_blocks - hbm.free_blocks(instance) + tokens / BLOCK_TOKENS
-    load = max((instance.num_requests + 1) / instance.slots, blocks / instance.hbm_blocks)
+    size_bytes = hbm.held_bytes(instance) + tokens / BLOCK_TOKENS * instance.block_bytes
+    load = max((instance.num_requests + 1) / instance.slots, size_bytes / instance.sizes.hbm_bytes)
     return (tokens + instance.token_budget) * load * load

@@ -19,9 +19,9 @@ def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
     restores.land_staged(sim, instance, now_s)
     queues.review_budgets(sim, instance, now_s)
 
-    while residents.decode_blocks_needed(sim, instance) > hbm.free_blocks(instance):
+    while residents.decode_bytes_needed(sim, instance) > instance.free_bytes:
         preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, False, now_s), now_s)
-    hbm.allocate(sim.hbm, instance, residents.decode_blocks_needed(sim, instance))
+    hbm.allocate(sim.hbm, instance, residents.decode_bytes_needed(sim, instance))
 
     has_work = instance.prefilling.first != NONE or instance.tier1.count > 0 or instance.tier2.count > 0
     if has_work and not pace.gathers(instance.gather_until_s, instance.decoding.count, now_s):

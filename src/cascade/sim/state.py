@@ -9,6 +9,7 @@ from cascade.policy.tiers import TIER_1
 from cascade.sim.containers.chain import Chain, Linked
 from cascade.sim.containers.clock import Wake
 from cascade.sim.containers.heap import Heap, HeapNode
+from cascade.sim.kv_size import KvSizes
 from cascade.sim.log import Log
 from cascade.sim.records import NONE, Int32, Record, Table
 
@@ -45,7 +46,7 @@ class Request(HeapNode):
     generated_tokens: Int32
     decode_start_step: int
     scheduled_tokens: Int32  # its chunk in the scheduled step
-    private_blocks: Int32  # held in HBM but not shareable: a partial block, or a restore in flight
+    private_bytes: int  # held in HBM but not shareable: a partial block, a restore, a window or a state
     staged_blocks: Int32  # the prefix that staging has brought to DRAM, whose last hop is paid for
     ready_s: float  # when its background transfer lands
     lost_tokens: Int32  # how far it had got when it was preempted
@@ -55,7 +56,8 @@ class Request(HeapNode):
     promotable: bool
     routed: bool
     decoding: bool
-    finishing: bool  # the step in flight yields its last token, or has
+    fills_window: bool  # it decodes, and still takes blocks in the layers with a sliding window
+    finishing: bool  # its last token has been scheduled
     evicted: bool  # preempted, and not yet admitted again
     added: bool  # by the caller, who is told of its reply
     logged: bool
@@ -118,8 +120,8 @@ class Instance(Record):
     token_budget: int
     most_tokens: int  # a step may grow from the token budget to this size
     slots: int
-    hbm_blocks: int
-    block_bytes: float
+    sizes: KvSizes
+    block_bytes: float  # over all layers, as the pools keep it
     first_base_time: int  # its row of `sim.base_times` for a step of no tokens
     mixed_s: float  # these three are the other terms of `StepTime`
     pair_s: float
@@ -137,15 +139,15 @@ class Instance(Record):
     staging: Heap  # requests whose prefix is on its way to DRAM, by landing time
     running: Chain  # resident requests, oldest first
     prefilling: Chain  # those of them that do not decode yet
-    decoding: Heap  # the others, by their last step
+    decoding: Heap  # the others, by their last step, or the earlier one at which their window is full
     sampled: Chain  # those whose prefill or reply ends with the step in flight
     num_promotable: int
     num_running: int
     num_tier2_running: int
     context_tokens: int  # summed over its decodes
 
-    empty_blocks: int
-    evictable_blocks: int
+    free_bytes: int  # of HBM, that no resident holds
+    evictable_blocks: int  # cached in that free part
     lru: Chain
     dram_link: Link
     nvme_link: Link
@@ -179,7 +181,7 @@ class BaseTime(Record):
 
 
 class BlockPhase(Record):
-    decodes: int
+    size_bytes: int
 
 
 class Node(Record):
@@ -240,7 +242,7 @@ class Sim(NamedTuple):
     clock: Table[Wake]
     running_links: Table[Linked]
     prefill_links: Table[Linked]  # by request: it is promotable, prefilling or sampled
-    block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: the decodes that need a new block then
+    block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: what the decodes take in new blocks then
     base_times: Table[BaseTime]  # for each instance type, by batched tokens
     hbm: Hbm
     dram: Pool

@@ -19,9 +19,9 @@ def advance_requests(sim: Sim, instance: Instance) -> None:
     instance.context_tokens += instance.decoding.count
     while instance.decoding.top != NONE and sim.requests[instance.decoding.top].key == instance.steps:
         r = instance.decoding.top
-        residents.stop_decoding(sim, instance, r)
-        sim.requests[r].finishing = True
-        chain.append(instance.sampled, sim.prefill_links, r)
+        residents.pass_decode_event(sim, instance, r)
+        if sim.requests[r].finishing:
+            chain.append(instance.sampled, sim.prefill_links, r)
     if instance.prefill_tokens:
         _advance_prefills(sim, instance, end_s)
     if instance.compute_start_s > instance.step_start_s:

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from cascade.policy.budget import Estimator
 from cascade.sim.step_time import StepTime
-from cascade.traces.tree import BLOCK_TOKENS
 
 
 class System(NamedTuple):
@@ -30,8 +29,3 @@ class System(NamedTuple):
         return (
             self.request_overhead_s + self.api_request_s + self.api_token_s * np.asarray(input_tokens, float)
         )
-
-    @property
-    def longest_tokens(self) -> int:
-        """Of prompt and reply together; a longer request is rejected. The last token needs no KV."""
-        return min(self.context_tokens, self.hbm_tokens // BLOCK_TOKENS * BLOCK_TOKENS + 1)

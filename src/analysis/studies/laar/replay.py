@@ -16,7 +16,7 @@ from analysis.studies.laar.fleet import Fleet
 from cascade.config.schema import PolicyConfig
 from cascade.errors import InputError
 from cascade.policy import laar
-from cascade.sim.cluster import Cluster, InstanceType
+from cascade.sim.cluster import Cluster, InstanceType, longest_tokens
 from cascade.sim.engine import Engine
 from cascade.sim.workload import Workload
 from cascade.traces.trace import Trace
@@ -146,7 +146,8 @@ class _Replay:
 def _engine(fleet: Fleet, rules: Rules, outcomes: list[list[Outcome]]) -> Engine:
     """An instance a model. A request's attempts on one model share their prompt's blocks."""
     for model, its_outcomes in zip(fleet.models, outcomes, strict=True):
-        if max(each.input_tokens + each.output_tokens for each in its_outcomes) > model.system.longest_tokens:
+        longest = longest_tokens(model.config, model.system)
+        if max(each.input_tokens + each.output_tokens for each in its_outcomes) > longest:
             raise InputError(f"{model.name} was profiled with too short a context for its queries")
     lengths = [(each.input_tokens, each.output_tokens) for row in zip(*outcomes, strict=True) for each in row]
     inputs, outputs = np.array(lengths).T

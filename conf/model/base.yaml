@@ -1,5 +1,5 @@
 name: ???
-config: null            # a Hugging Face config.json, or its folder; replaces the name, shape and context below
+config: null            # a Hugging Face config.json, its folder, or a name such as openai/gpt-oss-120b
 tensor_parallel: 4      # GPUs to an instance
 expert_parallel: false  # spread whole experts over those GPUs, in place of a slice of each
 layers: ???

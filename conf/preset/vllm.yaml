@@ -14,6 +14,7 @@ hardware:
   weight_dtype: auto     # the checkpoint's
   kv_cache_dtype: auto
   gpu_memory_utilization: 0.92
+  reserved_gb: auto
   calibration: default
 
 cluster:

@@ -8,20 +8,27 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from cascade.auto import with_auto_sizes
+from cascade.config.checkpoint import Checkpoint
 from cascade.config.compose import checked, choices_of, compose, key_of, to_override
-from cascade.config.schema import Config, HardwareConfig, ModelConfig, PolicyConfig
+from cascade.config.schema import Config, HardwareConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
-from profiling.model_config import resolve_model
+from cascade.resolve_model import CONTESTED_KEYS, settle
 from profiling.profile import read_profile
+
+# Where `resolve` tells `to_config` which keys were typed, since a typed value may equal the default.
+_TYPED_KEYS = "typed_keys"
 
 
 def resolve(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     """Compose the values as `compose` does, with what `hardware.profile` measured in place of the defaults."""
     values = compose(primary, overrides)
+    if values["model"]["config"] and (typed := sorted(set(CONTESTED_KEYS) & set(map(key_of, overrides)))):
+        values["model"][_TYPED_KEYS] = typed
     if not (profile := values["hardware"]["profile"]):
         return values
     if {"model", "model.config"} & set(map(key_of, overrides)):
@@ -29,11 +36,14 @@ def resolve(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
             "hardware.profile names the model that it measured, so leave out model and model.config, "
             "and give model.name only as a label of your own"
         )
-    implied = read_profile(profile).settings()
+    measured = read_profile(profile)
+    implied = measured.settings()
     gpu = implied.pop("hardware.name")  # only a label: the user's `hardware` still gives the memory
     values = compose(primary, [*(to_override(key, value) for key, value in implied.items()), *overrides])
     if values["hardware"]["name"] in choices_of("hardware"):
         values["hardware"]["name"] = gpu
+    if (checkpoint := measured.provenance.model.checkpoint) != Checkpoint():
+        values["model"]["checkpoint"] = msgspec.to_builtins(checkpoint)
     return values
 
 
@@ -43,24 +53,19 @@ def to_config(values: Mapping[str, Any]) -> Config:
 
 
 def _to_config(values: Mapping[str, Any]) -> Config:
-    config = checked({key: values[key] for key in Config.__struct_fields__ if key in values}, Config)
+    sections = {key: values[key] for key in Config.__struct_fields__ if key in values}
+    sections["model"] = dict(sections["model"])
+    typed_keys = sections["model"].pop(_TYPED_KEYS, ())
+    config = checked(sections, Config)
+    model, hardware = settle(config.model, config.hardware, typed_keys)
     return replace(
-        config,
-        model=_resolve_model(config.model),
-        hardware=_resolve_hardware(config.hardware),
-        policy=_resolve_policy(config.policy),
+        config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config.policy)
     )
 
 
 @cache
 def default_config() -> Config:
     return to_config(resolve("config", []))
-
-
-def _resolve_model(model: ModelConfig) -> ModelConfig:
-    """A model from a config.json is named after that file, unless the user gave it a label."""
-    resolved = resolve_model(model)
-    return resolved if model.name in choices_of("model") else replace(resolved, name=model.name)
 
 
 def _resolve_hardware(hardware: HardwareConfig) -> HardwareConfig:

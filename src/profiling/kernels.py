@@ -15,9 +15,13 @@ import numpy as np
 from aiconfigurator_core.sdk import RustForwardPassPerfModel
 from aiconfigurator_core.sdk.errors import PerfDataNotAvailableError
 
+from cascade.config.checkpoint import Experts, Mlp
 from cascade.config.schema import HardwareConfig, ModelConfig
 from cascade.errors import InputError
-from profiling.footprint import kv_heads_per_gpu
+from profiling.block_kernels import NATIVE_TABLES, StepKernels
+from profiling.kernel_tables import NO_DATA, Tables, tables
+from profiling.matrices import blocks_of, dtype_of, per_gpu
+from profiling.mixer_kernels import MEASURED_HEAD_DIM, nearest_heads
 from profiling.profile import Profile, Provenance
 
 PACKAGE = "aiconfigurator-core"
@@ -26,9 +30,9 @@ USUAL_BUDGET_TOKENS = 512
 MAX_BUDGET_TOKENS = 8192
 MAX_DECODES = 256
 MAX_CONTEXT_SUM_TOKENS = 2**22  # about the most that a large model's HBM holds
-# The attention shapes that were measured on every GPU, besides those with a KV head to each head.
-MEASURED_HEAD_DIM = 128
-MEASURED_KV_HEADS = (1, 2, 4, 8)
+# A model with blocks of its own is sampled as far as vLLM's defaults go on the largest GPUs.
+VLLM_BUDGET_TOKENS = 16384
+VLLM_DECODES = 1024
 
 
 class Step(NamedTuple):
@@ -42,23 +46,29 @@ def sample_kernels(model: ModelConfig, hardware: HardwareConfig, seed: int) -> P
     """Time a seeded spread of steps. Each time is a sum of kernel times, with no engine overhead."""
     if not (hardware.system and hardware.gpu and hardware.vllm_version):
         raise InputError(f"{hardware.name} has no kernel data: set hardware.system and hardware.vllm_version")
-    if model.heads % model.tensor_parallel:
-        choices = [gpus for gpus in (1, 2, 4, 8) if model.heads % gpus == 0]
-        raise InputError(
-            f"{model.name}'s {model.heads} heads cannot be split over {model.tensor_parallel} GPUs: "
-            f"set model.tensor_parallel to {' or '.join(map(str, choices))}"
-        )
+    _require_even_split(model)
     rng = np.random.default_rng(seed)
-    steps = [_draw_step(rng, model.context_tokens) for _ in range(STEPS)]
     source = (
         f"modelled from NVIDIA's {hardware.gpu.upper()} kernel measurements (vLLM {hardware.vllm_version})"
     )
     with _quiet(), _explained(model, hardware):
-        try:
-            step_ms = _time_ms(model, hardware, steps)
-        except PerfDataNotAvailableError:
-            step_ms = _time_by_nearest_shape_ms(model, hardware, steps)
-            source += ", scaled from another attention shape"
+        measured = tables(hardware.system, hardware.vllm_version)
+        if _is_llama(model, hardware, measured):
+            steps = [
+                _draw_step(rng, model.context_tokens, MAX_BUDGET_TOKENS, MAX_DECODES) for _ in range(STEPS)
+            ]
+            try:
+                step_ms = _time_ms(model, hardware, steps)
+            except PerfDataNotAvailableError:
+                step_ms = _time_by_nearest_shape_ms(model, hardware, steps)
+                source += ", scaled from another attention shape"
+        else:
+            steps = [
+                _draw_step(rng, model.context_tokens, VLLM_BUDGET_TOKENS, VLLM_DECODES) for _ in range(STEPS)
+            ]
+            kernels = StepKernels(model, hardware, measured)
+            step_ms = [kernels.step_ms(*step) for step in steps]
+            source = "; ".join([source, *kernels.notes])
     chunks, prefixes, decodes, contexts = (list(column) for column in zip(*steps, strict=True))
     return Profile(
         provenance=Provenance(
@@ -79,14 +89,38 @@ def sample_kernels(model: ModelConfig, hardware: HardwareConfig, seed: int) -> P
     )
 
 
-def _draw_step(rng: np.random.Generator, context_limit_tokens: int) -> Step:
+def _require_even_split(model: ModelConfig) -> None:
+    counts = {block.heads: "heads" for block in blocks_of(model) if not isinstance(block, Mlp | Experts)}
+    if model.expert_parallel:
+        counts |= {block.count: "experts" for block in blocks_of(model) if isinstance(block, Experts)}
+    for count, what in counts.items():
+        if count % model.tensor_parallel:
+            choices = [gpus for gpus in (1, 2, 4, 8) if all(each % gpus == 0 for each in counts)]
+            raise InputError(
+                f"{model.name}'s {count} {what} cannot be split over {model.tensor_parallel} GPUs: "
+                f"set model.tensor_parallel to {' or '.join(map(str, choices))}"
+            )
+
+
+def _is_llama(model: ModelConfig, hardware: HardwareConfig, measured: Tables) -> bool:
+    """Whether the library's own Llama can stand for the model: dense, and all in one precision that it knows."""
+    dtype = dtype_of("mlp", model, hardware)
+    if model.checkpoint.blocks or dtype_of("attention", model, hardware) != dtype:
+        return False
+    is_own = dtype == model.checkpoint.weight_dtype
+    return measured.computes_in(dtype) if is_own else dtype in NATIVE_TABLES
+
+
+def _draw_step(
+    rng: np.random.Generator, context_limit_tokens: int, most_tokens: int, most_decodes: int
+) -> Step:
     """Draw a step's batch. A quarter of the steps only decode, a quarter only prefill, and the rest do both."""
 
     def log_uniform(low: int, high: int) -> int:
         return round(math.exp(rng.uniform(math.log(min(low, high)), math.log(high))))
 
     kind = rng.random()
-    decodes = log_uniform(1, MAX_DECODES) if kind < 0.75 else 0
+    decodes = log_uniform(1, most_decodes) if kind < 0.75 else 0
     context = decodes and decodes * log_uniform(
         128, min(context_limit_tokens, MAX_CONTEXT_SUM_TOKENS // decodes)
     )
@@ -94,14 +128,15 @@ def _draw_step(rng: np.random.Generator, context_limit_tokens: int) -> Step:
         return Step(0, 0, decodes, context)
 
     size = rng.random()
+    usual_tokens = USUAL_BUDGET_TOKENS if decodes < USUAL_BUDGET_TOKENS else 2 * most_decodes
     if size < 0.25:  # a long prompt fills the budget
-        chunk = USUAL_BUDGET_TOKENS - decodes
+        chunk = usual_tokens - decodes
     elif size < 0.5:  # a prompt's last chunk
-        chunk = int(rng.integers(USUAL_BUDGET_TOKENS - decodes)) + 1
+        chunk = int(rng.integers(usual_tokens - decodes)) + 1
     elif size < 0.8:  # the few tokens after a cache hit
-        chunk = log_uniform(1, USUAL_BUDGET_TOKENS - decodes)
+        chunk = log_uniform(1, usual_tokens - decodes)
     else:
-        chunk = log_uniform(USUAL_BUDGET_TOKENS, MAX_BUDGET_TOKENS) - decodes
+        chunk = log_uniform(usual_tokens, most_tokens) - decodes
     chunk = min(chunk, context_limit_tokens)
     room = context_limit_tokens - chunk
     prefix = log_uniform(128, room) if room and rng.random() < 0.8 else 0
@@ -132,12 +167,8 @@ def _time_by_nearest_shape_ms(model: ModelConfig, hardware: HardwareConfig, step
     bound by reading the cache, which grows with the width of the keys.
     """
     query_width = model.heads // model.tensor_parallel * model.head_dim / MEASURED_HEAD_DIM
-    kv_width = kv_heads_per_gpu(model) * model.head_dim / MEASURED_HEAD_DIM
-    heads = math.ceil(query_width)
-    kv_heads = min(
-        (count for count in (*MEASURED_KV_HEADS, heads) if count <= heads),
-        key=lambda count: abs(count - kv_width),
-    )
+    kv_width = per_gpu(model.kv_heads, model) * model.head_dim / MEASURED_HEAD_DIM
+    heads, kv_heads = nearest_heads(query_width, kv_width)
     nearest = msgspec.structs.replace(
         model,
         heads=heads * model.tensor_parallel,
@@ -202,7 +233,7 @@ def _explained(model: ModelConfig, hardware: HardwareConfig) -> Iterator[None]:
     """Turn the library's failures into the setting to change. Only their text tells them apart."""
     try:
         yield
-    except (PerfDataNotAvailableError, ValueError) as error:
+    except NO_DATA as error:
         settings = {
             "allreduce data": f"model.tensor_parallel={model.tensor_parallel}",
             "no data to anchor": f"layers this size at model.tensor_parallel={model.tensor_parallel}",

@@ -1,130 +1,190 @@
-"""Read a dense model's shape from its Hugging Face config.json."""
+"""Read a model from its Hugging Face config.json."""
 
 import json
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from cascade.config.schema import Count, ModelConfig, Positive
+from cascade.config.checkpoint import (
+    Attention,
+    Block,
+    Checkpoint,
+    CompressedAttention,
+    Experts,
+    LatentAttention,
+    Mlp,
+    Part,
+    Recurrent,
+)
+from cascade.config.schema import ModelConfig, Positive
 from cascade.errors import InputError
+from profiling.checkpoints import files
+from profiling.checkpoints.fields import Fields
+from profiling.checkpoints.layers import read_blocks, single_block_layers
+from profiling.checkpoints.quantization import with_precisions
+from profiling.matrices import blocks_of
 
-Fields = dict[str, Any]
+# The keys of `model.` that the file gives.
+SHAPE_KEYS = (
+    *("layers", "hidden_size", "intermediate_size", "heads"),
+    *("kv_heads", "head_dim", "vocab_size", "context_tokens"),
+)
+MAX_LAYERS = 10_000
 
 # Each quantity's usual key, then what other model families call it.
 LAYERS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 HIDDEN_SIZE = ("hidden_size", "n_embd", "n_embed", "d_model")
-INTERMEDIATE_SIZE = ("intermediate_size", "ffn_hidden_size", "ffn_dim", "n_inner")
+INTERMEDIATE_SIZE = ("intermediate_size", "ffn_hidden_size", "ffn_dim", "n_inner", "block_ff_dim")
 HEADS = ("num_attention_heads", "n_head", "n_heads")
 KV_HEADS = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "multi_query_group_num")
-HEAD_DIM = ("head_dim", "attention_head_dim", "kv_channels")
+HEAD_DIM = ("head_dim", "attention_head_dim", "kv_channels", "qk_nope_head_dim")
 VOCAB_SIZE = ("vocab_size", "padded_vocab_size")
 CONTEXT = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
-EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
-TEXT_MODEL = ("text_config", "llm_config", "language_config")
 
 # Families whose MLP has two matrices, where a gated one has three.
 UNGATED = (
     *("bloom", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj"),
     *("mpt", "nemotron", "opt", "phi", "starcoder2"),
 )
+REFUSED = {
+    "is_encoder_decoder": "models with an encoder",
+    "cross_attention_layers": "cross-attention",
+    "num_kv_shared_layers": "layers that share another's KV cache",
+    "hidden_size_per_layer_input": "embeddings for each layer",
+    "zero_expert_num": "experts that do nothing",
+    "block_types": "RecurrentGemma's layers",
+}
+ENCODERS = {"vision_config": "the image encoder", "audio_config": "the audio encoder"}
+# A key that nothing has read is reported if it seems to shape the layers, and not only the values in them.
+_RECURRENT_KEY = r"mamba_|ssm_|linear_conv_|conv_L"
+_SHAPING_KEY = r"expert|moe|window|sparse|sliding|compress|attn_res|attention_type|layer_type|local_att"
+_HARMLESS_KEY = r"loss|rout(er|ing)|norm|bias|scal|group|overlap|dtype|rope|dropout|img_"
 
 
-def resolve_model(model: ModelConfig) -> ModelConfig:
-    """Replace the name, shape and context with those in `model.config`, if it is set."""
+def resolve_model(model: ModelConfig, keep: Collection[str] = ()) -> ModelConfig:
+    """Return the model that `model.config` describes, if it is set. The keys in `keep` win over the file."""
     if model.config is None:
         return model
-    path = Path(model.config).expanduser()
+    path = files.find_config(model.config)
     try:
-        if path.is_dir():
-            path /= "config.json"
-        fields = _read(path)
-        _require_dense(fields)
-        return msgspec.structs.replace(model, name=_name(path), config=None, paper=None, **_shape(fields))
+        return _read(path, model, keep)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; model.config takes a local config.json") from error
+        hint = "".join(f", such as {name}" for name in files.nearest_shipped(model.config))
+        raise InputError(
+            f"{path}: {error.strerror}; model.config takes a local config.json, "
+            f"or the name of one that ships with NVIDIA's kernel data{hint}"
+        ) from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _read(path: Path) -> Fields:
-    """Read the language model's fields, and leave out the null ones, which mean the same as absent."""
-    try:
-        fields = json.loads(path.read_bytes())  # from bytes, it copes with UTF-16 and byte-order marks
-    except ValueError as error:
-        raise InputError(f"not valid JSON: {error}") from error
-    if not isinstance(fields, dict):
-        raise InputError("expected a JSON object, as in a Hugging Face config.json")
-    text_model: Fields = next((fields[key] for key in TEXT_MODEL if isinstance(fields.get(key), dict)), {})
-    return {key: value for level in (fields, text_model) for key, value in level.items() if value is not None}
-
-
-def _require_dense(fields: Fields) -> None:
-    for key, value in fields.items():
-        if key in EXPERTS and value not in (0, 1):
-            kind = "mixture-of-experts models"
-        elif key == "kv_lora_rank" and value:
-            kind = "models with latent attention (MLA)"
-        elif key.startswith(("mamba_", "ssm_", "linear_conv_")):
-            kind = "models with state-space or linear-attention layers"
-        else:
-            continue
-        raise InputError(f"{key} is {value}: {kind} are not supported, only dense transformers")
+def _read(path: Path, given: ModelConfig, keep: Collection[str]) -> ModelConfig:
+    fields = Fields.of_language_model(files.read_object(path))
+    for key, feature in REFUSED.items():
+        if fields.get(object, key):
+            raise InputError(f"{key} is set: Cascade cannot model {feature}")
+    model = replace(given, name=files.model_name(path), config=None, paper=None, **_shape(fields))
+    blocks = read_blocks(fields, model)
+    _require_known_mixers(fields, blocks)
+    checkpoint = Checkpoint(
+        blocks=() if _is_dense(blocks, model) else blocks,
+        residual_streams=fields.count("hc_mult", default=1),
+        tied_embeddings=fields.flag("tie_word_embeddings", "tie_embedding"),
+        kv_cache_dtype="fp8" if isinstance(blocks[0], CompressedAttention) else "bfloat16",
+    )
+    checkpoint = with_precisions(checkpoint, fields, files.read_modelopt(path), _layers_by_part(blocks))
+    checkpoint = replace(checkpoint, left_out=tuple(_left_out(fields)))
+    changes = {key: getattr(given, key) for key in keep if getattr(given, key) != getattr(model, key)}
+    if checkpoint.blocks and (fixed := sorted(changes.keys() - {"context_tokens", "vocab_size"})):
+        raise InputError(f"model.{fixed[0]} can change only a dense transformer: edit a copy of the file")
+    return replace(model, checkpoint=checkpoint, **changes)
 
 
 def _shape(fields: Fields) -> dict[str, int]:
-    layers, hidden_size, heads = (_count(fields, keys) for keys in (LAYERS, HIDDEN_SIZE, HEADS))
-    multi_query = fields.get("multi_query") and not fields.get("new_decoder_architecture")
-    kv_heads = 1 if multi_query else _count(fields, KV_HEADS, default=heads)
+    layers = fields.count(*LAYERS, default=len(single_block_layers(fields)) or None)
+    if layers > MAX_LAYERS:
+        raise InputError(f"it has {layers:,} layers, and Cascade reads at most {MAX_LAYERS:,}")
+    hidden_size, heads = fields.count(*HIDDEN_SIZE), fields.count(*HEADS)
+    multi_query = fields.flag("multi_query") and not fields.flag("new_decoder_architecture")
+    kv_heads = 1 if multi_query else fields.count(*KV_HEADS, default=heads)
     if heads % kv_heads:
         raise InputError(f"{heads} attention heads cannot be shared evenly among {kv_heads} KV heads")
-    if fields.get("model_type") in UNGATED:
-        # The gated width that has as many weights.
-        intermediate_size = round(_count(fields, INTERMEDIATE_SIZE, default=4 * hidden_size) * 2 / 3)
-    else:
-        intermediate_size = _count(fields, INTERMEDIATE_SIZE)
     return {
         "layers": layers,
         "hidden_size": hidden_size,
-        "intermediate_size": intermediate_size,
+        "intermediate_size": _intermediate_size(fields, hidden_size),
         "heads": heads,
         "kv_heads": kv_heads,
-        "head_dim": _count(fields, HEAD_DIM, default=None if hidden_size % heads else hidden_size // heads),
-        "vocab_size": _count(fields, VOCAB_SIZE),
+        "head_dim": fields.count(*HEAD_DIM, default=None if hidden_size % heads else hidden_size // heads),
+        "vocab_size": fields.count(*VOCAB_SIZE),
         "context_tokens": _context_tokens(fields),
     }
 
 
+def _intermediate_size(fields: Fields, hidden_size: int) -> int:
+    if fields.family in UNGATED:  # the gated width that has as many weights
+        return round(fields.count(*INTERMEDIATE_SIZE, default=4 * hidden_size) * 2 / 3)
+    if fields.get(list, "block_configs"):  # each layer has its own
+        return fields.count(*INTERMEDIATE_SIZE, default=4 * hidden_size)
+    width = fields.count(*INTERMEDIATE_SIZE, "moe_intermediate_size")
+    if fields.flag("block_auto_adjust_ff_dim"):  # LFM2 gives the ungated width
+        multiple = fields.count("block_multiple_of", default=256)
+        return multiple * math.ceil(width * 2 // 3 / multiple)
+    return width
+
+
 def _context_tokens(fields: Fields) -> int:
     """Return the context's length with any YaRN scaling, which max_position_embeddings often leaves out."""
-    tokens = _count(fields, CONTEXT)
-    rope = fields.get("rope_scaling") or fields.get("rope_parameters")
+    tokens = fields.count(*CONTEXT)
+    rope: Any = fields.get(object, "rope_scaling") or fields.get(object, "rope_parameters")
     if not isinstance(rope, dict) or rope.get("rope_type", rope.get("type")) != "yarn":
         return tokens
     try:
         factor = msgspec.convert(rope.get("factor", 1), Positive, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"YaRN's factor is {json.dumps(rope['factor'])}, not a positive number") from error
-    return max(tokens, int(factor * _count(rope, ("original_max_position_embeddings",), default=tokens)))
+    return max(tokens, int(factor * Fields(rope).count("original_max_position_embeddings", default=tokens)))
 
 
-def _count(fields: Fields, keys: tuple[str, ...], default: int | None = None) -> int:
-    key = next((key for key in keys if key in fields), None)
-    if key is None:
-        if default is None:
-            raise InputError(f"{keys[0]} is missing")
-        return default
-    try:
-        return int(msgspec.convert(fields[key], Count, strict=False))
-    except msgspec.ValidationError as error:
-        raise InputError(f"{key} is {json.dumps(fields[key])}, not a whole number from 1 to 10^9") from error
+def _require_known_mixers(fields: Fields, blocks: tuple[Block, ...]) -> None:
+    if not any(isinstance(block, Attention | LatentAttention | CompressedAttention) for block in blocks):
+        raise InputError("no layer has attention, and Cascade cannot model a cache that holds no tokens")
+    if fields.get(list, "layer_types") or any(isinstance(block, Recurrent) for block in blocks):
+        return
+    for key, value in fields.unread().items():
+        if re.match(_RECURRENT_KEY, key):
+            raise InputError(
+                f"{key} is {value}: Cascade cannot model this family's state-space or linear-attention layers"
+            )
 
 
-def _name(path: Path) -> str:
-    """Name the model after its file, or else its folder. The hub's cache keeps models--ORG--NAME/snapshots/HASH/."""
-    if path.stem != "config":
-        return path.stem
-    folder = path.parent.resolve()
-    if folder.parent.name == "snapshots":
-        return folder.parent.parent.name.rpartition("--")[2]
-    return folder.name or path.stem
+def _is_dense(blocks: tuple[Block, ...], model: ModelConfig) -> bool:
+    """Whether the keys of `model.` say it all. A norm on queries and keys is too small to count."""
+    plain = [replace(block, qk_norm=False) if isinstance(block, Attention) else block for block in blocks]
+    return tuple(plain) == blocks_of(replace(model, checkpoint=Checkpoint()))
+
+
+def _layers_by_part(blocks: tuple[Block, ...]) -> dict[Part, int]:
+    layers: Counter[Part] = Counter()
+    for block in blocks:
+        if not isinstance(block, Experts):
+            layers["mlp" if isinstance(block, Mlp) else "attention"] += block.layers
+            continue
+        layers["experts"] += block.layers
+        if block.shared_width:
+            layers["shared_expert"] += block.layers
+    return layers
+
+
+def _left_out(fields: Fields) -> Iterator[str]:
+    for key in fields.unread():
+        if key in ENCODERS:
+            yield ENCODERS[key]
+        elif re.search(_SHAPING_KEY, key) and not re.search(_HARMLESS_KEY, key):
+            yield f"its key {key}"

@@ -57,7 +57,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
         """Return the config keys whose values follow from the profile, with those values."""
         origin, measured = self.provenance, self.measured
         model = msgspec.structs.asdict(origin.model) | {"name": _plain(origin.model.name)}
-        settings = {f"model.{key}": value for key, value in model.items() if key not in ("config", "paper")}
+        no_settings = ("config", "paper", "checkpoint")
+        settings = {f"model.{key}": value for key, value in model.items() if key not in no_settings}
         settings |= {"hardware.name": _plain(origin.system), "hardware.kv_cache_dtype": origin.kv_cache_dtype}
         if measured is None:
             return settings

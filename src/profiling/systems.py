@@ -43,15 +43,18 @@ def assemble(config: Config, step_time: StepTime, fit: EstimatorFit | None = Non
         ),
         estimator=fit.estimator if fit else unfitted(config),
         kv_bytes_per_token=footprint.kv_bytes_per_token(model, hardware),
-        hbm_tokens=config.memory.hbm_tokens or footprint.hbm_tokens(model, hardware),
+        hbm_tokens=config.memory.hbm_tokens or footprint.hbm_tokens(model, hardware, config.engine),
         context_tokens=model.context_tokens,
         request_overhead_s=hardware.request_overhead_ms / 1e3,
+        window_bytes_per_token=footprint.window_bytes_per_token(model, hardware),
+        window_tokens=footprint.window_tokens(model),
+        state_bytes=footprint.state_bytes(model),
     )
 
 
 def load_system(config: Config) -> System:
     """Profile and fit on first use, and read the cache after that."""
-    footprint.hbm_tokens(config.model, config.hardware)  # fails early if the weights do not fit
+    footprint.hbm_tokens(config.model, config.hardware, config.engine)  # fails if the weights do not fit
     step_time = _cached(f"step_time-{step_time_key(config)}", StepTime, lambda: make_step_time(config))
     fit = _cached(f"estimator-{estimator_key(config)}", EstimatorFit, lambda: calibrate(config, step_time))
     return assemble(config, step_time, fit)

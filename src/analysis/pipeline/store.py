@@ -37,7 +37,7 @@ class Store:
     def scenario(self, config: Config) -> Scenario:
         """Plan the trace, the profile and the fits that `config` needs."""
         model, profile = config.model.name, None
-        footprint.hbm_tokens(config.model, config.hardware)  # fails now if the weights do not fit
+        footprint.hbm_tokens(config.model, config.hardware, config.engine)  # fails if the weights do not fit
         key = step_time_key(config)
         if config.hardware.profile:
             profile = str(Path(config.hardware.profile).expanduser())

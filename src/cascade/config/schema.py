@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from cascade.config.checkpoint import Checkpoint, WeightDtype
+
 # The upper bounds are far past any real value. They also keep out infinity, and the lower ones NaN.
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e12)]
@@ -43,12 +45,13 @@ class ModelConfig(Section, frozen=True):
     context_tokens: Count
     paper: PaperSetting | None
     expert_parallel: bool = False
+    checkpoint: Checkpoint = Checkpoint()  # read from `config`
 
 
 class HardwareConfig(Section, frozen=True):
     name: str
-    weight_dtype: Literal["nvfp4", "fp8", "bfloat16"]
-    kv_cache_dtype: Literal["fp8", "bfloat16", "float32"]
+    weight_dtype: Literal[WeightDtype, "auto"]  # `to_config` replaces "auto" with the checkpoint's
+    kv_cache_dtype: Literal["fp8", "bfloat16", "float32", "auto"]
     gpu_memory_gb: Positive
     gpu_memory_utilization: Fraction
     step_overhead_ms: NonNegative
@@ -62,11 +65,12 @@ class HardwareConfig(Section, frozen=True):
     # A profile's file replaces both.
     profile: str | None = None
     calibration: str = "none"
+    reserved_gb: NonNegative | Literal["auto"] = 4.2
 
     @property
     def gpu(self) -> str | None:
         """The GPU whose kernel data `system` selects, such as "h100" for "h100_sxm", whatever `name` says."""
-        return self.system and self.system.removesuffix("_sxm")
+        return self.system and self.system.removesuffix("_sxm").removesuffix("_server")
 
 
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]

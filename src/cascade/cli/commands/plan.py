@@ -74,7 +74,7 @@ def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tu
     for choice, width, price in zip(choices, widths, prices, strict=True):
         changes = [*choice, f"model.tensor_parallel={width}"] if width else choice
         config = to_config(resolve(CONFIG, [*overrides, *changes])) if changes else given
-        footprint.hbm_tokens(config.model, config.hardware)
+        footprint.hbm_tokens(config.model, config.hardware, config.engine)
         if (kind := _kind(config)) in priced:
             raise InputError(f"gpus lists {kind} twice")
         priced[kind] = [(config.changed({"policy": policy}), price) for policy in policies]

@@ -4,11 +4,11 @@ defaults:
   - trace: mixed
   - policy: cascade
   - _self_
+  - optional preset@model: null  # what the preset changes in one model
   - preset: paper        # or vllm: what `vllm serve` does by default
-  - optional preset@model: ${preset}/${model}  # what that preset changes in one model
 
 cluster:
-  instances: ${model.paper.instances}
+  instances: ${oc.select:model.paper.instances,1}
   router: cache_aware    # or prefill_load, round_robin or random
 
 engine:

@@ -1,8 +1,9 @@
 # @package _global_
 # What `vllm serve MODEL` does with no flags. Keys and groups that you give win over these.
 defaults:
-  - override /policy: fcfs
   - _self_
+  - override /policy: fcfs
+  - override /preset@model: vllm/${model}
 
 preset: vllm
 

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from cascade.auto import with_auto_sizes
 from cascade.config.checkpoint import Checkpoint
-from cascade.config.compose import checked, choices_of, compose, key_of, to_override
+from cascade.config.compose import checked, compose, key_of, to_override
+from cascade.config.folders import built_in
 from cascade.config.schema import Config, HardwareConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
@@ -40,7 +41,7 @@ def resolve(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     implied = measured.settings()
     gpu = implied.pop("hardware.name")  # only a label: the user's `hardware` still gives the memory
     values = compose(primary, [*(to_override(key, value) for key, value in implied.items()), *overrides])
-    if values["hardware"]["name"] in choices_of("hardware"):
+    if values["hardware"]["name"] in built_in("hardware"):
         values["hardware"]["name"] = gpu
     if (checkpoint := measured.provenance.model.checkpoint) != Checkpoint():
         values["model"]["checkpoint"] = msgspec.to_builtins(checkpoint)
@@ -70,7 +71,7 @@ def default_config() -> Config:
 
 def _resolve_hardware(hardware: HardwareConfig) -> HardwareConfig:
     """Hardware is named after the data that times its steps, unless the user gave it a label."""
-    if hardware.profile or hardware.name not in choices_of("hardware"):
+    if hardware.profile or hardware.name not in built_in("hardware"):
         return hardware
     return replace(hardware, name=hardware.gpu or "linear")
 
@@ -79,7 +80,7 @@ def _resolve_policy(policy: PolicyConfig) -> PolicyConfig:
     """A user's own policy is named after its file, and never like a built-in one."""
     if policy.path is None:
         return policy
-    file, built_in = PolicyFile(Path(policy.path).expanduser().absolute()), choices_of("policy")
-    name = file.path.stem if policy.name in built_in else policy.name
-    name = f"own_{name}" if name in built_in else name
+    file, taken = PolicyFile(Path(policy.path).expanduser().absolute()), built_in("policy")
+    name = file.path.stem if policy.name in taken else policy.name
+    name = f"own_{name}" if name in taken else name
     return replace(policy, name=name, path=str(file.path), checksum=file.checksum)

@@ -103,7 +103,7 @@ def test_a_models_config_json_runs_on_another_gpu(trace_file):
         (["simulate", "fcfs"], "expected KEY=VALUE"),
         (["simulate", "cluster.instances=0"], "cluster.instances: Expected `int` >= 1"),
         (["simulate", "cluster.instances=two"], "cluster.instances: Expected `int`"),
-        (["simulate", "cluster.router=random"], "cluster.router"),
+        (["simulate", "cluster.router=lottery"], "cluster.router"),
         (["simulate", "load.speedup=nan"], "load.speedup"),
         (["simulate", "memory.dram_gb=-1"], "memory.dram_gb"),
         (["simulate", "seed=1,2"], "seed=1,2"),

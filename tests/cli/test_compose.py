@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from cascade import installed
-from cascade.config import by_hydra
-from cascade.config import compose as module
+from cascade.config import by_hydra, folders
+from cascade.config import values as module
 from cascade.config.compose import CONF, choices_of, compose
 from cascade.config.schema import PolicyConfig, flatten
 from cascade.errors import InputError
@@ -84,13 +84,13 @@ def hydra_calls(monkeypatch):
 
 @pytest.fixture
 def own_conf(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "CONF", tmp_path / "conf")
-    module.CONF.mkdir()
-    return module.CONF / "own.yaml"
+    monkeypatch.setattr(folders, "CONF", tmp_path / "conf")
+    folders.CONF.mkdir()
+    return folders.CONF / "own.yaml"
 
 
 def by_hydra_alone(primary, overrides):
-    return by_hydra.compose_by_hydra(module.CONF, primary, list(map(module._quote_path, overrides)))[0]
+    return by_hydra.compose_by_hydra([folders.CONF], primary, list(map(module.quote_path, overrides)))[0]
 
 
 def assert_equal_both_ways(primary, overrides):
@@ -102,8 +102,8 @@ def assert_equal_both_ways(primary, overrides):
 def test_each_plain_value_is_read_as_hydra_reads_it(are_paths, own_conf, monkeypatch, hydra_calls):
     texts = {f"key{index}": text for index, text in enumerate(TEXTS)}
     own_conf.write_text("".join(f"{key}: 1\n" for key in texts))
-    monkeypatch.setattr(module, "_PATH_KEYS", texts if are_paths else ())
-    plain = [each for key, text in texts.items() if module._plain_values([each := f"{key}={text}"])]
+    monkeypatch.setattr(module, "PATH_KEYS", texts if are_paths else ())
+    plain = [each for key, text in texts.items() if module.plain_values([each := f"{key}={text}"])]
     assert len(plain) >= 20
     assert_equal_both_ways("own", plain)
     assert [bool(overrides) for _, _, overrides in hydra_calls] == [False, True]
@@ -116,7 +116,7 @@ def test_random_overrides_give_equal_values_both_ways(primary):
     choices = [f"{group}={rng.choice(choices_of(group))}" for group in groups]
     single = [key for key, value in flatten(compose(primary, choices)) if not isinstance(value, list)]
     keys = [key for key in single if key not in groups and "models" not in key]
-    texts = [text for text in TEXTS if module._plain_values([f"word={text}"])]
+    texts = [text for text in TEXTS if module.plain_values([f"word={text}"])]
     for _ in range(2):
         overrides = [*choices, *(f"{key}={rng.choice(texts)}" for key in rng.choices(keys, k=25))]
         rng.shuffle(overrides)

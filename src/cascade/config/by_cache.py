@@ -5,13 +5,14 @@ Hydra composes each choice of groups once. A later run only puts its plain value
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from cascade.config.folders import yaml_names
 from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.files import atomic, cache_dir, digest
@@ -28,11 +29,11 @@ class _Composed(msgspec.Struct):
 
 
 def compose_by_cache(
-    conf: Path, primary: str, choices: Sequence[str], changes: Mapping[str, object]
+    folders: Sequence[Path], primary: str, choices: Sequence[str], changes: Mapping[str, object]
 ) -> dict[str, Any] | None:
     """Return what Hydra would for these GROUP=NAME choices and changed values, or None if only it can tell."""
     try:
-        composed = _composed(conf, primary, choices)
+        composed = _composed(folders, primary, choices)
     except InputError:  # the changes may yet mend it
         return None
     if composed.settable is None or not composed.settable.issuperset(changes):
@@ -46,9 +47,9 @@ def compose_by_cache(
     return composed.values
 
 
-def _composed(conf: Path, primary: str, choices: Sequence[str]) -> _Composed:
+def _composed(folders: Sequence[Path], primary: str, choices: Sequence[str]) -> _Composed:
     """Read the entry, or make it. A cache that cannot be read or written only costs time."""
-    name = f"config/{digest(primary, choices, _sources(conf))}.msgpack"
+    name = f"config/{digest(primary, choices, _sources(folders))}.msgpack"
     with suppress(OSError, RuntimeError):  # the second is for a user with no home folder
         stored = (cache_dir() / name).read_bytes()
         if stored == _with_checksum(content := stored[_CHECKSUM_BYTES:]):
@@ -56,17 +57,23 @@ def _composed(conf: Path, primary: str, choices: Sequence[str]) -> _Composed:
 
     from cascade.config.by_hydra import compose_by_hydra
 
-    values, written = compose_by_hydra(conf, primary, choices)
+    values, written = compose_by_hydra(folders, primary, choices)
     composed = _Composed(values, _settable(values, written))
     with suppress(OSError, RuntimeError), atomic(cache_dir() / name) as scratch:
         scratch.write_bytes(_with_checksum(msgspec.msgpack.encode(composed)))
     return composed
 
 
-def _sources(conf: Path) -> object:
+def _sources(folders: Sequence[Path]) -> object:
     """All that decides a composition, apart from its overrides."""
-    files = {str(file.relative_to(conf)): file.read_bytes() for file in conf.rglob("*.yaml")}
+    files = [dict(_contents(folder)) for folder in folders]
     return files, code_digest(__name__), version("hydra-core"), version("omegaconf")
+
+
+def _contents(folder: Path) -> Iterator[tuple[str, bytes]]:
+    for name in yaml_names(folder):
+        with suppress(OSError):  # Hydra will say so, if it needs that file
+            yield ascii(name), (folder / name).read_bytes()
 
 
 def _with_checksum(content: bytes) -> bytes:
@@ -75,7 +82,7 @@ def _with_checksum(content: bytes) -> bytes:
 
 def _settable(values: Mapping[str, Any], written: Mapping[str, Any]) -> set[str] | None:
     text = repr(written)
-    read = re.findall(r"\$\{(\w[\w.]*)(?:\[\d+\])*\}", text)
+    read = re.findall(r"\$\{(?:oc\.select:)?(\w[\w.]*)(?:\[\d+\])*(?:,\d+)?\}", text)
     if len(read) != text.count("${"):  # a resolver such as oc.env, or a relative or nested interpolation
         return None
     single = {key for key, value in flatten(values) if not isinstance(value, list)}

@@ -6,35 +6,65 @@ from typing import Any, cast
 
 import hydra
 import msgspec
+import yaml
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from cascade.config.own_files import apply_own_files
 from cascade.config.schema import PolicyConfig
+from cascade.config.values import SWEEPS_ONLY
 from cascade.errors import InputError
 
 Values = dict[str, Any]
+_SWEEP_ERRORS = ("Ambiguous value for argument", "Sweep parameters")
 
 
-def compose_by_hydra(conf: Path, primary: str, overrides: Sequence[str]) -> tuple[Values, Values]:
+def compose_by_hydra(
+    folders: Sequence[Path], primary: str, overrides: Sequence[str]
+) -> tuple[Values, Values]:
     """Return the values with their interpolations resolved, and the same values with them as written.
 
-    Raises InputError, with Hydra's reason, for overrides that cannot be applied.
+    `folders` starts with the package's. Raises InputError, with Hydra's reason, for what cannot be applied.
     """
     ConfigStore.instance().store("policy", _policy_defaults(), group="cascade_schema")
     outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
     GlobalHydra.instance().clear()
     try:
-        with hydra.initialize_config_dir(str(conf), version_base="1.3"):
-            config = hydra.compose(primary, list(overrides))
+        with hydra.initialize_config_dir(str(folders[0]), version_base="1.3"):
+            config = _compose(folders, primary, list(overrides))
             resolved, written = OmegaConf.to_container(config, resolve=True), OmegaConf.to_container(config)
             return cast(Values, resolved), cast(Values, written)
     except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(str(error).partition("\n")[0]) from error
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(SWEEPS_ONLY if reason.startswith(_SWEEP_ERRORS) else reason) from error
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, OSError) as error:
+        raise InputError(f"a config file cannot be read: {' '.join(str(error).split())}") from error
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def _compose(folders: Sequence[Path], primary: str, overrides: list[str]) -> DictConfig:
+    if len(folders) == 1:
+        return hydra.compose(primary, overrides)
+    # This is where Hydra's own --config-dir puts a folder.
+    search_path = create_config_search_path(str(folders[0]))
+    for folder in folders[1:]:
+        search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+    GlobalHydra.instance().clear()
+    loader = Hydra.create_main_hydra2("cascade", search_path).config_loader
+    config = hydra.compose(primary, overrides)
+    merged = loader.compute_defaults_list(primary, overrides, RunMode.RUN).defaults
+    apply_own_files(config, folders, merged, overrides)
+    return config
 
 
 def _policy_defaults() -> Values:

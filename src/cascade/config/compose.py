@@ -3,47 +3,21 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from cascade.config.by_cache import compose_by_cache
+from cascade.config.folders import CONF as CONF  # released Snakefiles import it from here
+from cascade.config.folders import config_files, config_folders, is_group, warn_of_unread_files
+from cascade.config.open_keys import is_closed, open_mappings
 from cascade.config.schema import PolicyConfig, flatten
+from cascade.config.values import SWEEPS_ONLY, plain_values, quote_path
 from cascade.errors import InputError
+from cascade.files import sha256
 
 T = TypeVar("T")
-
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries conf/ inside the package, and a checkout keeps it at the top.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
-# Taken as typed, since paths hold characters that mean something to Hydra.
-_PATH_KEYS = (
-    "trace.path",
-    "policy.path",
-    "model.config",
-    "hardware.profile",
-    "hardware.calibration",
-    "results",
-    "out",
-    "run",
-    "mirror",
-    "export",
-    "server.python",
-    "fitted",
-    "envoy.binary",
-    "attempts",
-    "retries.measurements",
-    "validate.measurements",
-    "validate.profile.server.python",
-    "lookups.python",
-    "lookups.workload.tokenizer",
-)
-# The values that are read without Hydra: each is a small part of its grammar, which means just what it says.
-_JSON_VALUE = r"null|true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
-_WORD = r"(?!(?i:null|true|false|inf|nan)$)[A-Za-z_/][A-Za-z0-9_/.:-]*"
-_PATH = r"""[^\\$'"]+"""
 
 
 def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
@@ -55,25 +29,31 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         _check_choice(override)
     _check_names(overrides)
+    for override in overrides:
+        if override.startswith(("+", "~")):
+            _check_added_or_removed(primary, override, overrides)
     try:
-        return _compose(primary, [_as_choice(override) for override in overrides])
+        values = _compose(primary, [_as_choice(override) for override in overrides])
     except InputError as error:
-        defaults = _compose(primary, [])
-        choices = [each for each in overrides if _is_group(key_of(each)) and key_of(each) in defaults]
-        known = list(_keys(_compose(primary, [_as_choice(choice) for choice in choices])))
-        for key in (override.partition("=")[0] for override in overrides):
-            if key in ("hardware.base_ms", "hardware.per_token_ms") and key not in known:
-                raise InputError(f"{key} needs hardware=linear") from error
-            if key not in known:
-                raise InputError(f"unknown key {key!r}{suggestion(key, known)}") from error
+        known = _known_keys(primary, overrides)
+        for override in overrides:
+            if not override.startswith(("+", "~")) and (key := override.partition("=")[0]) not in known:
+                raise _unknown_key(key, known) from error
         raise InputError(f"cannot apply {' '.join(overrides)}: {error}") from error
+    if len(config_folders()) > 1 or any(override.startswith("+") for override in overrides):
+        warn_of_unread_files()
+        _check_sections(values, _compose(primary, []))
+    return values
 
 
-@cache
 def policy_named(name: str) -> PolicyConfig:
-    """Return a policy as conf/ defines it, untouched by any override."""
-    _check_choice(f"policy={name}")
-    return checked(_compose(f"policy/{name}", [])["policy"], PolicyConfig, "policy")
+    """Return a policy as its file defines it, untouched by any override."""
+    policy = checked(compose("config", [f"policy={name}"])["policy"], PolicyConfig, "policy")
+    if policy.path is None:
+        return policy
+    if not (path := Path(policy.path).expanduser().absolute()).is_file():
+        raise InputError(f"{config_files('policy')[name]}: its path, {path}, is not a file")
+    return msgspec.structs.replace(policy, path=str(path), checksum=sha256(path))
 
 
 def policies_named(names: Iterable[str], given: PolicyConfig) -> list[PolicyConfig]:
@@ -94,7 +74,12 @@ def checked(values: object, schema: type[T], key: str = "") -> T:
         return msgspec.convert(values, schema)
     except msgspec.ValidationError as error:
         reason, _, where = str(error).partition(" - at `$")
-        raise InputError(f"bad value for {(key + where.rstrip('`')).strip('.')}: {reason}") from error
+        inside = where.rstrip("`")
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", reason):
+            path = f"{key}{inside}.{unknown[1]}".strip(".")
+            others = [each for each in _keys({key: values}) if not f"{each}.".startswith(f"{path}.")]
+            raise _unknown_key(path, others) from error
+        raise InputError(f"bad value for {(key + inside).strip('.')}: {reason}") from error
 
 
 def key_of(override: str) -> str:
@@ -106,63 +91,99 @@ def to_override(key: str, value: object) -> str:
     if isinstance(value, str | Path):
         return f"{key}={value}"
     try:
-        return f"{key}={json.dumps(value, default=lambda number: number.item())}"  # NumPy's numbers too
+        return f"{key}={_written(value)}"
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"bad value for {key}: it cannot be a {type(value).__name__}") from error
 
 
+def _written(value: object) -> str:
+    """Hydra's grammar is JSON's, but for the names in a dictionary, which have no quotes."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{name}: {_written(each)}" for name, each in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=lambda number: number.item())  # NumPy's numbers too
+
+
 def _compose(primary: str, overrides: list[str]) -> dict[str, Any]:
-    choices = [override for override in overrides if _is_group(key_of(override))]
-    changes = _plain_values(override for override in overrides if override not in choices)
-    if changes is not None and (values := compose_by_cache(CONF, primary, choices, changes)):
+    folders, choices = config_folders(), [each for each in overrides if is_group(key_of(each))]
+    changes = plain_values(override for override in overrides if override not in choices)
+    if changes is not None and (values := compose_by_cache(folders, primary, choices, changes)):
         return values
     from cascade.config.by_hydra import compose_by_hydra  # slow to import
 
-    return compose_by_hydra(CONF, primary, [_quote_path(override) for override in overrides])[0]
-
-
-def _plain_values(overrides: Iterable[str]) -> dict[str, object] | None:
-    """Return the values by key, or None unless each is a number, a bool, null, a word or a path."""
-    values: dict[str, object] = {}
-    for override in overrides:
-        key, _, text = override.partition("=")
-        is_path = key in _PATH_KEYS and text != "null"
-        if re.fullmatch(_PATH if is_path else _WORD, text):
-            values[key] = text
-        elif re.fullmatch(_JSON_VALUE, text):
-            values[key] = json.loads(text)
-        else:
-            return None
-    return values
+    return compose_by_hydra(folders, primary, [quote_path(override) for override in overrides])[0]
 
 
 def choices_of(group: str) -> list[str]:
-    return sorted(file.stem for file in (CONF / group).glob("*.yaml") if file.stem != "base")
-
-
-def _is_group(key: str) -> bool:
-    return key.isidentifier() and (CONF / key).is_dir()
+    return list(config_files(group))
 
 
 def _check_choice(override: str) -> None:
     key, equals, value = override.partition("=")
-    if not equals:
+    if not equals and not key.startswith("~"):
         raise InputError(f"expected KEY=VALUE, not {override!r}")
-    if override.startswith(("+", "~")):
-        raise InputError(f"{override}: keys can be changed, but not added or removed")
-    if _is_group(key):
-        choices = choices_of(key)
-        if value not in choices:
+    if key.lstrip("+~").startswith(("hydra.", "hydra/")):
+        raise InputError(
+            f"{override}: Hydra's own keys have no effect here; see out, sweep.workers and --config-dir"
+        )
+    if is_group(group := key.lstrip("+")) and value not in (choices := choices_of(group)):
+        if re.search("[,(]", value):
+            raise InputError(f"{override}: {SWEEPS_ONLY}")
+        for folder in config_folders():
+            if (file := folder / group / f"{value}.yml").exists():
+                raise InputError(f"{file}: Hydra reads only files that end in .yaml")
+        raise InputError(
+            f"unknown {group} {value!r}{suggestion(value, choices)} Choices: {', '.join(choices)}"
+        )
+
+
+def _check_added_or_removed(primary: str, override: str, overrides: Sequence[str]) -> None:
+    """Hydra would add any key, though nothing reads it, and remove one that everything needs."""
+    key, known = key_of(override), _known_keys(primary, overrides)
+    if override.startswith("+") and (key in known or is_group(key)):
+        return
+    for other in overrides:
+        if key.startswith(f"{key_of(other)}.") and re.search(r"=[\d.]", other):
             raise InputError(
-                f"unknown {key} {value!r}{suggestion(value, choices)} Choices: {', '.join(choices)}"
+                f"{override} would replace {other}: give one value for all, or one for each name"
             )
+    if key not in known and (is_closed(key) or key.partition(".")[0] not in known):
+        error = _unknown_key(key, known)
+        raise InputError(f"{error} New keys go only in open mappings: {', '.join(open_mappings())}")
+    if is_closed(key) or "." not in key:
+        raise InputError(f"{override}: {key} can be changed, but not removed")
+
+
+def _check_sections(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    """A schema finds a mistyped key inside a section, but not one that a config file puts beside the sections."""
+    for key in values:
+        if key not in defaults:
+            raise InputError(
+                f"a config file sets {key!r}, which this command does not read{suggestion(key, list(defaults))}"
+            )
+
+
+def _known_keys(primary: str, overrides: Sequence[str]) -> list[str]:
+    """The keys that exist once the overrides have chosen their groups."""
+    defaults = _compose(primary, [])
+    choices = [each for each in overrides if is_group(key_of(each)) and not each.startswith("~")]
+    usable = [each for each in choices if (key_of(each) in defaults) != each.startswith("+")]
+    return list(_keys(_compose(primary, [_as_choice(choice) for choice in usable])))
+
+
+def _unknown_key(key: str, known: Sequence[str]) -> InputError:
+    if key in ("hardware.base_ms", "hardware.per_token_ms"):
+        return InputError(f"{key} needs hardware=linear.")
+    if is_group(key):
+        return InputError(f"this command has no {key}. To add one of that group's files, write +{key}=NAME.")
+    hint = f" To add it, write +{key}=VALUE." if key.rpartition(".")[0] in open_mappings() else ""
+    return InputError(f"unknown key {key!r}{suggestion(key, known)}{hint}")
 
 
 def _as_choice(override: str) -> str:
     """Turn GROUP.name=NAME into GROUP=NAME if the group has such a choice, and leave any other as it is."""
     key, _, value = override.partition("=")
     group, name = key.removesuffix(".name"), value.strip().strip("'\"")
-    is_known = group != key and _is_group(group) and name in choices_of(group)
+    is_known = group != key and is_group(group) and name in choices_of(group)
     return f"{group}={name}" if is_known else override
 
 
@@ -177,17 +198,9 @@ def _check_names(overrides: Sequence[str]) -> None:
             )
 
 
-def _quote_path(override: str) -> str:
-    key, _, value = override.partition("=")
-    if key not in _PATH_KEYS or value == "null" or re.fullmatch(r"""'.*'|".*\"""", value):
-        return override
-    escaped = re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), value.replace("${", "\\${"))
-    return f"{key}='{escaped}'"
-
-
 def _keys(values: Mapping[str, Any]) -> Iterator[str]:
     for key, _ in flatten(values):
-        parts = key.split(".")
+        parts = key.lstrip(".").split(".")
         yield from (".".join(parts[: depth + 1]) for depth in range(len(parts)))
 
 

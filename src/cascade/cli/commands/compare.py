@@ -1,14 +1,15 @@
 """Compare policies on one trace. For example: cascade compare policies=[fcfs,cascade] cluster.instances=8
 
 policy.KEY=VALUE changes only the policy that `policy` names, so the baselines stay as they are.
-The policy of policy.path is added to the list.
+A policy of your own, from policy.path or your conf/ folder, is added to the list.
 """
 
 import pandas as pd
 
 from analysis.report.comparison import draw_comparison
 from cascade.cli.printing import print_summaries
-from cascade.config.compose import checked, output_folder, policies_named
+from cascade.config.compose import checked, choices_of, output_folder, policies_named
+from cascade.config.folders import built_in
 from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
 from cascade.simulation import simulate
@@ -25,7 +26,7 @@ def main(overrides: list[str]) -> None:
     names = checked(values["policies"], list[str], "policies")
     if not names:
         raise InputError("policies is empty; try policies=[fcfs,cascade]")
-    if config.policy.path:
+    if config.policy.path or config.policy.name in set(choices_of("policy")) - set(built_in("policy")):
         names.append(config.policy.name)
     policies = policies_named(names, config.policy)
     trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)

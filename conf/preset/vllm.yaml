@@ -24,6 +24,7 @@ cluster:
 engine:
   token_budget: auto     # vLLM's default for the GPU
   max_seqs: auto
+  cudagraph_tokens: auto
   async_scheduling: true
 
 memory:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from cascade.config.schema import Config
 from cascade.errors import InputError
 from profiling import footprint
@@ -29,7 +31,7 @@ def _narrowest_fit(config: Config) -> int:
     """One GPU, as in vLLM. Where vLLM would run out of memory, the fewest that hold the weights."""
     for width in _WIDTHS:
         with suppress(InputError):
-            footprint.hbm_tokens(config.changed({"model.tensor_parallel": width}).model, config.hardware)
+            footprint.hbm_tokens(replace(config.model, tensor_parallel=width), config.hardware, config.engine)
             return width
     return _WIDTHS[-1]  # whoever sizes the memory next says why it does not fit
 
@@ -52,9 +54,16 @@ def _token_budget(config: Config) -> int:
     return min(_vllm_limits(config)[0], config.engine.max_seqs * config.model.context_tokens)
 
 
-# In this order, since the token budget reads the slots.
+def _cudagraph_tokens(config: Config) -> int:
+    """As in vLLM's `VllmConfig._set_cudagraph_sizes`, which goes further on compute capability 10."""
+    largest = 1024 if config.hardware.gpu in ("b200", "gb200", "b300", "gb300") else 512
+    return min(largest, 2 * config.engine.max_seqs, config.engine.token_budget)
+
+
+# In this order, since each reads those before it.
 _RULES = {
-    "model.tensor_parallel": _narrowest_fit,
     "engine.max_seqs": _max_seqs,
     "engine.token_budget": _token_budget,
+    "engine.cudagraph_tokens": _cudagraph_tokens,
+    "model.tensor_parallel": _narrowest_fit,
 }

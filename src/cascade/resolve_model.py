@@ -7,7 +7,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from cascade.config.checkpoint import Experts
-from cascade.config.compose import choices_of, compose
+from cascade.config.compose import compose
+from cascade.config.folders import built_in
 from cascade.config.schema import HardwareConfig, ModelConfig
 from profiling.footprint import bits
 from profiling.model_config import SHAPE_KEYS, resolve_model
@@ -27,7 +28,7 @@ def settle(
     if given.config is not None:
         own = [key for key in SHAPE_KEYS if _is_users(key, given, typed_keys)]
         model = resolve_model(given, keep=own)
-        if given.name not in choices_of("model"):  # the user's label
+        if given.name not in built_in("model"):  # the user's label
             model = replace(model, name=given.name)
     _warn_of_what_is_unused(model)
     checkpoint = model.checkpoint
@@ -47,7 +48,7 @@ def _default_would_widen(model: ModelConfig, hardware: HardwareConfig, typed_key
         return False
     if "hardware.weight_dtype" in typed_keys:
         return False
-    is_label = hardware.name not in choices_of("hardware")
+    is_label = hardware.name not in built_in("hardware")
     return is_label or hardware.weight_dtype == _defaults("hardware", hardware.name)["weight_dtype"]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hydra.core.default_element import ResultDefault
 from omegaconf import DictConfig, OmegaConf
@@ -31,6 +31,9 @@ def apply_own_files(
     for key, value in (_names(files) | _replaced_by_preset(files)).items():
         if not any(_is_within(key, other) for other in given):
             OmegaConf.update(config, key, value, force_add=True)
+    if OmegaConf.select(config, "model.config"):  # that file replaces a built-in shape, so any will do
+        shape = cast(DictConfig, OmegaConf.load(folders[0] / "model/llama3_70b.yaml"))
+        config.model.update({key: shape[key] for key in shape if OmegaConf.is_missing(config.model, key)})
     for group in _NAMED_GROUPS:
         _check_whole(config, group, files)
 
@@ -96,9 +99,7 @@ def _check_whole(config: DictConfig, group: str, files: Sequence[_File]) -> None
             f"{chain[-1].path}: start it with `defaults: [base, _self_]`, or with another {group} in place of base"
         )
     missing = [key for key in config[group] if OmegaConf.is_missing(config[group], key)]
-    if group == "model" and config.model.get("config"):  # that file will replace the shape
-        config.model.update(dict.fromkeys(missing, 1))
-    elif missing:
+    if missing:
         raise InputError(f"{chain[-1].path} needs values for {', '.join(missing)}")
 
 

@@ -1,5 +1,7 @@
 """Numbers as captions give them."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from analysis.report.style import label
@@ -18,3 +20,9 @@ def listing(rows: pd.DataFrame, by: str, column: str, spec: str, unit: str = "")
 def span(values: "pd.Series[float]", spec: str) -> str:
     low, high = number(values.min(), spec), number(values.max(), spec)
     return low if low == high else f"{low} to {high}"
+
+
+def joined(items: Iterable[str]) -> str:
+    """Return "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last

@@ -4,11 +4,21 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+import pandas as pd
+
+from analysis.report.seeds import half_width
+
+NOT_RUN = "not run"
 TOLERANCE = 0.15
 LEAST_EFFECT = 0.02  # of the claimed effect; anything less is a tie, and has no direction
 
 Evidence = TypeVar("Evidence")  # the results that a study measures its claims on
 Span = tuple[float, float]
+
+
+class NotRun(Exception):
+    """Raised by evidence that the run has only at a reduced size."""
 
 
 class Expected(NamedTuple):
@@ -39,12 +49,36 @@ class Claim(NamedTuple, Generic[Evidence]):
     measure: Callable[[Evidence], Iterable[float]]  # the claim must hold of every value
     point: str = "paper"
     testable: bool = True  # whether the paper gives its setting
+    beside: tuple[str, Callable[[Evidence], Iterable[float]]] | None = (
+        None  # a figure that is shown, and not scored
+    )
 
 
-def measure(claim: Claim[Evidence], evidence: Evidence) -> Span | None:
-    """Return the least and the greatest measured value, or None if the run has nothing to measure."""
-    values = [float(value) for value in claim.measure(evidence) if math.isfinite(value)]
-    return (min(values), max(values)) if values else None
+class Measured(NamedTuple):
+    """The least and the greatest of a claim's values, each of which is a mean over seeds."""
+
+    mean: Span
+    half_widths: Span  # of their intervals, and NaN on one seed
+    by_seed: list[Span | None]
+
+    @property
+    def interval(self) -> Span | None:
+        low, high = self.mean[0] - self.half_widths[0], self.mean[1] + self.half_widths[1]
+        return None if math.isnan(low + high) else (low, high)
+
+
+def measure(values_of: Callable[[Evidence], Iterable[float]], seeds: Sequence[Evidence]) -> Measured | None:
+    """Return None if the run has nothing to measure. Every seed must give its values in the same order."""
+    by_seed = [
+        [float(value) if math.isfinite(value) else math.nan for value in values_of(each)] for each in seeds
+    ]
+    values = pd.DataFrame(by_seed, dtype=float)
+    means = values.mean().dropna()
+    if means.empty:
+        return None
+    low, high = means.idxmin(), means.idxmax()
+    spans = [None if np.isnan(each).all() else (np.nanmin(each), np.nanmax(each)) for each in by_seed]
+    return Measured((means.min(), means.max()), (half_width(values[low]), half_width(values[high])), spans)
 
 
 def verdict(expected: Expected, ours: Span | None) -> str:
@@ -61,23 +95,58 @@ def verdict(expected: Expected, ours: Span | None) -> str:
 
 class Score(NamedTuple):
     claim: Claim[Any]
-    ours: Span | None
-    verdict: str
-    note: str
+    ours: Measured | None
+    of_mean: str  # the verdict on the mean over seeds, at our defaults
+    by_seed: list[str]
+    elsewhere: dict[str, list[str]]  # each other verdict, and the assumptions under which the mean gets it
+    beside: tuple[str, Measured] | None = None
+    literal: "Score | None" = None  # of Algorithm 1 as printed
+
+    @property
+    def seeds_disagree(self) -> bool:
+        """With one another, or with their mean."""
+        return len({self.of_mean, *self.by_seed} - {"untestable"}) > 1
+
+    @property
+    def at_defaults(self) -> str:
+        return "depends" if self.seeds_disagree else self.of_mean
+
+    @property
+    def verdict(self) -> str:
+        return "depends" if self.elsewhere else self.at_defaults
 
 
-def score(claim: Claim[Evidence], evidence: Evidence, alternatives: Sequence[tuple[str, Evidence]]) -> Score:
-    """Judge a claim. Each alternative is the evidence under another value of one assumption, with its key."""
-    ours = measure(claim, evidence)
-    default = verdict(claim.expected, ours if claim.testable else None)
-    if default == "untestable":
-        return Score(claim, ours, default, "")
-    changes: dict[str, set[str]] = {}
-    for key, alternative in alternatives:
-        other = verdict(claim.expected, measure(claim, alternative))
-        if other not in (default, "untestable"):
-            changes.setdefault(other, set()).add(key)
-    if not changes:
-        return Score(claim, ours, default, "")
-    others = (f"{other} at another {', '.join(sorted(keys))}" for other, keys in sorted(changes.items()))
-    return Score(claim, ours, "depends", f"{default} at our defaults; {'; '.join(others)}")
+def score(
+    claim: Claim[Evidence],
+    seeds: Sequence[Evidence],
+    alternatives: Sequence[tuple[str, Sequence[Evidence]]] = (),
+) -> Score:
+    """Judge a claim on each seed's evidence.
+
+    An alternative is an assumption's key, and the evidence of the first few seeds under another of its values.
+    """
+    try:
+        ours = measure(claim.measure, seeds)
+        other = claim.beside and measure(claim.beside[1], seeds)
+    except NotRun:
+        return Score(claim, None, NOT_RUN, [], {})
+    beside = (claim.beside[0], other) if claim.beside and other else None
+    if ours is None or not claim.testable:
+        return Score(claim, ours, "untestable", [], {}, beside)
+
+    def of_mean(evidence: Sequence[Evidence]) -> str:
+        found = measure(claim.measure, evidence)
+        return verdict(claim.expected, found and found.mean)
+
+    default = verdict(claim.expected, ours.mean)
+    elsewhere: dict[str, set[str]] = {}
+    for key, changed in alternatives:
+        # On fewer seeds, a change is the assumption's only if those seeds alone do not give it too.
+        if (found := of_mean(changed)) not in (default, "untestable") and found != of_mean(
+            seeds[: len(changed)]
+        ):
+            elsewhere.setdefault(found, set()).add(key)
+    by_seed = [verdict(claim.expected, each) for each in ours.by_seed]
+    return Score(
+        claim, ours, default, by_seed, {name: sorted(elsewhere[name]) for name in sorted(elsewhere)}, beside
+    )

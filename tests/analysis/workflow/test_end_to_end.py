@@ -52,7 +52,7 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
 
     claims = json.loads((figures / "claims.json").read_text())
     assert len(claims) >= 20
-    assert list(claims[0]) == [
+    assert list(claims[0])[:8] == [
         "id",
         "claim",
         "paper",

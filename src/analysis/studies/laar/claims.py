@@ -3,17 +3,41 @@
 import pandas as pd
 
 from analysis.pipeline.run_folder import where
-from analysis.report.scoring import Claim, about, at_least
+from analysis.report.claims import Scored
+from analysis.report.scoring import Claim, NotRun, about, at_least, score
 from analysis.studies.laar.results import CELL, Results
 
 POINT = "lookups"
 _PAPER_BASELINES = ("load_aware", "session_affinity")
-_PAPER_LEAST_TOKENS = 4096
+_PAPER_TOKENS = (4096, 65536)
+# A smaller replay than conf/retries.yaml's may give other verdicts.
+_FULL_SIZE = {"requests": 160, "max_attempts": 10}
 
 
-def source(results: Results) -> str:
-    small = results.single_shot.length_tokens.max() < _PAPER_LEAST_TOKENS
-    return f"{'Measured on small models and short contexts. ' if small else ''}{results.measured}"
+def score_laar(results: Results) -> Scored:
+    lengths = results.single_shot.length_tokens
+    at_scale = bool(lengths.min() <= _PAPER_TOKENS[0] and lengths.max() >= _PAPER_TOKENS[1])
+    scale = (
+        "The paper's claims are for 4K to 64K tokens, and these verdicts are no evidence about that scale."
+    )
+    return Scored(
+        "laar",
+        "LAAR" if at_scale else "LAAR (not tested at its scale)",
+        "" if _is_shrunk(results) else results.against_chance,
+        f"Routing is simulated. {results.measured} {'' if at_scale else scale}".strip(),
+        at_scale,
+        [score(claim, [results]) for claim in CLAIMS],
+    )
+
+
+def _is_shrunk(results: Results) -> bool:
+    return any(results.summary.get(key, least) < least for key, least in _FULL_SIZE.items())
+
+
+def _replayed(results: Results) -> Results:
+    if _is_shrunk(results):
+        raise NotRun
+    return results
 
 
 def _by_model(results: Results, column: str) -> pd.DataFrame:
@@ -21,7 +45,7 @@ def _by_model(results: Results, column: str) -> pd.DataFrame:
 
 
 def _by_router(results: Results, column: str) -> pd.DataFrame:
-    return results.closed_loop.pivot(index=CELL, columns="router", values=column)
+    return _replayed(results).closed_loop.pivot(index=CELL, columns="router", values=column)
 
 
 def _rise_with_length(by_cell: pd.DataFrame) -> "pd.Series[float]":
@@ -52,7 +76,10 @@ def _cells_behind_at_first(results: Results) -> list[float]:
 
 
 def _attempts_past_models(results: Results) -> list[float]:
-    return [where(results.by_attempt, router="laar").attempt.max() - results.single_shot.model.nunique()]
+    return [
+        where(_replayed(results).by_attempt, router="laar").attempt.max()
+        - results.single_shot.model.nunique()
+    ]
 
 
 # fmt: off

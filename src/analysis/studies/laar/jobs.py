@@ -76,6 +76,8 @@ class ReplayRetries(Job, frozen=True):
             "format_version": FORMAT_VERSION,
             "source": fleet.fitted.source,
             "in_flight": self.design.in_flight,
+            "requests": self.design.requests,
+            "max_attempts": self.design.max_attempts,
             "live_check": live.check(fleet, recorded) if (recorded / live.RUN_FILE).exists() else None,
         }
         write_json(Path(self.output), summary)

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 from msgspec.structs import replace
 
-from analysis.report.scoring import measure
 from analysis.studies.laar import live
-from analysis.studies.laar.claims import CLAIMS
+from analysis.studies.laar.claims import score_laar
 from analysis.studies.laar.experiments import FCFS, closed_loop, open_loop
 from analysis.studies.laar.results import read_results
 from analysis.workflow.lookups import LookupJobs
@@ -123,7 +122,7 @@ def test_claims_compare_cells_and_lengths(tmp_path):
         "open_loop": {"load": [1]},
     }
     (folder := tmp_path / "ttca").mkdir()
-    (folder / "summary.json").write_text("{}")
+    (folder / "summary.json").write_text('{"source": "made up"}')
     for name, columns in tables.items():
         pd.DataFrame(columns).to_csv(folder / f"{name}.csv")
     evidence = read_results(folder)
@@ -140,5 +139,10 @@ def test_claims_compare_cells_and_lengths(tmp_path):
         "session_recedes": (0.4, 0.4),
         "attempts": (-1, -1),
     }
-    for claim in CLAIMS:
-        assert measure(claim, evidence) == pytest.approx(expected[claim.id.removeprefix("laar_")]), claim.id
+    scored = score_laar(evidence)
+    assert not scored.at_paper_scale
+    for each in scored.scores:
+        assert each.ours.mean == pytest.approx(expected[each.claim.id.removeprefix("laar_")]), each.claim.id
+
+    shrunk = score_laar(evidence._replace(summary=evidence.summary | {"requests": 32})).scores
+    assert [each.verdict == "not run" for each in shrunk] == [False] * 3 + [True] * 8  # three need no replay

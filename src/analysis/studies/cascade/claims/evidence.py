@@ -1,76 +1,99 @@
-"""The runs that claims are measured on. A selection that the run lacks is empty, and never an error."""
+"""The runs that claims are measured on, a seed at a time. A selection that the run lacks is empty, and no error."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from analysis.pipeline.run_folder import RunFolder, relative_goodput, where
+from analysis.report.scoring import NotRun
 from cascade.traces.workloads import WORKLOADS
 
 Values: TypeAlias = "pd.Series[float]"
 Policies = str | tuple[str, ...]
 
+LITERAL = "cascade_literal"
 # The paper fixes these, or has no such thing, so they are not assumptions of ours.
 _NOT_ASSUMED = ("engine.token_budget", "policy.estimate_noise")
-_KEYS = ["point", "model", "trace"]
+_KEYS = ["model", "trace"]
+
+
+class Runs:
+    """One experiment's runs on one seed. What is read from them is labelled by the columns `by`."""
+
+    def __init__(self, rows: pd.DataFrame, by: list[str], **baseline: float) -> None:
+        rows = rows.assign(violations=(rows.violation_rate * rows.requests).round())
+        self.rows = relative_goodput(rows, _KEYS, **baseline).set_index(by, drop=False)
+
+    def __call__(self, column: str, policy: Policies, **labels: object) -> Values:
+        return self.rows[column][self._chosen(policy=policy, **labels)].astype(float)
+
+    def grouped(self, prefix: str, policy: Policies) -> pd.DataFrame:
+        """Return a column for each entry of the summary's `prefix` object."""
+        rows = self.rows.filter(like=f"{prefix}.")[self._chosen(policy=policy)]
+        return rows.rename(columns=lambda name: name.removeprefix(f"{prefix}."))
+
+    def _chosen(self, **labels: object) -> np.ndarray:
+        chosen = np.ones(len(self.rows), bool)
+        for column, wanted in labels.items():
+            chosen &= np.isin(self.rows[column].to_numpy(), np.asarray(wanted))
+        if self.rows.shrunk.to_numpy(bool)[chosen].any():
+            raise NotRun
+        return chosen
 
 
 @dataclass(frozen=True)
 class Evidence:
     run: RunFolder
-    paper_runs: pd.DataFrame  # on Mixed at the paper's point
+    seed: int
     nvme_gb_s: float
+    mixed: Runs  # on Mixed at the paper's point
+    recorded: Runs  # every workload on those instance counts, at its recorded rate
+    matched: Runs  # every workload at its matched point
+    fewer: Runs  # `value` instances fewer than the paper's, with goodput over FCFS's on all of them
+    load: Runs  # Qwen at `value` requests a second, with goodput over FCFS's at 32
 
     @classmethod
-    def of(cls, run: RunFolder) -> Self:
-        rows = relative_goodput(run.select("main", point="paper", trace="mixed"), _KEYS)
-        return cls(run, rows, run.config["memory"]["nvme_gb_s"])
+    def of(cls, run: RunFolder, seed: int, cascade: str = "cascade") -> Self:
+        """`cascade` is the policy that the claims then know as Cascade."""
 
-    def alternatives(self) -> Iterator[tuple[str, "Evidence"]]:
-        """Yield the key of each assumption, with the same evidence under each of its other values."""
-        rows = where(self.run.metrics, experiment=("sensitivity", "seeds"), point="paper", trace="mixed")
-        rows = rows[~rows.variant.isin(_NOT_ASSUMED) & ~rows.folder.isin(self.paper_runs.folder)]
-        for (key, value), changed in rows.groupby(["variant", "value"]):
-            # A change to the policy leaves the baselines as they were.
-            kept = [self.paper_runs] if str(key).startswith("policy.") else []
-            runs = relative_goodput(pd.concat([changed, *kept]).drop_duplicates(["model", "policy"]), _KEYS)
-            nvme_gb_s = float(str(value)) if key == "memory.nvme_gb_s" else self.nvme_gb_s
-            yield str(key), replace(self, paper_runs=runs, nvme_gb_s=nvme_gb_s)
+        def rows(experiment: str, point: str, trace: Policies = "mixed", **labels: str) -> pd.DataFrame:
+            found = run.select(experiment, point=point, trace=trace, seed=seed, **labels)
+            found = found[(found.policy != "cascade") | (cascade == "cascade")]
+            return found.assign(policy=found.policy.replace(cascade, "cascade"))
 
-    def mixed(self, column: str, policy: Policies, **labels: object) -> Values:
-        """Return `column` by model, on Mixed at the paper's point."""
-        return _column(where(self.paper_runs, policy=policy, **labels).set_index("model"), column)
-
-    def grouped(self, prefix: str, policy: Policies) -> pd.DataFrame:
-        """Return a row for each model, with a column for each entry of the summary's `prefix` object."""
-        rows = where(self.paper_runs, policy=policy).set_index("model")
-        return rows.filter(like=f"{prefix}.").rename(columns=lambda name: name.removeprefix(f"{prefix}."))
-
-    def matched(self, column: str, policy: Policies, **labels: object) -> Values:
-        """Return `column` by model and workload, at the matched points."""
-        rows = _sweep(self.run, "main", "matched", WORKLOADS)
-        return _column(where(rows, policy=policy, **labels).set_index(["model", "trace"]), column)
-
-    def fewer(self, column: str, policy: Policies, **labels: object) -> Values:
-        """Return `column` by the number of instances removed from the paper's point."""
-        rows = _sweep(self.run, "instances", "paper", "mixed", value=0)
-        return _column(where(rows, policy=policy, **labels).set_index("value"), column)
-
-    def loaded(self, column: str, policy: Policies, qps: float) -> Values:
-        """Return `column` for Qwen at this load. Goodput is relative to FCFS's at 32 requests a second."""
-        rows = _sweep(self.run, "load", "paper", "mixed", value=32)
-        return _column(where(rows, model="qwen25_72b", policy=policy, value=qps), column)
+        return cls(
+            run,
+            seed,
+            run.config["memory"]["nvme_gb_s"],
+            mixed=Runs(rows("main", "paper"), ["model"]),
+            recorded=Runs(rows("paper_traces", "paper", WORKLOADS), _KEYS),
+            matched=Runs(rows("main", "matched", WORKLOADS), _KEYS),
+            fewer=Runs(rows("instances", "paper"), ["value"], value=0),
+            load=Runs(rows("load", "paper", model="qwen25_72b"), ["value"], value=32),
+        )
 
 
-@cache
-def _sweep(run: RunFolder, experiment: str, point: str, traces: Hashable, **baseline: float) -> pd.DataFrame:
-    return relative_goodput(run.select(experiment, point=point, trace=traces), _KEYS, **baseline)
+def alternatives(seeds: list[Evidence]) -> Iterator[tuple[str, list[Evidence]]]:
+    """Yield the key of each assumption, with the same seeds' evidence under each of its other values.
 
-
-def _column(rows: pd.DataFrame, column: str) -> Values:
-    if column == "violations":
-        return (rows.violation_rate * rows.requests).round()
-    return rows.reindex(columns=[column])[column].astype(float)
+    That is for the seeds which have it. A model that has it on the first seed alone stands in with that one.
+    """
+    run = seeds[0].run
+    defaults = run.select("main", point="paper", trace="mixed", seed=run.seeds)
+    rows = run.select("sensitivity", point="paper", trace="mixed", seed=run.seeds, shrunk=False)
+    rows = rows[~rows.variant.isin(_NOT_ASSUMED) & ~rows.folder.isin(defaults.folder)]
+    for (key, value, _), changed in rows.groupby(["variant", "value", "setting"], dropna=False):
+        if str(key).startswith("policy."):  # a change to the policy leaves the baselines as they were
+            kept = defaults.merge(changed[["model", "seed"]].drop_duplicates())
+            changed = pd.concat([changed, kept]).drop_duplicates(["model", "policy", "seed"])
+        first = where(changed, seed=seeds[0].seed)
+        speed = {"nvme_gb_s": float(str(value))} if key == "memory.nvme_gb_s" else {}
+        others = []
+        for evidence in seeds:
+            if len(own := where(changed, seed=evidence.seed)):
+                runs = pd.concat([own, first[~first.model.isin(own.model)]])
+                others.append(replace(evidence, mixed=Runs(runs, ["model"]), **speed))  # type: ignore[arg-type]
+        yield str(key), others

@@ -6,7 +6,7 @@ from functools import cache
 import pandas as pd
 
 from analysis.pipeline.run_folder import RunFolder, where
-from analysis.studies.cascade.claims.evidence import Evidence, Policies, Values
+from analysis.studies.cascade.claims.evidence import Evidence, Policies, Runs, Values
 from cascade.traces.mixes import LIGHT_SHARE
 from cascade.traces.stats import TABLE_II
 
@@ -19,17 +19,26 @@ def ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator else math.nan
 
 
-def violations_removed(e: Evidence) -> list[float]:
-    return [1 - ratio(e.mixed("violations", "cascade").sum(), e.mixed("violations", "fcfs").sum())]
+def mean_goodput_ratio(runs: Runs) -> list[float]:
+    return [runs("goodput_ratio", "cascade").mean()]
 
 
-def points_removed(e: Evidence) -> list[float]:
-    return [100 * (e.mixed("violation_rate", "fcfs") - e.mixed("violation_rate", "cascade")).mean()]
+def violations_removed(runs: Runs) -> list[float]:
+    return [1 - ratio(runs("violation_rate", "cascade").mean(), runs("violation_rate", "fcfs").mean())]
+
+
+def points_removed(runs: Runs) -> list[float]:
+    return [100 * (runs("violation_rate", "fcfs").mean() - runs("violation_rate", "cascade").mean())]
+
+
+@cache
+def _of_qwen(run: RunFolder, characteristic: str) -> pd.DataFrame:
+    return where(run.characteristic(characteristic), model=QWEN)
 
 
 def long_prompt(e: Evidence, tier: str) -> pd.DataFrame:
     """Return Figure 4's row for the largest cached share in `tier`, with the time of a cold prompt as `cold_s`."""
-    rows = where(e.run.characteristic("long_prompt"), model=QWEN)
+    rows = _of_qwen(e.run, "long_prompt")
     hit = where(rows, tier=tier, cached_share=rows.cached_share.max())
     hit = where(hit, link_gb_s=e.nvme_gb_s) if tier == "NVMe" else hit
     return hit.assign(cold_s=rows.compute_s.max())
@@ -46,16 +55,20 @@ def past_slo_s(e: Evidence, tier: str) -> Values:
 
 
 def loosest_slo_s(e: Evidence) -> float:
-    return float(where(e.run.characteristic("slos"), model=QWEN).paper_ttft_s.max())
+    return float(_of_qwen(e.run, "slos").paper_ttft_s.max())
+
+
+def intrinsic_budget_s(e: Evidence, quantile: float) -> list[float]:
+    """Return a quantile of the TTFT target less the idle TTFT, over the requests of all models."""
+    return [_budget_s(e.run, e.seed, quantile)] if len(e.mixed("requests", "fcfs")) else []
 
 
 @cache
-def intrinsic_budgets_s(run: RunFolder, quantile: float) -> list[float]:
-    """Return a quantile of the TTFT target less the idle TTFT, over the requests of all models."""
-    if run.trace != "mixed":
-        return []
-    frames = [run.requests("paper", model, "fcfs", ["ttft_slo_s", "idle_ttft_s"]) for model in run.models]
-    return [float(pd.concat(frame.ttft_slo_s - frame.idle_ttft_s for frame in frames).quantile(quantile))]
+def _budget_s(run: RunFolder, seed: int, quantile: float) -> float:
+    frames = [
+        run.requests("paper", model, "fcfs", ["ttft_slo_s", "idle_ttft_s"], seed) for model in run.models
+    ]
+    return float(pd.concat(frame.ttft_slo_s - frame.idle_ttft_s for frame in frames).quantile(quantile))
 
 
 def heavy_shares(_: Evidence) -> list[float]:
@@ -71,8 +84,14 @@ def heavy_shares(_: Evidence) -> list[float]:
 
 
 def slo_multiples(e: Evidence) -> Values:
-    rows = e.run.characteristic("slos")
-    return rows.paper_ttft_s / rows.ttft_s * float(e.run.config["slo"]["ttft_scale"])
+    return _slo_multiples(e.run, e.seed)
+
+
+@cache
+def _slo_multiples(run: RunFolder, seed: int) -> Values:
+    first = seed == run.seeds[0]
+    rows = run.characteristic("slos") if first else where(run.characteristic("slos_by_seed"), seed=seed)
+    return rows.paper_ttft_s / rows.ttft_s * float(run.config["slo"]["ttft_scale"])
 
 
 def cells_lost(e: Evidence) -> list[float]:
@@ -81,9 +100,9 @@ def cells_lost(e: Evidence) -> list[float]:
 
 
 def cause_share(e: Evidence, causes: list[str], models: tuple[str, ...]) -> float:
-    counts = e.grouped("violations_by_cause", BASELINES)
+    counts = e.mixed.grouped("violations_by_largest_cause", BASELINES)
     counts = counts[counts.index.isin(models)]
-    return ratio(counts[causes].sum().sum(), counts.sum().sum())
+    return ratio(counts.filter(causes).sum().sum(), counts.sum().sum())
 
 
 def memory_causes_lead(e: Evidence) -> list[float]:
@@ -93,20 +112,20 @@ def memory_causes_lead(e: Evidence) -> list[float]:
 
 def blocking_removed(e: Evidence) -> list[float]:
     before, after = (
-        e.grouped("violations_by_cause", policy)[["queueing", "preemption"]].sum().sum()
+        e.mixed.grouped("violations_by_largest_cause", policy).filter(["queueing", "preemption"]).sum().sum()
         for policy in ("fcfs", "cascade")
     )
     return [1 - ratio(after, before)] if len(e.mixed("requests", "cascade")) else []
 
 
 def bin_violations(e: Evidence, policy: Policies, only: str | None = None) -> list[float]:
-    bins = e.grouped("attainment_by_length", policy)
+    bins = e.mixed.grouped("attainment_by_length", policy)
     return list(1 - (bins.filter([only]) if only else bins).to_numpy(float).ravel())
 
 
 def classes_lost(e: Evidence) -> list[float]:
-    best = e.grouped("attainment_by_class", BASELINES).groupby("model").max()
-    ratios = e.grouped("attainment_by_class", "cascade") / best
+    best = e.mixed.grouped("attainment_by_class", BASELINES).groupby("model").max()
+    ratios = e.mixed.grouped("attainment_by_class", "cascade") / best
     return [_share_behind(pd.Series(ratios.to_numpy(float).ravel()))]
 
 
@@ -123,11 +142,12 @@ def gpus_saved(e: Evidence) -> list[float]:
 
 
 def goodput_spread(e: Evidence) -> list[float]:
-    goodput = e.loaded("goodput_tok_s", (*BASELINES, "cascade"), 32)
+    goodput = e.load("goodput_tok_s", (*BASELINES, "cascade"), value=32)
     return [ratio(goodput.min(), goodput.max())]
 
 
 def sjf_straddles_target(e: Evidence) -> list[float]:
     """Return the seconds by which SJF's median TTFT is under the target, and its p95 over it."""
     target_s = loosest_slo_s(e)
-    return [*(target_s - e.loaded("ttft_p50_s", "sjf", 48)), *(e.loaded("ttft_p95_s", "sjf", 48) - target_s)]
+    median_s, p95_s = (e.load(column, "sjf", value=48) for column in ("ttft_p50_s", "ttft_p95_s"))
+    return [*(target_s - median_s), *(p95_s - target_s)]

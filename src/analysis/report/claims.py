@@ -10,7 +10,7 @@ import pandas as pd
 
 from analysis.pipeline.run_folder import RunFolder
 from analysis.report.markup import cell_text, markdown_table, markdown_text
-from analysis.report.scoring import NOT_RUN, TOLERANCE, Measured, Score, Span
+from analysis.report.scoring import BEST_FIRST, NOT_RUN, TOLERANCE, Measured, Score, Span
 from cascade.files import FORMAT_VERSION, write_json, write_text
 from cascade.results.csvs import write_csv
 
@@ -22,7 +22,6 @@ VERDICTS = {
     "untestable": "the paper does not give its setting, or this run lacks it",
     NOT_RUN: "this run shrank what the claim needs",
 }
-_BEST_FIRST = ("holds", "partly", "fails")
 
 
 class Scored(NamedTuple):
@@ -64,18 +63,13 @@ def _remarks(score: Score) -> Iterator[str]:
         yield f"on the mean at our defaults: {score.of_mean}"
     if score.seeds_disagree:
         counts = Counter(score.by_seed)
-        yield f"the seeds disagree: {', '.join(f'{name} on {counts[name]}' for name in _BEST_FIRST if counts[name])}"
+        yield f"the seeds disagree: {', '.join(f'{name} on {counts[name]}' for name in BEST_FIRST if counts[name])}"
     for other, keys in score.elsewhere.items():
         yield f"{other} at another {', '.join(keys)}"
-    if _needs_our_rules(score):
+    if score.needs_our_rules:
         yield "it needs our additions to Algorithm 1, chiefly demotion when the budget runs out"
     if score.beside:
         yield f"{score.beside[0]}: {_measured_text(score.beside[1])}"
-
-
-def _needs_our_rules(score: Score) -> bool:
-    both = (score.of_mean, score.literal.of_mean if score.literal else "")
-    return set(both) <= set(_BEST_FIRST) and _BEST_FIRST.index(both[0]) < _BEST_FIRST.index(both[1])
 
 
 def _row(score: Score) -> dict[str, str]:
@@ -119,7 +113,7 @@ def _entry(score: Score, paper: Scored) -> dict[str, Any]:
             "verdict_at_defaults": score.at_defaults,
             "verdict_elsewhere": score.elsewhere,
             "cascade_literal": literal if is_run else None,
-            "needs_our_rules": _needs_our_rules(score),
+            "needs_our_rules": score.needs_our_rules,
         }
     )
 

@@ -22,7 +22,7 @@ def opening(run: RunFolder, claims: pd.DataFrame) -> list[str]:
     runs = runs.assign(violation_pct=100 * runs.violation_rate)
     paper, matched = where(runs, point="paper"), where(runs, point="matched")
     return [
-        _goodput(run, paper),
+        _goodput(run, paper, claims),
         _violations(run, paper),
         _overload(run, matched),
         _capacity(run),
@@ -30,14 +30,15 @@ def opening(run: RunFolder, claims: pd.DataFrame) -> list[str]:
     ]
 
 
-def _goodput(run: RunFolder, runs: pd.DataFrame) -> str:
+def _goodput(run: RunFolder, runs: pd.DataFrame, claims: pd.DataFrame) -> str:
     by_model = where(runs, policy=run.policy).groupby("model", sort=False).goodput_ratio
     ratios = joined(f"{with_interval(each, '.2f')}× on {label(model)}" for model, each in by_model)
     seeds = runs.seed.nunique()
     basis = f"means over {seeds} seeds, with {CONFIDENCE:.0%} intervals" if seeds > 1 else "one seed"
+    reported = f", where the paper reports up to {where(claims, id='goodput_max').paper.iloc[0]}×"
     return (
-        f"At the paper's point on the {label(run.trace)} trace, {label(run.policy)}'s goodput over FCFS's is "
-        f"{ratios} ({basis})."
+        f"On the paper's instance counts, at the {label(run.trace)} trace's own rate, {label(run.policy)}'s goodput "
+        f"over FCFS's is {ratios} ({basis}){reported if (run.policy, run.trace) == ('cascade', 'mixed') else ''}."
     )
 
 
@@ -78,19 +79,14 @@ def _capacity(run: RunFolder) -> str:
     if rows.shrunk.any():
         return "Capacity was not run at full size."
     share = f"{run.config['experiment']['capacity']['attainment']:.0%}"
-    rules = {
-        "overall": f"{share} of all requests",
-        "by_length": f"{share} of each length bin, with a bounded wait,",
-    }
+    rules = {"overall": f"at {share} attainment", "by_length": "by our stricter rule for each length bin"}
     parts = []
-    for rule in filter(set(rows.rule).__contains__, rules):
+    for rule in [name for name in rules if name in set(rows.rule)]:
         qps = where(rows, rule=rule).pivot(index="model", columns="policy", values="qps")
         ours, best = qps[run.policy], qps.drop(columns=run.policy).max(axis="columns")
-        parts.append(
-            f"{span(ours / qps.fcfs, '.2f')}× FCFS's load and {span(ours / best, '.2f')}× the best other policy's "
-            f"when {rules[rule]} must meet their SLOs"
-        )
-    return f"On one seed, {label(run.policy)} carries {', and '.join(parts)}."
+        over_fcfs, over_best = span(ours / qps.fcfs, ".2f"), span(ours / best, ".2f")
+        parts.append(f"{over_fcfs}× FCFS's and {over_best}× the best other policy's {rules[rule]}")
+    return f"On one seed, {label(run.policy)}'s capacity is {'; and '.join(parts)}."
 
 
 def _verdicts(claims: pd.DataFrame) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.report.seeds import half_width
 
+BEST_FIRST = ("holds", "partly", "fails")
 NOT_RUN = "not run"
 TOLERANCE = 0.15
 LEAST_EFFECT = 0.02  # of the claimed effect; anything less is a tie, and has no direction
@@ -78,7 +79,9 @@ def measure(values_of: Callable[[Evidence], Iterable[float]], seeds: Sequence[Ev
         return None
     low, high = means.idxmin(), means.idxmax()
     spans = [None if np.isnan(each).all() else (np.nanmin(each), np.nanmax(each)) for each in by_seed]
-    return Measured((means.min(), means.max()), (half_width(values[low]), half_width(values[high])), spans)
+    return Measured(
+        (float(means[low]), float(means[high])), (half_width(values[low]), half_width(values[high])), spans
+    )
 
 
 def verdict(expected: Expected, ours: Span | None) -> str:
@@ -87,10 +90,13 @@ def verdict(expected: Expected, ours: Span | None) -> str:
     low, high, neutral = expected
     if low - TOLERANCE * abs(low) <= ours[0] and ours[1] <= high + TOLERANCE * abs(high):
         return "holds"
-    nearest = low if neutral <= low else high
-    margin = LEAST_EFFECT * abs(nearest - neutral)
-    same_side = ours[0] > neutral + margin if neutral <= low else ours[1] < neutral - margin
-    return "partly" if same_side else "fails"
+    claimed = abs((low if neutral <= low else high) - neutral)
+    return "partly" if _effect(expected, ours) > LEAST_EFFECT * claimed else "fails"
+
+
+def _effect(expected: Expected, ours: Span) -> float:
+    """Return how far the least of our values lies past the neutral one, towards the paper's."""
+    return ours[0] - expected.neutral if expected.neutral <= expected.low else expected.neutral - ours[1]
 
 
 class Score(NamedTuple):
@@ -114,6 +120,14 @@ class Score(NamedTuple):
     @property
     def verdict(self) -> str:
         return "depends" if self.elsewhere else self.at_defaults
+
+    @property
+    def needs_our_rules(self) -> bool:
+        """Whether Algorithm 1 as printed gets a worse verdict, or under half of the effect."""
+        if self.of_mean not in ("holds", "partly") or not (self.ours and self.literal and self.literal.ours):
+            return False
+        ours, printed = (_effect(self.claim.expected, each.mean) for each in (self.ours, self.literal.ours))
+        return BEST_FIRST.index(self.literal.of_mean) > BEST_FIRST.index(self.of_mean) or printed < ours / 2
 
 
 def score(

@@ -159,6 +159,15 @@ def test_a_verdict_that_needs_our_demotion_rule_says_so(monkeypatch):
     assert not claims["goodput_max"]["needs_our_rules"]
 
 
+@pytest.mark.parametrize(("printed", "needs"), [(150, True), (300, False)])
+def test_so_does_one_whose_effect_is_mostly_ours(monkeypatch, printed, needs):
+    claim = written(monkeypatch, pair("main", [320]), runs("main", "cascade_literal", [printed]))[1][
+        "goodput_max"
+    ]
+    assert (claim["verdict"], claim["cascade_literal"]["verdict"]) == ("partly", "partly")
+    assert claim["needs_our_rules"] == needs
+
+
 def test_a_claim_on_a_shrunk_run_is_not_run_and_released_programs_can_read_that(monkeypatch):
     _, claims = written(
         monkeypatch, pair("main", [240]), runs("instances", "cascade", [1], value=2, shrunk=True)
@@ -185,7 +194,7 @@ def test_the_report_opens_with_five_sentences_from_the_results(monkeypatch):
         "is 2.20 ± 1.27× on Qwen-2.5-72B (means over 2 seeds",
         "FCFS misses 60.0% of SLOs and Cascade 10.0%.",
         "Cascade misses 10.0% and Algorithm 1 as printed, without our demotion rule, misses 87.0%.",
-        "1.50× FCFS's load and 0.90× the best other policy's",
+        "1.50× FCFS's and 0.90× the best other policy's",
         "2 claims as 1 holding and 1 untestable",
     ]
     for sentence, part in zip(opening(run, pd.read_csv("claims.csv")), expected, strict=True):

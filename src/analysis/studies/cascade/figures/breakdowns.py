@@ -110,7 +110,7 @@ def _shares(ax: Axes, counts: pd.DataFrame) -> None:
     """Draw a bar for each policy, split by cause, with its total beside it."""
     totals, left = counts.sum(axis="columns"), np.zeros(len(counts))
     names = [style.label(policy) for policy in counts.index]
-    for cause in filter(counts.columns.__contains__, _CAUSE_COLOURS):
+    for cause in [cause for cause in _CAUSE_COLOURS if cause in counts]:
         share_pct = (100 * counts[cause] / totals).fillna(0).to_numpy()
         ax.barh(names, share_pct, left=left, color=_CAUSE_COLOURS[cause])
         left = left + share_pct

@@ -70,11 +70,9 @@ class StepKernels:
             ms += self._shared_ms(tokens)
         if self._widened:
             ms += float(np.interp(tokens, WIDENED_TOKENS, self._widened_ms))
-        if chunk_tokens:
-            ms += sum(mixer.prefill_ms(chunk_tokens, prefix_tokens) for mixer in self._mixers)
-        if decodes:
-            ms += sum(mixer.decode_ms(decodes, context_tokens // decodes) for mixer in self._mixers)
-        return ms
+        return ms + sum(
+            each.step_ms(chunk_tokens, prefix_tokens, decodes, context_tokens) for each in self._mixers
+        )
 
     def _add(self, block: Block) -> None:
         """Every block has a norm before it, and ends in one all-reduce."""

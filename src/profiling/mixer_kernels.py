@@ -54,10 +54,11 @@ class MixerTimes:
     ) -> None:
         mixer = _kernels(block, model, hardware, tables)
         self._tables, self._prefill, self._decode = tables, encode(mixer.prefill), encode(mixer.decode)
+        self._timed_whole = includes_matrices(block)
         self.notes = [mixer.note] if mixer.note else []
         # A prefill of one token does the work of one decode. Plain attention is left out of this check,
         # since the library adds small kernels to its prefills alone.
-        self._least_ms = self.decode_ms(1, 2)
+        self._least_ms = tables.decode_ms(self._decode, 1, 2)
         times = tables.prefill_ms(self._prefill, 1) / self._least_ms
         self._holds_launches = times > DOUBTED_PREFILL and mixer.prefill[0].kind != "ContextAttention"
         if self._holds_launches:
@@ -65,15 +66,23 @@ class MixerTimes:
                 "short prefills are scaled from long ones, since their table holds launch overhead"
             )
 
-    def prefill_ms(self, chunk_tokens: int, prefix_tokens: int) -> float:
-        ms = self._tables.prefill_ms(self._prefill, chunk_tokens, prefix_tokens)
+    def step_ms(self, chunk_tokens: int, prefix_tokens: int, decodes: int, context_tokens: int) -> float:
+        ms = self._prefill_ms(chunk_tokens, prefix_tokens) if chunk_tokens else 0.0
+        if decodes:
+            ms += self._tables.decode_ms(self._decode, decodes, context_tokens // decodes)
+        # A block that was timed whole launches its matrix products once, for prefill and decodes together.
+        return ms - self._least_ms if chunk_tokens and decodes and self._timed_whole else ms
+
+    def _prefill_ms(self, chunk_tokens: int, prefix_tokens: int) -> float:
+        ms = self._table_ms(chunk_tokens, prefix_tokens)
         if not self._holds_launches or chunk_tokens >= LONG_PREFILL_TOKENS:
             return ms
-        long_ms = self._tables.prefill_ms(self._prefill, LONG_PREFILL_TOKENS, prefix_tokens)
+        long_ms = self._table_ms(LONG_PREFILL_TOKENS, prefix_tokens)
         return min(ms, self._least_ms + (long_ms - self._least_ms) * chunk_tokens / LONG_PREFILL_TOKENS)
 
-    def decode_ms(self, decodes: int, context_tokens: int) -> float:
-        return self._tables.decode_ms(self._decode, decodes, context_tokens)
+    def _table_ms(self, chunk_tokens: int, prefix_tokens: int) -> float:
+        """A prefix only adds work. The library takes a share of the whole prompt's time, which can be less."""
+        return max(self._tables.prefill_ms(self._prefill, chunk_tokens, each) for each in {0, prefix_tokens})
 
 
 def includes_matrices(block: MixerBlock) -> bool:

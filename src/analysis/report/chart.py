@@ -26,7 +26,7 @@ from cascade.files import atomic, write_json
 from cascade.results.csvs import write_csv
 
 COLUMN_IN, PAGE_IN = 3.4, 7.0  # of a two-column paper
-_MARGINS_IN = 0.6  # the legend and the source line
+_MARGIN_IN = 0.2  # beside the panels; the legend and the source line add their own height
 _PNG_DPI = 200
 
 
@@ -43,7 +43,7 @@ class Chart:
         asked_in = columns * panel_in[0]
         width_in = COLUMN_IN if asked_in <= COLUMN_IN else PAGE_IN
         self.figure = Figure(
-            figsize=(width_in, rows * panel_in[1] * min(width_in / asked_in, 1) + _MARGINS_IN)
+            figsize=(width_in, rows * panel_in[1] * min(width_in / asked_in, 1) + _MARGIN_IN)
         )
         FigureCanvasAgg(self.figure)
         self.axes: list[list[Axes]] = self.figure.subplots(rows, columns, squeeze=False, **sharing).tolist()
@@ -77,12 +77,11 @@ class Chart:
     def finish(self, data: pd.DataFrame, source: str, caption: str) -> Self:
         """Add the source line, and lay the figure out, once for all formats."""
         self.data, self.source, self.caption = data, source, caption
-        lines = self._wrapped(source, style.SMALL_PT)
-        footer = self.figure.text(
-            0.5, 0.005, lines, ha="center", va="bottom", size=style.SMALL_PT, color="0.3"
-        )
+        footer = self._centred(source, 0.005, size=style.SMALL_PT, color="0.3")
         for text in self.figure.findobj(Text):
             text.set_parse_math(False)  # users' names may hold a $
+        below_px = sum(each.get_window_extent().height for each in (footer, *self.figure.legends))
+        self.figure.set_figheight(round(self.figure.get_figheight() + below_px / self.figure.dpi, 2))
         bottom = footer.get_window_extent().y1 / self.figure.bbox.height
         for legend in self.figure.legends:
             legend.set_bbox_to_anchor((0.5, bottom))
@@ -98,10 +97,7 @@ class Chart:
         with atomic(stem.with_name(f"{stem.name}.pdf")) as scratch:
             # Without a date, equal data give equal files.
             self.figure.savefig(scratch, metadata={"Title": self.title, "CreationDate": None})
-        look: dict[str, Any] = {"ha": "center", "va": "bottom", "weight": "bold", "parse_math": False}
-        title = self.figure.text(
-            0.5, 1, self._wrapped(self.title, style.TITLE_PT + 1), size=style.TITLE_PT, **look
-        )
+        title = self._centred(self.title, 1, size=style.TITLE_PT, weight="bold")
         top_in = title.get_window_extent().y1 / self.figure.dpi + 0.05
         with atomic(stem.with_name(f"{stem.name}.png")) as scratch:
             box = Bbox.from_extents(0, 0, self.figure.get_figwidth(), top_in)
@@ -109,9 +105,14 @@ class Chart:
         title.remove()
         write_csv(stem.with_name(f"{stem.name}.csv"), self.data.assign(source=self.source))
 
-    def _wrapped(self, text: str, size_pt: float) -> str:
-        character_in = 0.55 * size_pt / 72
-        return textwrap.fill(text, int(self.figure.get_figwidth() / character_in))
+    def _centred(self, words: str, y: float, **look: Any) -> Text:
+        """Add text above the height `y`, in as few lines as fit."""
+        text = self.figure.text(0.5, y, words, ha="center", va="bottom", parse_math=False, **look)
+        characters = len(words)
+        while (excess := text.get_window_extent().width / self.figure.bbox.width) > 0.97:
+            characters = int(characters * min(0.95, 0.95 / excess))
+            text.set_text(textwrap.fill(words, characters))
+        return text
 
 
 def save_charts(charts: Iterable[tuple[str, Chart]], out: Path, captions_file: Path) -> None:

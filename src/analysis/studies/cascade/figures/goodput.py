@@ -53,13 +53,16 @@ def load_curve(run: RunFolder) -> Chart:
     for ax, model in zip(chart.axes[0], run.models, strict=True):
         ax.set_title(f"{style.label(model)}, {where(rows, model=model).instances.iloc[0]:.0f} instances")
     chart.legend(plots.policy_markers(list(rows.policy.unique())) | {"Recorded rate": plots.dashed()})
-    peaks = rows.groupby(["model", "policy"], sort=False).goodput_tok_s.max().unstack()
-    gains = (peaks[run.policy] / peaks.fcfs).rename("ratio").reset_index()
+    most = where(rows, value=rows.value.max())
+    missed = ", ".join(
+        f"{style.label(policy)} {span(each, '.0%')}"
+        for policy, each in most.groupby("policy", sort=False).violation_rate
+    )
     caption = (
         "The trace is replayed faster or slower on the paper's instance counts, and nothing is tuned to a result. "
-        "A goodput ratio keeps growing past FCFS's peak, so it mostly says where one stood. Peak against "
-        f"peak, among the loads drawn, {style.label(run.policy)}'s goodput over FCFS's is: "
-        f"{listing(gains, 'model', 'ratio', '.2f', '×')}. Bands are {CONFIDENCE:.0%} intervals over seeds."
+        "Past FCFS's peak a goodput ratio keeps growing, so it mostly says how far past one stood. At "
+        f"{most.qps.mean():.0f} requests a second, the share of SLOs missed, over the models, is: {missed}. Bands are "
+        f"{CONFIDENCE:.0%} intervals over seeds."
     )
     columns = [
         "model",
@@ -186,7 +189,9 @@ def _goodput_chart(title: str, rows: pd.DataFrame, policies: list[str]) -> Chart
     """FCFS's own ratio is 1 by definition, so it is a line and not a bar."""
     rows = rows.assign(group=_groups(rows), violation_pct=100 * rows.violation_rate)
     groups, width_in = rows.group.nunique(), plots.COLUMN_IN if rows.group.nunique() <= 3 else PAGE_IN
-    chart = Chart(title, 2 * rows.model.nunique(), 1, (width_in, 1.0), sharex=True)
+    chart = Chart(
+        title, 2 * rows.model.nunique(), 1, (width_in, 1.0 + 0.3 / rows.model.nunique()), sharex=True
+    )
     for i, (model, panel) in enumerate(rows.groupby("model", sort=False)):
         (above,), (below,) = chart.axes[2 * i : 2 * i + 2]
         ratios = panel.goodput_ratio.where(panel.policy != "fcfs")

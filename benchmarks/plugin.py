@@ -74,6 +74,7 @@ class Load:
             spent_ns += time.thread_time_ns() - start_ns
             running += len(scheduler.running)
             sampled = self.engine.execute(output)
+            self.engine.now_s = self.engine.busy_until_s
             start_ns = time.thread_time_ns()
             scheduler.update_from_output(output, sampled)
             spent_ns += time.thread_time_ns() - start_ns

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from analysis.validation.oracles.vllm_cases import TIGHT, comparisons
+from analysis.validation.oracles.vllm_cases import TIGHT, comparisons, window_comparisons
 from analysis.validation.oracles.vllm_scheduler import (
+    compare_fit,
+    compare_held_blocks,
     compare_steps,
     compare_totals,
     run_vllm,
@@ -18,29 +20,42 @@ from cascade.live.virtual_case import Run
 from support.cases import make_config
 
 
-def own_run(requests):
+def tight(requests):
+    return next(comparisons({"fcfs": make_config()}, TIGHT._replace(requests=requests), seed=0))
+
+
+def own_run(case):
     """A case, and the simulator's own result in the form that vLLM's comes in."""
-    case = next(comparisons({"fcfs": make_config()}, TIGHT._replace(requests=requests), seed=0))
-    sim = case.simulate()
+    sim = case.simulate(logged=True)
     times_s = [sim.requests[name].tolist() for name in ("first_token_s", "finish_s")]
-    return case, Run([], *times_s, preemptions=int(sim.instances[0].preemptions))
+    usage = sim.log().steps["hbm_held"][:-1].tolist()
+    return case, Run(simulated_batches(sim), *times_s, usage, preemptions=int(sim.instances[0].preemptions))
 
 
 def test_one_token_or_one_microsecond_is_a_miss():
-    case, same = own_run(5)
-    batches = same.batches = simulated_batches(case)
-    assert compare_steps(case, batches, same)["passed"]
-    assert not compare_steps(case, batches, replace(same, batches=batches[:-1]))["passed"]
-    assert not compare_steps(case, batches, replace(same, finish_s=np.add(same.finish_s, 1e-6)))["passed"]
+    case, same = own_run(tight(5))
+    batches = same.batches
+    assert compare_steps(case, same)["passed"]
+    assert not compare_steps(case, replace(same, batches=batches[:-1]))["passed"]
+    assert not compare_steps(case, replace(same, finish_s=np.add(same.finish_s, 1e-6)))["passed"]
     changed = replace(same, batches=[batches[0] | {0: batches[0][0] + 1}, *batches[1:]])
-    assert compare_steps(case, batches, changed)["first_difference"]["step"] == 0
+    assert compare_steps(case, changed)["first_difference"]["step"] == 0
 
 
 def test_other_totals_are_a_miss():
-    case, same = own_run(300)
+    case, same = own_run(tight(300))
     assert compare_totals(case, same)["passed"]
     assert not compare_totals(case, replace(same, preemptions=int(same.preemptions * 1.1) + 1))["passed"]
     assert not compare_totals(case, replace(same, first_token_s=np.add(same.first_token_s, 1)))["passed"]
+
+
+def test_two_blocks_or_one_request_more_under_a_window_is_a_miss():
+    case, same = own_run(next(window_comparisons(make_config(), 1)))
+    assert compare_held_blocks(case, same)["passed"]
+    assert compare_fit(case, same)["passed"]
+    more = np.add(same.kv_cache_usage, 2 * 16 / case.system.hbm_tokens)
+    assert not compare_held_blocks(case, replace(same, kv_cache_usage=more))["passed"]
+    assert not compare_fit(case, replace(same, batches=[{0: 1, 1: 1}]))["passed"]
 
 
 def test_a_missing_environment_names_the_command_that_builds_it():

@@ -19,6 +19,9 @@ class Server(Struct, frozen=True, kw_only=True):
     base_ms: float
     per_token_ms: float
     async_scheduling: bool = False
+    prefix_caching: bool = True
+    # For each of vLLM's equal groups of layers, its sliding window in tokens, or 0 for full attention.
+    windows: tuple[int, ...] = (0,)
 
 
 class Arrival(Struct, frozen=True):
@@ -32,13 +35,14 @@ class Arrival(Struct, frozen=True):
 class Case(Struct, frozen=True):
     server: Server
     requests: list[Arrival]
-    record_batches: bool
+    record_batches: bool = True
 
 
 class Run(Struct):
     batches: list[Batch]
     first_token_s: list[float]
     finish_s: list[float]
+    kv_cache_usage: list[float] = []  # once each batch has been scheduled
     preemptions: int = 0  # as vLLM counts them
     recalls: int = 0  # the plug-in's victims that were dispatched but had no chunk yet, which vLLM never saw
 

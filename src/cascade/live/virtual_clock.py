@@ -53,8 +53,8 @@ class VirtualEngine:
         self.scheduler = _scheduler(server, kv_transfer, scheduler_options)
         self.scheduler.clock = lambda: self.now_s
         self._hasher = get_request_block_hasher(BLOCK_TOKENS, sha256)
-        # Async scheduling plans a step while the one before still runs.
-        self._in_flight: deque[tuple[SchedulerOutput, ModelRunnerOutput]] = deque()
+        self.busy_until_s = 0.0  # when the last step that has been scheduled ends
+        self.in_flight: deque[tuple[float, SchedulerOutput, ModelRunnerOutput]] = deque()
 
     def request(
         self, number: int, prompt: list[int], output_tokens: int, arrival_s: float, xargs: Any = None
@@ -63,16 +63,29 @@ class VirtualEngine:
         return Request(str(number), prompt, params, None, arrival_time=arrival_s, block_hasher=self._hasher)
 
     def step(self) -> SchedulerOutput:
-        output = self.scheduler.schedule()
-        self._in_flight.append((output, self.execute(output)))
-        while len(self._in_flight) > (self.server.async_scheduling and output.total_num_scheduled_tokens > 0):
-            self.scheduler.update_from_output(*self._in_flight.popleft())
+        """Schedule a step, and wait as vLLM's engine core does."""
+        output = self.launch()
+        self.wait()
         return output
 
+    def launch(self) -> SchedulerOutput:
+        output = self.scheduler.schedule()
+        sampled = self.execute(output)
+        self.in_flight.append((self.busy_until_s, output, sampled))
+        return output
+
+    def wait(self) -> None:
+        """Take in the steps that end before the next is scheduled. With async scheduling, one may still run."""
+        while len(self.in_flight) > (self.server.async_scheduling and self.scheduler.has_requests()):
+            end_s, output, sampled = self.in_flight.popleft()
+            self.now_s = max(self.now_s, end_s)
+            self.scheduler.update_from_output(output, sampled)
+
     def execute(self, output: SchedulerOutput) -> ModelRunnerOutput:
-        """Advance the clock by the step's time, and sample. A request's tokens are its number, so none are shared."""
+        """Queue the step behind the one in flight, and sample each request's own number, so no reply is shared."""
         if tokens := output.total_num_scheduled_tokens:
-            self.now_s += (self.server.base_ms + self.server.per_token_ms * tokens) / 1e3
+            step_s = (self.server.base_ms + self.server.per_token_ms * tokens) / 1e3
+            self.busy_until_s = max(self.busy_until_s, self.now_s) + step_s
         ids = list(output.num_scheduled_tokens)
         fields: dict[str, Any] = {
             "req_ids": ids,
@@ -106,16 +119,18 @@ def replay(case: Case) -> Run:
             engine.now_s = max(engine.now_s, arrivals[0].arrival_time)
         while arrivals and arrivals[0].arrival_time <= engine.now_s:
             engine.scheduler.add_request(arrivals.popleft())
-        batch = {int(request_id): tokens for request_id, tokens in engine.step().num_scheduled_tokens.items()}
+        batch = {int(number): tokens for number, tokens in engine.launch().num_scheduled_tokens.items()}
         idle_steps = 0 if batch else idle_steps + 1
-        if idle_steps > len(requests):
+        if idle_steps > len(requests) + 2:  # an empty step follows each end, or with async scheduling two
             raise RuntimeError("the scheduler has requests, but schedules none")
         if batch and case.record_batches:
             run.batches.append(batch)
+            run.kv_cache_usage.append(engine.scheduler.kv_cache_manager.usage)
         for number in batch:
-            run.finish_s[number] = engine.now_s
+            run.finish_s[number] = engine.busy_until_s
             if not run.first_token_s[number] and not requests[number].is_prefill_chunk:
-                run.first_token_s[number] = engine.now_s
+                run.first_token_s[number] = engine.busy_until_s
+        engine.wait()
     run.preemptions = sum(request.num_preemptions for request in requests)
     run.recalls = _recalls() - earlier_recalls
     return run
@@ -126,7 +141,9 @@ def _recalls() -> int:
 
 
 def _scheduler(server: Server, kv_transfer: Any, options: dict[str, Any]) -> Any:
-    blocks = server.hbm_tokens // BLOCK_TOKENS + 1  # vLLM keeps one back as its null block
+    blocks = (
+        server.hbm_tokens // BLOCK_TOKENS * len(server.windows) + 1
+    )  # vLLM keeps one back as its null block
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "config.json").write_text(json.dumps(_MODEL))
@@ -137,7 +154,9 @@ def _scheduler(server: Server, kv_transfer: Any, options: dict[str, Any]) -> Any
         config = vllm.VllmConfig(
             device_config=vllm.DeviceConfig(device="cpu"),
             model_config=vllm.ModelConfig(model=name, dtype="float32", skip_tokenizer_init=True),
-            cache_config=vllm.CacheConfig(block_size=BLOCK_TOKENS, enable_prefix_caching=True),
+            cache_config=vllm.CacheConfig(
+                block_size=BLOCK_TOKENS, enable_prefix_caching=server.prefix_caching
+            ),
             scheduler_config=vllm.SchedulerConfig(
                 max_num_seqs=server.max_seqs,
                 max_num_batched_tokens=server.token_budget,
@@ -152,25 +171,24 @@ def _scheduler(server: Server, kv_transfer: Any, options: dict[str, Any]) -> Any
         # Set afterwards, since a platform with no GPU may turn it off.
         config.scheduler_config.async_scheduling = server.async_scheduling
         config.cache_config.num_gpu_blocks = blocks
+        groups = [_layer_group(config, f"layer {n}", window) for n, window in enumerate(server.windows)]
         return config.scheduler_config.get_scheduler_cls()(
             vllm_config=config,
-            kv_cache_config=kv.KVCacheConfig(
-                num_blocks=blocks, kv_cache_tensors=[], kv_cache_groups=[_attention_group(config)]
-            ),
+            kv_cache_config=kv.KVCacheConfig(num_blocks=blocks, kv_cache_tensors=[], kv_cache_groups=groups),
             structured_output_manager=StructuredOutputManager(config),
             block_size=BLOCK_TOKENS,
         )
 
 
-def _attention_group(config: Any) -> Any:
+def _layer_group(config: Any, name: str, window_tokens: int) -> Any:
     shape = {"block_size": BLOCK_TOKENS, "num_kv_heads": 1, "head_size": 1, "dtype": torch.float32}
+    window = {"sliding_window": window_tokens} if window_tokens else {}
     if hasattr(kv, "KVCacheLayerConfig"):  # from 0.35
-        layer = managers.FullAttentionManager.layer_config(kv.AttentionSpec(**shape))
-        return kv.KVCacheGroup(
-            {"layer": layer.spec}, layer.manager_config, BLOCK_TOKENS, layer.spec.dcp_sharded
-        )
+        manager = managers.SlidingWindowManager if window else managers.FullAttentionManager
+        return kv.KVCacheGroup.from_layers({name: manager.layer_config(kv.AttentionSpec(**shape), **window)})
     managers.register_all_kvcache_specs(config)
-    return kv.KVCacheGroupSpec(["layer"], kv.FullAttentionSpec(**shape))
+    spec = kv.SlidingWindowSpec if window else kv.FullAttentionSpec
+    return kv.KVCacheGroupSpec([name], spec(**shape, **window))
 
 
 if __name__ == "__main__":

@@ -67,6 +67,18 @@ class VllmAdapter:
         counted = request in self._scheduler._inflight_prefills
         return counted or request in self.withheld or request.status in _RESTORING
 
+    def finishing(self) -> list[Request]:
+        """Return the running requests whose last token is in flight. They keep their slots, but get no token."""
+        if not self._scheduler.scheduler_config.async_scheduling:
+            return []
+        return [
+            request
+            for request in self._scheduler.running
+            if request.num_computed_tokens + 2 - request.num_output_placeholders
+            >= request.num_prompt_tokens + request.max_tokens
+            and request.num_output_placeholders
+        ]
+
     def hbm_hit_tokens(self, request: Request) -> int:
         tokens: int = self.kv_cache_manager.get_computed_blocks(request)[1]
         return tokens

@@ -16,10 +16,15 @@ from cascade.serving.request_state import RequestState
 
 
 class BlockPlan:
-    """Counts the blocks that a step will take. It shares `decodes` and `chunks` with the step's plan."""
+    """Counts the blocks that a step will take. It shares its lists and `chunks` with the step's plan."""
 
     def __init__(
-        self, vllm: VllmAdapter, queues: Queues, decodes: list[Request], chunks: dict[RequestState, int]
+        self,
+        vllm: VllmAdapter,
+        queues: Queues,
+        decodes: list[Request],
+        finishing: list[Request],
+        chunks: dict[RequestState, int],
     ) -> None:
         self.preempted = False
         self._vllm = vllm
@@ -27,12 +32,13 @@ class BlockPlan:
         self._free_blocks = vllm.kv_cache_manager.block_pool.get_num_free_blocks
         self._block_tokens = vllm.block_tokens
         self._decodes = decodes
+        self._finishing = finishing
         self._chunks = chunks  # as planned so far
 
     def fit_decodes(self) -> None:
         """Preempt until every decode that is left has a block for its next token."""
         while self._free_blocks() < len(self._decodes) and self._free_blocks() < self._decode_blocks():
-            decoding = [self._queues.states[request] for request in self._decodes]
+            decoding = [self._queues.states[request] for request in (*self._decodes, *self._finishing)]
             if not self._preempt_one([*decoding, *self._queues.started]):
                 return
 
@@ -78,7 +84,9 @@ class BlockPlan:
         if not able:
             return False
         victim = max(able, key=lambda state: (self._queues.victim_rank(state), state.dispatch_number))
-        if victim not in self._queues.started:
+        if victim.request in self._finishing:
+            self._finishing.remove(victim.request)
+        elif victim not in self._queues.started:
             self._decodes.remove(victim.request)
             self._queues.set_load(self._decodes)
         self._preempt(victim)

@@ -21,6 +21,7 @@ class RequestState:
     latest_start_s: float = 0.0
     reusable_tokens: int = 0  # cached or already computed, and so left out of the estimate
     preemptions: int = 0
+    prefilled: bool = False  # its first token has been scheduled, though it may still be in flight
     dispatch_number: int = 0  # the newest resident has the greatest
     # From dispatch until vLLM takes the request:
     hbm_hit_tokens: int = 0
@@ -32,4 +33,4 @@ class RequestState:
     @property
     def generated_tokens(self) -> int:
         tokens: int = self.request.num_output_tokens
-        return tokens
+        return tokens or int(self.prefilled)

@@ -66,9 +66,10 @@ class Scheduler(StockScheduler):
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
         self._take_waiting()
         self._shares = {}
-        self.queues.started = [
-            state for state in self.queues.started if self.adapter.in_prefill(state.request)
-        ]
+        for state in self.queues.started.copy():
+            if not self.adapter.in_prefill(state.request):
+                state.prefilled = True
+                self.queues.started.remove(state)
         if self.pause_state != PauseState.UNPAUSED:
             return super().schedule(*args, **kwargs)
 
@@ -112,7 +113,9 @@ class Scheduler(StockScheduler):
 
     def _plan(self) -> StepPlan:
         queues = self.queues
-        decodes = self.running.copy()
+        decodes, finishing = self.running.copy(), self.adapter.finishing()
+        for request in finishing:
+            decodes.remove(request)
         for state in queues.started:
             if state.request.status == RequestStatus.RUNNING:
                 decodes.remove(state.request)
@@ -123,7 +126,7 @@ class Scheduler(StockScheduler):
         self._token_budget.advance(self._prefilled)
         self.restores.finish_arrivals()
         queues.review_budgets()
-        plan = StepPlan(self.adapter, queues, self.restores, decodes)
+        plan = StepPlan(self.adapter, queues, self.restores, decodes, finishing)
         plan.build(self._token_budget, started_first=self._declined or not queues.policy.overtake)
         return plan
 

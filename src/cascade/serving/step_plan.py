@@ -17,13 +17,25 @@ from cascade.serving.token_budget import TokenBudget
 
 
 class StepPlan:
-    """The plan of one step. `decodes` are the running requests past their prefill; it removes those it preempts."""
+    """The plan of one step.
 
-    def __init__(self, vllm: VllmAdapter, queues: Queues, restores: Restores, decodes: list[Request]) -> None:
+    The running requests past their prefill are `decodes`, or `finishing` once their last token is in flight.
+    It removes those that it preempts.
+    """
+
+    def __init__(
+        self,
+        vllm: VllmAdapter,
+        queues: Queues,
+        restores: Restores,
+        decodes: list[Request],
+        finishing: list[Request],
+    ) -> None:
         self.chunks: dict[RequestState, int] = {}  # in the order of service
         self.loads: list[RequestState] = []  # whose background restore begins in this step
-        self._blocks = BlockPlan(vllm, queues, decodes, self.chunks)
+        self._blocks = BlockPlan(vllm, queues, decodes, finishing, self.chunks)
         self._decodes = decodes
+        self._finishing = finishing
         self._vllm = vllm
         self._queues = queues
         self._restores = restores
@@ -82,7 +94,8 @@ class StepPlan:
 
     def _has_slot(self, tier: int) -> bool:
         queues, slots = self._queues, self._vllm.slots
-        free_slots = slots - queues.decodes - len(queues.started) - self._vllm.paused_streams()
+        free_slots = slots - queues.decodes - len(self._finishing) - len(queues.started)
+        free_slots -= self._vllm.paused_streams()
         owed_slots = tiers.slots_owed(self._policy, slots, len(queues.tier2_residents))
         if tier == TIER_1:
             return tiers.tier1_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_2]))

@@ -56,7 +56,9 @@ class Engine(VirtualEngine):
 
 @pytest.fixture
 def make_engine():
-    def make(hbm_tokens=10_000, async_scheduling=False, connector=False, switches=None, **options):
+    def make(
+        hbm_tokens=10_000, async_scheduling=False, connector=False, switches=None, windows=(0,), **options
+    ):
         server = Server(
             settings=replace(SETTINGS, policy=replace(SETTINGS.policy, **switches or {})),
             hbm_tokens=hbm_tokens,
@@ -65,6 +67,7 @@ def make_engine():
             base_ms=0,
             per_token_ms=1,
             async_scheduling=async_scheduling,
+            windows=windows,
         )
         transfer = KVTransferConfig(
             kv_connector="BudgetOffloadingConnector",

@@ -50,6 +50,35 @@ def test_an_urgent_request_overtakes_and_the_other_goes_on_where_it_was(make_eng
     assert [batch(engine) for _ in range(4)] == [{1: 100}, {1: 30, 0: 70}, {1: 1, 0: 99}, {1: 1, 0: 81}]
 
 
+def test_a_request_whose_last_token_is_in_flight_keeps_its_slot_but_takes_no_token(make_engine):
+    engine = make_engine(async_scheduling=True)
+    for number in range(7):
+        engine.add(number, 10, slo_s=1)
+    engine.add(7, 150, slo_s=40)
+    engine.add(8, 10, slo_s=50)
+    assert [batch(engine) for _ in range(3)] == [
+        dict.fromkeys(range(7), 10) | {7: 30},
+        {7: 100},
+        {7: 20, 8: 10},
+    ]
+
+
+@pytest.mark.parametrize("windows", [(0, 32), (48,)])
+def test_under_pressure_with_sliding_windows_all_finish(make_engine, windows):
+    engine, draw = make_engine(hbm_tokens=600, async_scheduling=True, windows=windows), random.Random(0)
+    requests = []
+    for number in range(100):
+        requests.append(
+            engine.add(number, draw.randint(1, 600), draw.randint(1, 60), draw.choice([1, 5, 50]))
+        )
+        for _ in range(5):
+            engine.step()
+    drain(engine)
+    assert any(each.num_preemptions for each in requests)
+    assert all(each.num_output_tokens == each.max_tokens for each in requests)
+    assert_empty(engine)
+
+
 def test_tier_2_gets_its_reserve_and_then_what_is_idle(make_engine):
     engine = make_engine()
     engine.add(0, 200, slo_s=0.01)

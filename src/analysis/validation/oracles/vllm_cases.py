@@ -1,7 +1,7 @@
 """The cases on which the simulator is compared with vLLM's scheduler."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,11 @@ from cascade.traces.tree import BLOCK_TOKENS
 from profiling.deployment import scheduler_settings
 from profiling.step_times import linear_step_time
 
+STOCK = "stock"  # vLLM's own scheduler, which the simulator's `fcfs` should equal
 POLICIES = ("fcfs", "edf", "sjf", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 SLOS_S = {"tight": (0.15, 0.05), "middle": (0.6, 0.05), "loose": (3.0, 0.05)}  # TTFT and TPOT
 
+_WINDOWS = {"1_of_2_slide": (0, 128), "5_of_6_slide": (0, *[512] * 5), "all_slide": (1000,)}
 _SETTINGS = LONE_INSTANCE | {
     "hardware.base_ms": 7.0,
     "hardware.per_token_ms": 0.1,
@@ -38,6 +40,10 @@ class Scenario(NamedTuple):
     max_input_blocks: int
     max_output_tokens: int
     estimator: Estimator
+    async_scheduling: bool = False
+    prefix_caching: bool = True
+    shares_prefixes: bool = True
+    windows: tuple[int, ...] = (0,)  # as in `Server`
 
 
 # Its estimate swings with the load, so that requests are promoted as well as demoted.
@@ -57,6 +63,11 @@ TIGHT = Scenario(
     max_output_tokens=140,
     estimator=Estimator((0.007, 0.001, 1e-4, 1e-8, 1e-6, 0.01), 256, 23, 15_000, 1.5),
 )
+# Where no two requests share a block, the simulator and vLLM count alike even under pressure.
+UNCACHED = TIGHT._replace(requests=300, rate_per_s=14.0, hbm_tokens=2048, prefix_caching=False)
+UNSHARED = UNCACHED._replace(
+    prefix_caching=True, shares_prefixes=False
+)  # a victim finds its own blocks again
 
 
 class Comparison(NamedTuple):
@@ -79,8 +90,49 @@ class Comparison(NamedTuple):
 
 
 def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> Iterator[Comparison]:
-    """Stock vLLM against `fcfs`, and then the plug-in under each policy in `configs`."""
+    """A case for each of `configs`, on the same requests. That of `STOCK` runs without the plug-in."""
     trace = _conversations(scenario, np.random.default_rng(seed))
+    return (_comparison(name, config, scenario, trace) for name, config in configs.items())
+
+
+def window_comparisons(fcfs: Config, requests: int) -> Iterator[Comparison]:
+    """Requests of 1,500 + 300 tokens that come at once to stock vLLM. With no window, HBM would hold three."""
+    trace = _trace(
+        [np.arange(1500 // BLOCK_TOKENS) + 1000 * (r + 1) for r in range(requests)],
+        arrival_s=np.zeros(requests),
+        input_tokens=np.full(requests, 1500),
+        output_tokens=np.full(requests, 300),
+        class_id=np.zeros(requests, np.int32),
+    )
+    for name, windows in _WINDOWS.items():
+        for suffix, async_scheduling in (("", False), ("_async", True)):
+            scenario = ROOMY._replace(hbm_tokens=6304, windows=windows, async_scheduling=async_scheduling)
+            yield _comparison(STOCK, fcfs, scenario, trace)._replace(name=name + suffix)
+
+
+def _comparison(name: str, config: Config, scenario: Scenario, trace: Trace) -> Comparison:
+    flags = {"async_scheduling": scenario.async_scheduling, "prefix_caching": scenario.prefix_caching}
+    config = config.changed(_SETTINGS | {f"engine.{flag}": value for flag, value in flags.items()})
+    system = System(
+        linear_step_time(config.hardware),
+        scenario.estimator,
+        kv_bytes_per_token=len(scenario.windows),
+        hbm_tokens=scenario.hbm_tokens,
+        context_tokens=32_768,
+        window_bytes_per_token=int(np.count_nonzero(scenario.windows)),
+        window_tokens=max(scenario.windows),
+    )
+    slos = by_name([Slo(*targets) for targets in SLOS_S.values()], trace)
+    server = Server(
+        settings=None if name == STOCK else scheduler_settings(config, system, slos),
+        hbm_tokens=scenario.hbm_tokens,
+        token_budget=config.most_tokens,
+        max_seqs=config.engine.max_seqs,
+        base_ms=config.hardware.base_ms,
+        per_token_ms=config.hardware.per_token_ms,
+        windows=scenario.windows,
+        **flags,
+    )
     inputs = trace.input_tokens.tolist()
     arrivals = [
         Arrival(float(trace.arrival_s[r]), trace.classes[trace.class_id[r]], inputs[r], int(outputs), ids)
@@ -88,21 +140,7 @@ def comparisons(configs: dict[str, Config], scenario: Scenario, seed: int) -> It
             zip(trace.output_tokens, ids_from_tree(trace.tree, inputs), strict=True)
         )
     ]
-    for name, policy_config in {"stock": configs["fcfs"], **configs}.items():
-        config = policy_config.changed(_SETTINGS)
-        system = System(linear_step_time(config.hardware), scenario.estimator, 1, scenario.hbm_tokens, 32_768)
-        slos = by_name([Slo(*targets) for targets in SLOS_S.values()], trace)
-        server = Server(
-            settings=None if name == "stock" else scheduler_settings(config, system, slos),
-            hbm_tokens=scenario.hbm_tokens,
-            token_budget=config.most_tokens,
-            max_seqs=config.engine.max_seqs,
-            base_ms=config.hardware.base_ms,
-            per_token_ms=config.hardware.per_token_ms,
-        )
-        yield Comparison(
-            name, config, system, trace, Case(server, arrivals, record_batches=scenario == ROOMY)
-        )
+    return Comparison(name, config, system, trace, Case(server, arrivals))
 
 
 def _conversations(scenario: Scenario, rng: np.random.Generator) -> Trace:
@@ -110,22 +148,34 @@ def _conversations(scenario: Scenario, rng: np.random.Generator) -> Trace:
     prompts: list[NDArray[np.int64]] = []
     for _ in range(scenario.requests):
         earlier = prompts[-rng.integers(1, min(len(prompts), 12) + 1)] if prompts else np.empty(0, np.int64)
-        kept = rng.choice([0, 0, int(rng.integers(len(earlier) + 1)), len(earlier)])
+        kept = (
+            rng.choice([0, 0, int(rng.integers(len(earlier) + 1)), len(earlier)]) * scenario.shares_prefixes
+        )
         added = int(rng.lognormal(2.8, 1.0)) if rng.random() < 0.9 else 0
         prompts.append(
             np.concatenate([earlier[:kept], rng.integers(2**62, size=added)])[: scenario.max_input_blocks]
         )
     tails = rng.integers(BLOCK_TOKENS, size=scenario.requests) * (rng.random(scenario.requests) < 0.8)
     inputs = np.maximum([len(ids) * BLOCK_TOKENS for ids in prompts] + tails, 1)
-    return Trace(
-        name="oracle",
+    return _trace(
+        prompts,
         arrival_s=np.cumsum(rng.gamma(0.4, 1 / 0.4 / scenario.rate_per_s, scenario.requests)),
         input_tokens=inputs,
         output_tokens=rng.integers(1, scenario.max_output_tokens + 1, scenario.requests),
         class_id=rng.integers(len(SLOS_S), size=scenario.requests, dtype=np.int32),
-        conversation=np.arange(scenario.requests),
-        tree=tree_from_ids([ids.tobytes() for ids in prompts], inputs.tolist(), BLOCK_TOKENS),
+    )
+
+
+def _trace(prompts: list[NDArray[np.int64]], **columns: Any) -> Trace:
+    """`prompts` has the ids of each prompt's full blocks."""
+    return Trace(
+        name="oracle",
+        conversation=np.arange(len(prompts)),
+        tree=tree_from_ids(
+            [ids.tobytes() for ids in prompts], columns["input_tokens"].tolist(), BLOCK_TOKENS
+        ),
         classes=tuple(SLOS_S),
         synthetic=True,
         checksums={},
+        **columns,
     )

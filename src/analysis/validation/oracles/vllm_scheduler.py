@@ -3,48 +3,80 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from msgspec.structs import replace
+from numpy.typing import ArrayLike, NDArray
 
-from analysis.validation.oracles.vllm_cases import ROOMY, TIGHT, Comparison, comparisons
+from analysis.validation.oracles.vllm_cases import (
+    ROOMY,
+    STOCK,
+    TIGHT,
+    UNCACHED,
+    UNSHARED,
+    Comparison,
+    comparisons,
+    window_comparisons,
+)
 from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION
 from cascade.live.virtual_case import Batch, Case, Run, Runs, offline_environment
 from cascade.results.metrics import against_slos, latencies
-from cascade.sim.log import CHUNK
+from cascade.sim import log
+from cascade.sim.engine import Engine
+from cascade.traces.tree import BLOCK_TOKENS
 
 MAX_TIME_ERROR_S = 1e-9
 MAX_PREEMPTION_ERROR = 0.05
 MAX_VIOLATION_RATE_ERROR = 0.02
+MAX_WINDOW_ERROR = 0.05
+
+
+class Check(NamedTuple):
+    part: str  # of the verdict
+    comparison: Comparison
+    compare: Callable[[Comparison, Run], dict[str, Any]]
 
 
 def check(configs: dict[str, Config], pythons: Sequence[Path], seed: int) -> dict[str, Any]:
     """A verdict for the vLLM in each of `pythons`. `configs` has a config for each policy, by name."""
-    roomy, tight = (list(comparisons(configs, scenario, seed)) for scenario in (ROOMY, TIGHT))
-    batches = [simulated_batches(each) for each in roomy]
-    releases = {}
+    checks = list(_checks({STOCK: configs["fcfs"], **configs}, seed))
+    cases = [replace(each.comparison.case, record_batches=each.compare != compare_totals) for each in checks]
+    releases: dict[str, dict[str, dict[str, Any]]] = {}
     for python in pythons:
-        real = run_vllm(python, [each.case for each in (*roomy, *tight)])
-        releases[real.vllm_version] = {
-            "no_pressure": {
-                each.name: compare_steps(each, steps, ran)
-                for each, steps, ran in zip(roomy, batches, real.runs[: len(roomy)], strict=True)
-            },
-            "pressure": {
-                each.name: compare_totals(each, ran)
-                for each, ran in zip(tight, real.runs[len(roomy) :], strict=True)
-            },
-        }
+        real = run_vllm(python, cases)
+        parts = releases[real.vllm_version] = {}
+        for (part, comparison, compare), ran in zip(checks, real.runs, strict=True):
+            parts.setdefault(part, {})[comparison.name] = compare(comparison, ran)
     rows = [row for release in releases.values() for part in release.values() for row in part.values()]
     passed = all(row["passed"] for row in rows)
     return {"format_version": FORMAT_VERSION, "passed": passed, "seed": seed, "vllm": releases}
+
+
+def _checks(configs: dict[str, Config], seed: int) -> Iterator[Check]:
+    few = {name: config for name, config in configs.items() if name in (STOCK, "cascade")}
+    parts = {
+        "no_pressure": (ROOMY, configs, compare_steps),
+        "no_pressure_async": (ROOMY._replace(async_scheduling=True), configs, compare_steps),
+        "pressure_uncached": (UNCACHED, few, compare_steps),
+        "pressure_uncached_async": (UNCACHED._replace(async_scheduling=True), configs, compare_steps),
+        "pressure_unshared_async": (UNSHARED._replace(async_scheduling=True), few, compare_steps),
+        "pressure": (TIGHT, configs, compare_totals),
+    }
+    for part, (scenario, policies, compare) in parts.items():
+        yield from (Check(part, each, compare) for each in comparisons(policies, scenario, seed))
+    for part, requests, compare in (
+        ("window_alone", 1, compare_held_blocks),
+        ("window_fit", 24, compare_fit),
+    ):
+        yield from (Check(part, each, compare) for each in window_comparisons(configs["fcfs"], requests))
 
 
 def run_vllm(python: Path, cases: list[Case]) -> Runs:
@@ -58,22 +90,37 @@ def run_vllm(python: Path, cases: list[Case]) -> Runs:
         return msgspec.json.decode(answered.read_bytes(), type=Runs)
 
 
-def simulated_batches(comparison: Comparison) -> list[Batch]:
-    """Each step's tokens by request, from the event log. A case must have no preemptions."""
-    engine = comparison.simulate(logged=True)
-    steps, _, events = engine.log()
-    steps, chunks = steps[steps["decodes"] + steps["prefill_tokens"] > 0], events[events["kind"] == CHUNK]
-    first_token_s, finish_s = engine.requests["first_token_s"], engine.requests["finish_s"]
-    batches = []
-    for start_s in steps["start_s"]:
-        decoding = np.flatnonzero((first_token_s <= start_s) & (start_s < finish_s)).tolist()
-        prefills = chunks[chunks["time_s"] == start_s][["request", "tokens"]].tolist()
-        batches.append(dict.fromkeys(decoding, 1) | dict(prefills))
+def simulated_batches(engine: Engine) -> list[Batch]:
+    """Each step's tokens by request, from the event log."""
+    steps, events = _steps(engine), engine.log().events
+    batches: list[Batch] = [{} for _ in steps]
+    decoding_from: dict[int, int] = {}  # the first step of each request's present spell of decoding
+    resident = set()
+    planned_s, start_s = steps["planned_s"].tolist(), steps["start_s"].tolist()
+    for kind, r, time_s, tokens in events[["kind", "request", "time_s", "tokens"]].tolist():
+        step = bisect_left(planned_s if kind == log.PREEMPTED else start_s, time_s)
+        if kind == log.ADMITTED:
+            resident.add(r)
+        elif kind == log.CHUNK:
+            batches[step][r] = tokens
+        elif kind in (log.FIRST_TOKEN, log.DECODING) and r in resident:
+            decoding_from[r] = step
+        elif kind in (log.PREEMPTED, log.FINISHED):
+            resident.discard(r)
+            for batch in batches[decoding_from.pop(r, step) : step]:
+                batch[r] = 1
     return batches
 
 
-def compare_steps(comparison: Comparison, batches: list[Batch], real: Run) -> dict[str, Any]:
-    sim = comparison.simulate()
+def _steps(engine: Engine) -> NDArray[Any]:
+    steps = engine.log().steps
+    busy: NDArray[Any] = steps[steps["decodes"] + steps["prefill_tokens"] > 0]
+    return busy
+
+
+def compare_steps(comparison: Comparison, real: Run) -> dict[str, Any]:
+    sim = comparison.simulate(logged=True)
+    batches = simulated_batches(sim)
     pairs = enumerate(zip_longest(batches, real.batches))
     differing = [
         {"step": step, "simulated": ours, "vllm": theirs} for step, (ours, theirs) in pairs if ours != theirs
@@ -89,6 +136,33 @@ def compare_steps(comparison: Comparison, batches: list[Batch], real: Run) -> di
         "cached_share": float(sim.requests["cached_tokens"].sum() / comparison.trace.input_tokens.sum()),
         "demotions": int(sim.instances[0].demotions),
         "promotions": int(sim.instances[0].promotions),
+        "preemptions": int(sim.instances[0].preemptions),
+    }
+
+
+def compare_held_blocks(comparison: Comparison, real: Run) -> dict[str, Any]:
+    """What a lone request holds at its peak and in each step after its prefill, in blocks of all layers."""
+    steps, blocks = _steps(comparison.simulate(logged=True)), comparison.system.hbm_tokens // BLOCK_TOKENS
+    ours, theirs = (np.multiply(usage, blocks).round(6) for usage in (steps["hbm_held"], real.kv_cache_usage))
+    # With async scheduling, vLLM keeps the last chunk's window for the first of them.
+    decode_error = float(np.abs(ours - theirs)[steps["decodes"] > 0][1:].max())
+    return {
+        "passed": bool(abs(ours.max() / theirs.max() - 1) <= MAX_WINDOW_ERROR and decode_error <= 1),
+        "peak_blocks": {"simulated": float(ours.max()), "vllm": float(theirs.max())},
+        "last_blocks": {"simulated": float(ours[-1]), "vllm": float(theirs[-1])},
+        "decode_error_blocks": round(decode_error, 6),
+    }
+
+
+def compare_fit(comparison: Comparison, real: Run) -> dict[str, Any]:
+    """How many requests fit at once, and when the last one ends."""
+    sim = comparison.simulate(logged=True)
+    ours, theirs = (max(map(len, batches)) for batches in (simulated_batches(sim), real.batches))
+    end_error = abs(float(sim.requests["finish_s"].max()) / max(real.finish_s) - 1)
+    return {
+        "passed": ours == theirs and end_error <= MAX_WINDOW_ERROR,
+        "most_requests": {"simulated": ours, "vllm": theirs},
+        "end_error": end_error,
     }
 
 

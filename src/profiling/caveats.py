@@ -5,6 +5,7 @@ from dataclasses import replace
 from cascade.config.schema import Config
 from cascade.results.result import Result
 from profiling.footprint import bits, weights_are_narrowed
+from profiling.trust import trust_line
 
 
 def caveats(config: Config) -> dict[str, str]:
@@ -12,6 +13,8 @@ def caveats(config: Config) -> dict[str, str]:
     found = {}
     if not config.hardware.profile and weights_are_narrowed(config.model, config.hardware):
         found["precision_note"] = _precision_note(config)
+    if config.preset == "vllm" or config.hardware.calibration != "none":
+        found["trust"] = trust_line(config)
     return found
 
 

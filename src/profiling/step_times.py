@@ -14,7 +14,7 @@ from profiling.profile import read_profile
 
 def step_time_key(config: Config) -> str:
     """Return a name for all that decides the profile, and the step time fitted to it."""
-    hardware = replace(config.hardware, step_overhead_ms=0.0, request_overhead_ms=0.0)
+    hardware = replace(config.hardware, step_overhead_ms=0.0, request_overhead_ms=0.0, calibration="none")
     if hardware.profile:
         hardware = replace(hardware, profile=sha256(Path(hardware.profile).expanduser()))
     return digest(replace(config.model, paper=None), hardware, config.fit.seed, code_digest(__name__))

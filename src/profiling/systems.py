@@ -14,6 +14,7 @@ from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
 from cascade.source import code_digest
 from profiling import footprint
+from profiling.corrections import corrected, corrections_of
 from profiling.estimator_fit import EstimatorFit, fit_estimator, unfitted
 from profiling.step_times import make_step_time, step_time_key
 
@@ -23,7 +24,8 @@ log = logging.getLogger("cascade")
 
 def estimator_key(config: Config) -> str:
     """Return a name for all that decides the estimator and the guardband."""
-    return digest(step_time_key(config), config.hardware, config.engine, config.fit, code_digest(__name__))
+    hardware = config.hardware, corrections_of(config.hardware)
+    return digest(step_time_key(config), hardware, config.engine, config.fit, code_digest(__name__))
 
 
 def calibrate(config: Config, step_time: StepTime) -> EstimatorFit:
@@ -37,7 +39,7 @@ def calibrate(config: Config, step_time: StepTime) -> EstimatorFit:
 
 def assemble(config: Config, step_time: StepTime, fit: EstimatorFit | None = None) -> System:
     model, hardware = config.model, config.hardware
-    return System(
+    system = System(
         step_time=replace(
             step_time, base_ms=tuple(ms + hardware.step_overhead_ms for ms in step_time.base_ms)
         ),
@@ -50,12 +52,17 @@ def assemble(config: Config, step_time: StepTime, fit: EstimatorFit | None = Non
         window_tokens=footprint.window_tokens(model),
         state_bytes=footprint.state_bytes(model),
     )
+    return corrected(system, config, corrections_of(hardware))
+
+
+def load_step_time(config: Config) -> StepTime:
+    return _cached(f"step_time-{step_time_key(config)}", StepTime, lambda: make_step_time(config))
 
 
 def load_system(config: Config) -> System:
     """Profile and fit on first use, and read the cache after that."""
     footprint.hbm_tokens(config.model, config.hardware, config.engine)  # fails if the weights do not fit
-    step_time = _cached(f"step_time-{step_time_key(config)}", StepTime, lambda: make_step_time(config))
+    step_time = load_step_time(config)
     fit = _cached(f"estimator-{estimator_key(config)}", EstimatorFit, lambda: calibrate(config, step_time))
     return assemble(config, step_time, fit)
 

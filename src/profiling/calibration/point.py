@@ -12,3 +12,4 @@ class Point(NamedTuple):
     load: LoadConfig
     ttft_mean_s: float  # NaN where it was not measured
     tpot_mean_s: float
+    warmup_requests: int = 0  # the means leave out this many first requests

@@ -1,0 +1,1 @@
+"""The simulator against published measurements of vLLM on real GPUs."""

@@ -25,7 +25,7 @@ def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
     groups, kinds = pd.factorize(options.tensor_parallel.astype(str) + " × " + options.hardware.str.upper())
     places = pd.Series(range(len(options))) + 0.6 * groups
     title = f"{style.label(config.model.name)} on the {style.label(trace_name)} trace"
-    height_in = 0.5 + _ROW_IN * (places.max() + 1)
+    height_in = 0.65 + _ROW_IN * (places.max() + 1)
     chart = Chart(title, 1, len(panels), (PAGE_IN / len(panels), height_in), sharey=True)
     for ax, (column, axis_label) in zip(chart.axes[0], panels.items(), strict=True):
         values = options[column].astype(float)
@@ -36,6 +36,6 @@ def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
         ax.grid(visible=False, axis="y")
     first = chart.axes[0][0]
     first.set_yticks(places.groupby(groups).mean(), kinds)
-    first.set(ylabel="An instance", ylim=(places.max() + 0.8, -0.8))
+    first.set(ylabel="Instance", ylim=(places.max() + 0.8, -0.8))
     chart.legend(policy_patches(list(options.policy.unique())))
     return chart.finish(options, source_of(options), "")

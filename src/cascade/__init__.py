@@ -4,14 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cascade.api import simulate
+    from cascade.api import simulate, sweep
     from cascade.errors import InputError
     from cascade.results.result import Result
 
-__all__ = ["InputError", "Result", "simulate"]
+__all__ = ["InputError", "Result", "simulate", "sweep"]
 
 # Loaded on first use, so that importing cascade.policy stays light.
-_HOMES = {"InputError": "cascade.errors", "Result": "cascade.results.result", "simulate": "cascade.api"}
+_HOMES = {
+    "InputError": "cascade.errors",
+    "Result": "cascade.results.result",
+    "simulate": "cascade.api",
+    "sweep": "cascade.api",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,10 +1,14 @@
 """The Python interface."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cascade import simulation
 from cascade.config.compose import key_of, output_folder, to_override
+from cascade.config.folders import config_dirs, split_config_dirs
+from cascade.config.open_keys import is_in_open_mapping
 from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
@@ -12,6 +16,9 @@ from cascade.results.result import Result, with_trace
 from cascade.traces.workloads import load_frame, load_workload
 from profiling.caveats import with_caveats
 from profiling.systems import load_system
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def simulate(*overrides: str, **settings: object) -> Result:
@@ -21,15 +28,13 @@ def simulate(*overrides: str, **settings: object) -> Result:
     >>> simulate(trace="mooncake", cluster={"instances": 8})
     >>> simulate(trace=my_dataframe, load={"concurrency": 64})
 
+    `config_dir=FOLDER` adds a folder of your own config files, beside ./conf.
     Raises `cascade.InputError` for a setting or a file that cannot be used.
     """
-    frame: Any = settings.pop("trace") if hasattr(settings.get("trace"), "columns") else None
-    overrides += tuple(to_override(key, value) for key, value in flatten(settings))
-    keys = set(map(key_of, overrides))
-    if frame is not None and "trace" in keys:
-        raise InputError("the trace is a DataFrame, so no other can be named")
-    values = resolve("config", overrides)
-    config = to_config(values)
+    with _arguments(overrides, settings) as (given, keywords, frame):
+        given += [to_override(key, value) for key, value in keywords.items()]
+        values = resolve("config", given)
+        config = to_config(values)
     read = load_workload if frame is None else partial(load_frame, frame)
     trace = read(config.trace, config.seed, needs_times=config.load.needs_times)
     if config.trace.path or frame is not None:
@@ -39,6 +44,53 @@ def simulate(*overrides: str, **settings: object) -> Result:
     result = with_caveats(simulation.simulate(config, load_system(config), trace), config)
     if frame is not None:
         result = with_trace(result, trace)
-    if "out" in keys and values["out"] is not None:
+    if _names_out(given):
         result.write(output_folder(values))
     return result
+
+
+def sweep(*overrides: str, **settings: object) -> "pd.DataFrame":
+    """Run a grid of simulations on all cores, and return a row for each, with its swept keys and its summary.
+
+    It takes the keys of `cascade simulate --multirun`, and a keyword's list, range or array is swept too.
+
+    >>> sweep("policy=fcfs,cascade", "seed=range(5)")
+    >>> sweep(policy=["fcfs", "cascade"], load={"speedup": numpy.linspace(1, 2, 5)}, out="results/mine")
+
+    A run that fails has its reason in the column `error`. Raises `cascade.InputError` if no run can be set up.
+    """
+    # One simulation needs none of these, which are slow to import.
+    from analysis.pipeline.sweep_records import check_tracking, record_sweep
+    from cascade.sweeps.grid_runs import compose_sweep
+    from cascade.sweeps.run import run_sweep
+
+    with _arguments(overrides, settings) as (given, keywords, frame):
+        lists = {key: v for key, v in keywords.items() if isinstance(v, Iterable) and not isinstance(v, str)}
+        given += [to_override(key, value) for key, value in keywords.items() if key not in lists]
+        grid = compose_sweep(given, lists, writes=_names_out(given))
+    check_tracking(grid)
+    return record_sweep(grid, run_sweep(grid, frame))
+
+
+@contextmanager
+def _arguments(
+    overrides: Sequence[str], settings: dict[str, Any]
+) -> Iterator[tuple[list[str], dict[str, object], Any]]:
+    """Yield the overrides, the keywords by dotted key, and any DataFrame, with the config folders in force."""
+    folders, given = split_config_dirs(overrides)
+    if (folder := settings.pop("config_dir", None)) is not None:
+        folders.append(str(folder))
+    frame = settings.pop("trace") if hasattr(settings.get("trace"), "columns") else None
+    # A keyword cannot start with the + that adds a name to an open mapping.
+    keywords = {f"++{key}" if is_in_open_mapping(key) else key: value for key, value in flatten(settings)}
+    with config_dirs(folders):
+        named = [*given, *(to_override(key, v) for key, v in keywords.items() if isinstance(v, str))]
+        if frame is not None and "trace" in map(key_of, named):
+            raise InputError("the trace is a DataFrame, so no other can be named")
+        yield given, keywords, frame
+
+
+def _names_out(overrides: Sequence[str]) -> bool:
+    """The command line has a default folder, but Python writes only where it is told to."""
+    folders = [override.partition("=")[2] for override in overrides if key_of(override) == "out"]
+    return bool(folders) and folders[-1] != "null"

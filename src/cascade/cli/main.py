@@ -7,7 +7,9 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import ModuleType
 
+from cascade.config.folders import config_dirs, is_group, split_config_dirs
 from cascade.errors import InputError
 
 # Each is the `main` of the module of its name, imported only when it runs.
@@ -24,17 +26,20 @@ COMMANDS = {
     "fetch": "download the public traces",
     "init": "lay out the Snakemake pipeline in a folder: cascade init DIR",
 }
+_FLAGS = """`cascade simulate --multirun a=1,2 b=3,4` runs a grid.
+`--config-dir DIR` adds a folder of your own config files, beside ./conf."""
+_MULTIRUN, _HELP = ("-m", "--multirun"), ("-h", "--help")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     name, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if name in ("-h", "--help"):
+    if name in _HELP:
         print(_usage())
         return 0
     return guarded(lambda: _run(name, overrides))
 
 
-def guarded(work: Callable[[], None]) -> int:
+def guarded(work: Callable[[], int | None]) -> int:
     """Run a command, and turn what the user can mend into a message and an exit status."""
     # We do next to no linear algebra, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -45,7 +50,7 @@ def guarded(work: Callable[[], None]) -> int:
     log.addHandler(handler := logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:
-        work()
+        return work() or 0
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -54,24 +59,39 @@ def guarded(work: Callable[[], None]) -> int:
         return 130
     finally:
         log.removeHandler(handler)
-    return 0
 
 
-def _run(name: str, overrides: list[str]) -> None:
+def _run(name: str, arguments: list[str]) -> int | None:
     if name not in COMMANDS:
         raise InputError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
-    command = import_module(f"cascade.cli.commands.{name}")
-    if {"-h", "--help"} & set(overrides):
-        from cascade.config.compose import compose, to_override
-        from cascade.config.schema import flatten
+    folders, arguments = split_config_dirs(arguments)
+    overrides = [each for each in arguments if each not in (*_MULTIRUN, *_HELP)]
+    for flag in (each for each in overrides if each.startswith("-")):
+        raise InputError(f"unknown flag {flag}; keys are given as KEY=VALUE, which --help lists")
+    is_multirun = any(flag in arguments for flag in _MULTIRUN)
+    if is_multirun and name != "simulate":
+        raise InputError("only `cascade simulate` takes --multirun")
+    command = import_module("cascade.cli.multirun" if is_multirun else f"cascade.cli.commands.{name}")
+    with config_dirs(folders):
+        if not any(flag in arguments for flag in _HELP):
+            status: int | None = command.main(overrides)
+            return status
+        _print_help(name, command, overrides)
+    return None
 
-        print(f"usage: cascade {name} [KEY=VALUE ...]\n\n{command.__doc__}\n\nKeys and their defaults:")
-        for key, value in flatten(compose(command.CONFIG, [])):
-            print(f"  {to_override(key, value)}")
-    else:
-        command.main(overrides)
+
+def _print_help(name: str, command: ModuleType, overrides: list[str]) -> None:
+    """The defaults are those of the groups that the overrides choose, as with `preset=vllm --help`."""
+    from cascade.config.compose import choices_of, compose, to_override
+    from cascade.config.schema import flatten
+
+    pairs = (override.partition("=") for override in overrides)
+    choices = [f"{key}={value}" for key, _, value in pairs if is_group(key) and value in choices_of(key)]
+    print(f"usage: cascade {name} [KEY=VALUE ...]\n\n{command.__doc__}\n\nKeys and their defaults:")
+    for key, value in flatten(compose(command.CONFIG, choices)):
+        print(f"  {to_override(key, value)}")
 
 
 def _usage() -> str:
     commands = "\n".join(f"  {name:<9} {purpose}" for name, purpose in COMMANDS.items())
-    return f"usage: cascade COMMAND [KEY=VALUE ...]\n\n{commands}\n\n`cascade COMMAND --help` lists the keys."
+    return f"usage: cascade COMMAND [KEY=VALUE ...]\n\n{commands}\n\n`cascade COMMAND --help` lists the keys.\n{_FLAGS}"

@@ -24,6 +24,10 @@ class GridPoint(NamedTuple):
     overrides: list[str]  # all of them, for `compose`
     swept: dict[str, object]  # by key, the values that tell this run from the others
 
+    @property
+    def label(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.swept.items())
+
 
 def expand_grid(
     overrides: Sequence[str], lists: Mapping[str, Iterable[object]] | None = None

@@ -14,10 +14,13 @@ def open_mappings() -> list[str]:
     return list(_mappings(type_info(Config), ""))
 
 
+def is_in_open_mapping(key: str) -> bool:
+    return key.startswith(tuple(f"{mapping}." for mapping in open_mappings()))
+
+
 def is_closed(key: str) -> bool:
     """Whether the key is in `Config` and outside its open mappings. A command checks the keys of its own."""
-    is_inside = key.startswith(tuple(f"{mapping}." for mapping in open_mappings()))
-    return key.partition(".")[0] in Config.__struct_fields__ and not is_inside
+    return key.partition(".")[0] in Config.__struct_fields__ and not is_in_open_mapping(key)
 
 
 def _mappings(kind: Type, key: str) -> Iterator[str]:

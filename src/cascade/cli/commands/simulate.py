@@ -1,4 +1,8 @@
-"""Simulate one policy. For example: cascade simulate trace=coder model=llama3_70b policy=fcfs"""
+"""Simulate one policy. For example: cascade simulate trace=coder model=llama3_70b policy=fcfs
+
+preset=vllm starts from what `vllm serve` does, in place of the paper's cluster.
+With --multirun, keys may have several values: see `cascade simulate --multirun --help`.
+"""
 
 from cascade.cli.printing import print_summaries
 from cascade.config.compose import output_folder

@@ -1,0 +1,1 @@
+"""A grid of simulations, run on all cores."""

@@ -1,0 +1,72 @@
+"""Worker processes whose failures, even a kill for memory, cost only the task in hand."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, NamedTuple, Self, TypeVar
+
+# Unlike the standard library's, loky's processes need no `if __name__ == "__main__"` in the caller's script.
+from joblib.externals.loky import ProcessPoolExecutor
+
+from cascade.errors import InputError
+
+Task = TypeVar("Task")
+Value = TypeVar("Value")
+
+
+class Failure(NamedTuple):
+    reason: str
+
+
+class Workers:
+    """Each worker is a pool of its own, since a pool that loses a process fails all of its tasks."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._threads = ThreadPoolExecutor(count)
+        self._started: list[Any] = []
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(count):
+            self._idle.put(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for pool in self._started:
+            pool.shutdown(kill_workers=error is not None)
+
+    def map(self, work: Callable[[Task], Value], tasks: Sequence[Task]) -> Iterator[Value | Failure]:
+        """Yield each task's value or failure, in order. A single worker is this process itself."""
+        if self._count == 1:
+            return (_attempt(work, task) for task in tasks)
+        return self._threads.map(partial(self._in_a_worker, work), tasks)
+
+    def _in_a_worker(self, work: Callable[[Task], Value], task: Task) -> Value | Failure:
+        pool = self._idle.get()
+        try:
+            if pool is None:
+                # The workers fill the cores, so a library's own threads would only compete with them.
+                threads = {
+                    name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+                }
+                self._started.append(pool := ProcessPoolExecutor(1, env=threads))
+            outcome: Value | Failure = pool.submit(_attempt, work, task).result()
+        except BrokenExecutor:
+            pool = None
+            outcome = Failure("its process died, perhaps for lack of memory; try fewer sweep.workers")
+        finally:
+            self._idle.put(pool)
+        return outcome
+
+
+def _attempt(work: Callable[[Task], Value], task: Task) -> Value | Failure:
+    try:
+        return work(task)
+    except (InputError, OSError) as error:
+        return Failure(str(error))
+    except Exception as error:
+        return Failure(f"{type(error).__name__}: {error}")

@@ -14,6 +14,7 @@ from cascade.errors import InputError
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries conf/ inside the package, and a checkout keeps it at the top.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
+STARTER = _PACKAGE / "config/starter"  # the user's conf/, as `cascade init` lays it out
 
 _given: ContextVar[tuple[Path | str, ...]] = ContextVar("config_dirs", default=())
 

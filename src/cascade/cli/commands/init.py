@@ -1,6 +1,6 @@
 """Lay out the pipeline in a folder. For example: cascade init my_study
 
-It overwrites nothing. Settings stay in the package: change them with --config hydra="KEY=VALUE ...".
+It overwrites nothing. Its conf/ is for your own models, GPUs, traces, policies, presets and experiments.
 """
 
 import shlex
@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cascade.config.compose import CONF, compose, output_folder
+from cascade.config.folders import STARTER
 from cascade.errors import InputError
 from cascade.files import atomic
 
@@ -29,6 +30,10 @@ def main(overrides: list[str]) -> None:
             raise InputError(
                 f"{copy} exists and differs from this release's; move it, or name another folder"
             )
+    # These are there to be edited or deleted, so a conf/ that the user already has is left alone.
+    if not (out / "conf").exists():
+        starters = (file for file in STARTER.rglob("*") if file.is_file())
+        copies |= {file: out / "conf" / file.relative_to(STARTER) for file in starters}
     for source, copy in copies.items():
         if not copy.exists():
             with atomic(copy) as scratch:
@@ -36,6 +41,7 @@ def main(overrides: list[str]) -> None:
     print(
         f"Laid out the pipeline in {out}. Next:\n\n  cd {shlex.quote(str(out))}\n  snakemake --cores 32 all"
     )
+    print(f"\nYour own models, GPUs, traces, policies and experiments go in {out / 'conf'}.")
     if not (find_spec("snakemake") and find_spec("mlflow")):
         print("\nIt needs Snakemake and MLflow: first install this package again, with its [pipeline] extra.")
 

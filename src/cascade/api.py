@@ -60,7 +60,7 @@ def sweep(*overrides: str, **settings: object) -> "pd.DataFrame":
     A run that fails has its reason in the column `error`. Raises `cascade.InputError` if no run can be set up.
     """
     # One simulation needs none of these, which are slow to import.
-    from analysis.pipeline.sweep_records import check_tracking, record_sweep
+    from analysis.workflow.sweep_records import check_tracking, record_sweep
     from cascade.sweeps.grid_runs import compose_sweep
     from cascade.sweeps.run import run_sweep
 

@@ -5,7 +5,7 @@ Each run gets a numbered folder in `out`, and a row of sweep.csv there. If any f
 
 from collections.abc import Sequence
 
-from analysis.pipeline.sweep_records import check_tracking, record_sweep
+from analysis.workflow.sweep_records import check_tracking, record_sweep
 from cascade.cli.printing import describe_setup, print_table
 from cascade.sweeps.grid_runs import CONFIG as CONFIG
 from cascade.sweeps.grid_runs import compose_sweep

@@ -53,7 +53,7 @@ def _read(folders: Sequence[Path], merged: Sequence[ResultDefault]) -> Iterator[
 
 def _names(files: Sequence[_File]) -> dict[str, str]:
     """A file is labelled with its own name, not with that of the file that it starts from."""
-    names = {}
+    names: dict[str, str] = {}
     for file in files:
         key = f"{file.name.partition('/')[0]}.name"
         if key in file.values:
@@ -68,7 +68,7 @@ def _names(files: Sequence[_File]) -> dict[str, str]:
 def _replaced_by_preset(files: Sequence[_File]) -> dict[str, Any]:
     """A preset is merged after the groups, so that it replaces their defaults. The user's values must stay."""
     own: dict[str, Any] = {}
-    replaced = {}
+    replaced: dict[str, Any] = {}
     for file in files:
         if file.name.startswith("preset/"):
             replaced |= {key: own[key] for key in own for other in file.values if _is_within(key, other)}

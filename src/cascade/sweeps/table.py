@@ -25,5 +25,5 @@ def sweep_table(sweep: Sweep, outcomes: Sequence[Summary | Failure]) -> pd.DataF
         rows.append(row | {key: summary[key] for key in summary if key not in (*row, "format_version")})
     table = pd.DataFrame(rows)
     # A failed run's empty cells would turn counts into floats, which a CSV file rounds.
-    counts = [key for key in table if {type(row.get(key)) for row in rows} == {int, type(None)}]
+    counts = [key for key in map(str, table) if {type(row.get(key)) for row in rows} == {int, type(None)}]
     return table.astype(dict.fromkeys(counts, "Int64"))

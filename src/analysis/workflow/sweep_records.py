@@ -30,7 +30,7 @@ def record_sweep(sweep: Sweep, outcomes: Sequence[Summary | Failure]) -> pd.Data
         if isinstance(outcome, Failure):
             log.warning("Run %d (%s) failed: %s", number, point.label, outcome.reason)
     if sweep.settings.mlflow:
-        from analysis.pipeline.tracking.sweep import log_sweep  # MLflow is optional, and slow to import
+        from analysis.workflow.sweep_tracking import log_sweep  # MLflow is optional, and slow to import
 
         table.attrs["sweep"] = name = str(sweep.settings.name)
         log.info("Logged to %s, with tags.sweep = '%s'", log_sweep(sweep, outcomes), name)

@@ -19,7 +19,7 @@ GLOBAL = "# @package _global_\n"
 
 def write(name, text, folder="conf"):
     (path := Path(folder, f"{name}.yaml")).parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+    path.write_text(text, encoding="latin-1")
 
 
 def config_of(*overrides, primary="config"):
@@ -75,6 +75,7 @@ def test_another_programs_conf_changes_nothing_and_is_mentioned(caplog):
     ("name", "text", "message"),
     [
         ("hardware/x", "gpu_memory_gb: 8\n", r"x.yaml: start it with `defaults: \[base"),
+        ("hardware/x", "# café\n", "x.yaml: save it as UTF-8"),
         ("hardware/x", "a: [\n", 'x.yaml", line 2'),
         ("hardware/x", "defaults: [h100, _self_]\ngpu_memory: 3\n", "did you mean 'hardware.gpu_memory_gb'"),
         ("model/x", "defaults: [base, _self_]\nlayers: 8\n", "x.yaml needs values for hidden_size"),

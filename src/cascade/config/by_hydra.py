@@ -17,6 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from cascade.config.folders import yaml_names
 from cascade.config.own_files import apply_own_files
 from cascade.config.schema import PolicyConfig
 from cascade.config.values import SWEEPS_ONLY
@@ -46,6 +47,10 @@ def compose_by_hydra(
         raise InputError(SWEEPS_ONLY if reason.startswith(_SWEEP_ERRORS) else reason) from error
     except InputError:
         raise
+    except UnicodeDecodeError as error:
+        files = (folder / name for folder in folders for name in yaml_names(folder))
+        path = next((file for file in files if file.read_bytes().startswith(error.object)), "a config file")
+        raise InputError(f"{path}: save it as UTF-8") from error
     except (yaml.YAMLError, ValueError, OSError) as error:
         raise InputError(f"a config file cannot be read: {' '.join(str(error).split())}") from error
     finally:

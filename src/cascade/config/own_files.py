@@ -84,7 +84,9 @@ def _check_preset(files: Sequence[_File]) -> None:
     """The key `preset` only records the choice, so a file that sets it would mislabel the result."""
     for file in files:
         if file.is_own and any(key.startswith("preset.") for key in file.values):
-            raise InputError(f"{file.path}: a preset starts with the line `# @package _global_`")
+            raise InputError(
+                f"{file.path}: a preset starts with the line `# @package _global_`, and no byte-order mark"
+            )
         if (name := file.values.get("preset")) and f"preset/{name}" not in [each.name for each in files]:
             entry = name if file.name.startswith("preset/") else f"override /preset: {name}"
             raise InputError(f"{file.path}: to choose that preset, put `{entry}` in the file's defaults list")

@@ -1,11 +1,13 @@
 """Worker processes whose failures, even a kill for memory, cost only the task in hand."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 # Unlike the standard library's, loky's processes need no `if __name__ == "__main__"` in the caller's script.
 from joblib.externals.loky import ProcessPoolExecutor
@@ -26,7 +28,8 @@ class Workers:
     def __init__(self, count: int) -> None:
         self._count = count
         self._threads = ThreadPoolExecutor(count)
-        self._started: list[Any] = []
+        self._pids: dict[Any, int] = {}  # by pool
+        self._is_ending = False
         self._idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(count):
             self._idle.put(None)
@@ -35,9 +38,15 @@ class Workers:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
+        self._is_ending = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for pool in self._started:
-            pool.shutdown(kill_workers=error is not None)
+        # loky's own `kill_workers` prints a traceback if a task has only just been submitted.
+        for pid in list(self._pids.values()) if error else []:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self._threads.shutdown()
+        for pool in self._pids:
+            pool.shutdown()
 
     def map(self, work: Callable[[Task], Value], tasks: Sequence[Task]) -> Iterator[Value | Failure]:
         """Yield each task's value or failure, in order. A single worker is this process itself."""
@@ -48,19 +57,28 @@ class Workers:
     def _in_a_worker(self, work: Callable[[Task], Value], task: Task) -> Value | Failure:
         pool = self._idle.get()
         try:
-            if pool is None:
-                # The workers fill the cores, so a library's own threads would only compete with them.
-                threads = {
-                    name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-                }
-                self._started.append(pool := ProcessPoolExecutor(1, env=threads))
-            outcome: Value | Failure = pool.submit(_attempt, work, task).result()
+            pool = pool or self._start()
+            if self._is_ending:
+                return Failure("interrupted")
+            return cast("Value | Failure", pool.submit(_attempt, work, task).result())
         except BrokenExecutor:
+            self._pids.pop(pool, None)
             pool = None
-            outcome = Failure("its process died, perhaps for lack of memory; try fewer sweep.workers")
+            return Failure("its process died, perhaps for lack of memory; try fewer sweep.workers")
         finally:
             self._idle.put(pool)
-        return outcome
+
+    def _start(self) -> Any:
+        # The workers fill the cores, so a library's own threads would only compete with them.
+        threads = {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+        pool = ProcessPoolExecutor(1, env=threads, initializer=_leave_ctrl_c_to_the_parent)
+        self._pids[pool] = pool.submit(os.getpid).result()
+        return pool
+
+
+def _leave_ctrl_c_to_the_parent() -> None:
+    # Unlike SIG_IGN, a handler does not pass to a child, such as the compiler.
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def _attempt(work: Callable[[Task], Value], task: Task) -> Value | Failure:

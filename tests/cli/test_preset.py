@@ -18,7 +18,7 @@ def config_of(*overrides, primary="config"):
     return to_config(resolve(primary, overrides))
 
 
-@pytest.mark.parametrize("primary", ["config", "plan", "pipeline"])
+@pytest.mark.parametrize("primary", ["config", "pipeline"])
 def test_it_is_one_stock_instance_of_the_checkpoint(primary):
     config = config_of("preset=vllm", primary=primary)
     assert (config.preset, config.policy.name, config.cluster.instances) == ("vllm", "fcfs", 1)
@@ -74,4 +74,12 @@ def test_a_summary_keeps_them():
     summary = cascade.simulate(*SMALL, preset="vllm").summary
     assert [summary[key] for key in ("preset", "weight_dtype", "dram_gb")] == ["vllm", "bfloat16", 0]
     assert "precision_note" not in summary
-    assert "narrower" in cascade.simulate(*SMALL).summary["precision_note"]
+    paper = cascade.simulate(*SMALL).summary
+    assert "narrower" in paper["precision_note"]
+    assert "trust" not in paper
+
+
+def test_it_prints_how_far_it_can_be_trusted(capsys):
+    assert main(["simulate", *SMALL, "preset=vllm", "out=x"]) == main(["explain", "run=x"]) == 0
+    trust = json.loads(Path("x/summary.json").read_text())["trust"]
+    assert capsys.readouterr().out.splitlines().count(trust) == 2

@@ -119,6 +119,8 @@ def choices_of(group: str) -> list[str]:
 
 def _check_choice(override: str) -> None:
     key, equals, value = override.partition("=")
+    if key in ("--config-dir", "-cd"):  # the commands take it out before this, but the pipeline does not
+        raise InputError(f"{key} is not taken here; name the folder in $CASCADE_CONFIG_DIR")
     if not equals and not key.startswith("~"):
         raise InputError(f"expected KEY=VALUE, not {override!r}")
     if key.lstrip("+~").startswith(("hydra.", "hydra/")):

@@ -2,12 +2,14 @@
 
 snakemake --cores 32 all
 snakemake --cores 32 all --config run=NAME hydra="KEY=VALUE ..."
+snakemake --cores 32 paper_figures/fig14_load.pdf
+snakemake --cores 32 experiment_NAME
 """
 
 import shlex
 import sys
 
-from analysis.pipeline.outputs import EXTENDED_FIGURES, FIGURES, PLUS_FIGURE, PUBLIC_TRACES_FIGURE, TABLES
+from analysis.pipeline.outputs import FIGURES, TABLES
 from analysis.pipeline.paths import STORE
 from analysis.pipeline.upkeep import discard_damaged, lock_store
 from analysis.workflow.pipeline import Pipeline
@@ -49,7 +51,7 @@ include: "workflow/rules/track.smk"
 rule all:
     default_target: True
     input:
-        rules.figures.output,
+        rules.figures.input,
         rules.laar_figures.output,
         rules.validation_figure.output,
         rules.tables.output,
@@ -60,5 +62,5 @@ rule all:
 
 rule extended:
     input:
-        rules.extended_figures.output,
-        rules.extended_beyond.output,
+        f"{RUN}/extended/metrics.csv",
+        expand(f"{RUN}/extended/figures/{{name}}.{{kind}}", name=pipeline.extended.figures, kind=["png", "pdf", "csv"]),

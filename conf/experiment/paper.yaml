@@ -1,3 +1,4 @@
+# The sizes of the experiments in conf/experiments.
 defaults: [/capacity@capacity, _self_]
 
 # Figure 8 runs every model on every trace. The public traces are left out when their files are absent.
@@ -6,11 +7,18 @@ traces: [chatbot, tool_agent, coder, reasoning, mixed, chatbot_heavy, tool_agent
          reasoning_heavy, uniform, mooncake, azure]
 policies: [fcfs, edf, sjf, fcfs_prefetch, edf_demote, cascade_literal, cascade]
 matched_violation_rate: 0.6    # what FCFS misses at the matched operating point
+seeds: 5                       # of all that a claim rests on
+headline:                      # the studied trace at the paper's point, where it is to be larger than the rest
+  fraction: null
+  seeds: null
+files: []                      # experiments of your own, beside those in ./conf/experiments
 
 # The rest runs on the one trace that `trace` names.
-seeds: 5
 fewer_instances: [1, 2]         # Figure 13
 load_qps: [32, 36, 40, 44, 48]  # Figures 14 and 15, for Mixed at 37.46; other rates are scaled alike
+load_curve:                     # on every model, at the paper's instance counts
+  speedups: [0.75, 1.25, 1.5, 1.75, 2.0, 2.5]
+  policies: [fcfs, edf_demote, cascade_literal, cascade]
 
 capacity:                       # its targets are in conf/capacity.yaml
   all_traces: false
@@ -42,8 +50,13 @@ sensitivity:                    # one key at a time, beside its default
     nvme_gb: [0, 2000]
   engine:
     token_budget: [256, 1024]
+    async_scheduling: [true]
   hardware:
     step_overhead_ms: [2, 5]
+    calibration: [default]
+sensitivity_seeds:              # at the paper's point; null is `seeds`
+  studied: null                 # Qwen sits on FCFS's cliff, where the seed matters
+  others: 1
 sensitivity_baselines:          # the claims are scored again on those of the paper's point
   paper: [fcfs, edf, sjf, fcfs_prefetch]
   matched: [fcfs]
@@ -70,6 +83,7 @@ extended:                       # what `snakemake extended` changes
       bounded_restores: {bound_restore: true}
     all_traces: true
   capacity: {all_traces: true}
+  sensitivity_seeds: {studied: 1}
   sensitivity:
     policy:
       guardband: [1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0]

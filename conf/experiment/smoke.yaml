@@ -8,11 +8,11 @@ trace:
 experiment:
   models: [qwen25_72b]
   traces: [coder, mixed, mooncake]
+  seeds: 2
+  headline: {fraction: null, seeds: null}
+  load_curve: {speedups: [2.0]}
   load_qps: [32, 48]
   beyond: {token_budgets: [512]}
-  sensitivity:
-    engine: {token_budget: []}
-    hardware: {step_overhead_ms: []}
 
 retries:
   requests: 1

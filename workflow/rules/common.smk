@@ -13,7 +13,7 @@ RUN_LIVE = f"OMP_NUM_THREADS={min(CORES, os.cpu_count())} {RUN_JOB}"
 
 wildcard_constraints:
     job=r"[A-Za-z0-9_-]+",
-    folder=re.escape(str(RUN)) + "(/extended)?",
+    folder=re.escape(str(RUN)) + r"(/extended|/experiments/\w+)?",
 
 
 def stored(stage, suffix=".json"):

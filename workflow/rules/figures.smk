@@ -1,31 +1,91 @@
-"""These read the run's folder. `code` reruns them when what they import is edited."""
+"""Each figure of an experiment is a job of its own. The rest read the run's folder.
+
+`code` reruns a rule when what it imports is edited.
+"""
 
 OUT = pipeline.figures
 METRICS = [f"{RUN}/metrics.csv", f"{RUN}/capacity.csv"]
-DRAWN = [*FIGURES, *([PUBLIC_TRACES_FIGURE] if pipeline.has_public_traces else [])]
+DRAWN = pipeline.study.figures
+PAPERS = [job for job in DRAWN.values() if job.experiments[0] not in pipeline.own_experiments]
+PAPERS.sort(key=lambda job: FIGURES.index(job.name) if job.name in FIGURES else len(FIGURES))
+# The report shows the figures of these files, in this order. A rule that draws a figure adds its own.
+CAPTIONS = [job.captions for job in PAPERS]
 
 
 def reported(path, category):
     return report(path, caption="../report/result.rst", category=category, labels={"file": Path(path).name})
 
 
+rule figure:
+    """Any one figure, such as paper_figures/fig14_load.pdf."""
+    input:
+        job_inputs(f"{OUT}/{{figure}}.png"),
+    output:
+        reported(f"{OUT}/{{figure}}.png", "Figures"),
+        multiext(f"{OUT}/{{figure}}", ".pdf", ".csv"),
+        f"{RUN}/captions/{{figure}}.json",
+    wildcard_constraints:
+        figure="|".join(DRAWN),
+    log:
+        f"{RUN}/logs/figures/{{figure}}.log",
+    params:
+        job=job_file,
+    resources:
+        mem_mb=600,
+        runtime=10,
+    shell:
+        RUN_JOB
+
+
+use rule figure as extended_figure with:
+    input:
+        job_inputs(f"{RUN}/extended/figures/{{figure}}.png"),
+    output:
+        multiext(f"{RUN}/extended/figures/{{figure}}", ".png", ".pdf", ".csv"),
+        f"{RUN}/extended/captions/{{figure}}.json",
+    log:
+        f"{RUN}/extended/logs/{{figure}}.log",
+
+
 rule figures:
     input:
-        METRICS,
-        f"{RUN}/beyond.csv",
+        expand(f"{OUT}/{{name}}.{{kind}}", name=DRAWN, kind=["png", "pdf", "csv"]),
+
+
+rule section:
+    """An experiment's part of the report, which is also a page by itself."""
+    input:
+        job_inputs("{folder}/section.html"),
     output:
-        [reported(f"{OUT}/{name}.png", "Figures") for name in DRAWN],
-        expand(f"{OUT}/{{name}}.{{kind}}", name=DRAWN, kind=["pdf", "csv"]),
-        f"{RUN}/captions.json",
+        "{folder}/section.html",
     log:
-        f"{RUN}/logs/figures.log",
+        "{folder}/logs/section.log",
     params:
-        code=stage_code("figures"),
+        job=job_file,
     resources:
-        mem_mb=1500,
-        runtime=30,
+        mem_mb=400,
+        runtime=10,
     shell:
-        f"{STAGE} figures {RUN} {OUT}" + LOGGED
+        RUN_JOB
+
+
+rule gather:
+    """All captions in one file, and the sections of the user's own experiments in another."""
+    input:
+        lambda _: CAPTIONS,
+        [pipeline.study.sections[name] for name in pipeline.own_experiments],
+    output:
+        f"{RUN}/captions.json",
+        f"{RUN}/experiments.html",
+    log:
+        f"{RUN}/logs/gather.log",
+    params:
+        code=stage_code("gather"),
+    resources:
+        mem_mb=300,
+        runtime=10,
+    shell:
+        f"{STAGE} gather {RUN} {{input}}" + LOGGED
 
 
 rule tables:
@@ -66,7 +126,9 @@ rule claims:
 
 rule html_report:
     input:
-        rules.figures.output,
+        METRICS,
+        rules.figures.input,
+        rules.gather.output,
         rules.tables.output,
         rules.claims.output,
         f"{RUN}/ttca/captions.json",
@@ -82,36 +144,3 @@ rule html_report:
         runtime=10,
     shell:
         f"{STAGE} report {RUN} {OUT}" + LOGGED
-
-
-rule extended_beyond:
-    input:
-        f"{RUN}/extended/beyond.csv",
-    output:
-        expand(f"{RUN}/extended/figures/{PLUS_FIGURE}.{{kind}}", kind=["png", "pdf", "csv"]),
-    log:
-        f"{RUN}/extended/logs/beyond_figure.log",
-    params:
-        code=stage_code("beyond"),
-    resources:
-        mem_mb=500,
-        runtime=10,
-    shell:
-        f"{STAGE} beyond {RUN}/extended {RUN}/extended/figures" + LOGGED
-
-
-rule extended_figures:
-    input:
-        f"{RUN}/extended/metrics.csv",
-        f"{RUN}/extended/capacity.csv",
-    output:
-        expand(f"{RUN}/extended/figures/{{name}}.{{kind}}", name=EXTENDED_FIGURES, kind=["png", "pdf", "csv"]),
-    log:
-        f"{RUN}/extended/logs/figures.log",
-    params:
-        code=stage_code("extended_figures"),
-    resources:
-        mem_mb=1000,
-        runtime=20,
-    shell:
-        f"{STAGE} extended_figures {RUN}/extended {RUN}/extended/figures" + LOGGED

@@ -3,6 +3,7 @@
 PLUS_FIGURE = "beyond_capacity"
 BEYOND_FIGURE = PLUS_FIGURE  # its name in released Snakefiles
 FIGURES = (
+    "goodput_against_load",
     "fig01_goodput_fairness",
     "fig04_restore_by_tier",
     "fig05_blocking_and_budget",

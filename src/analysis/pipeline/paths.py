@@ -1,6 +1,5 @@
 """Where the pipeline keeps its files, relative to the working folder."""
 
-import os
 import re
 import shutil
 from pathlib import Path
@@ -21,11 +20,11 @@ def simulation_folder(run_folder: Path, point: str, labels: dict[str, Any], seed
     return run_folder.joinpath("simulations", point, *names, "" if seed is None else f"seed{seed}")
 
 
-def link(source: Path, target: Path) -> None:
-    """Make `target` a hard link, which costs no space and outlives the store, or else a copy."""
+def link(source: Path, target: Path, *, symbolic: bool = False) -> None:
+    """Make `target` a link, which costs no space, or else a copy. A hard link outlives the store."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     try:
-        os.link(source, target)
+        (target.symlink_to if symbolic else target.hardlink_to)(source.absolute())
     except OSError:
         shutil.copyfile(source, target)

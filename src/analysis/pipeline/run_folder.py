@@ -19,7 +19,7 @@ class RunFolder:
     def __init__(self, path: Path, holds: Collection[str] | None = None) -> None:
         """`holds` names the experiments of a folder that was gathered for one figure, and so lacks the others."""
         self.path, self._holds = path, holds
-        self.metrics = _labelled(read_csv(path / "metrics.csv"), self.config["seed"])
+        self.metrics = read_table(path / "metrics.csv", self.config["seed"])
         # What the run studies. A folder of the first release does not say, and its rows show it.
         study = self.config.get("study") or self._study_of_rows()
         self.models: list[str] = study["models"]
@@ -64,7 +64,7 @@ class RunFolder:
     @cached_property
     def capacities(self) -> pd.DataFrame:
         """Each policy's capacity under each `rule`."""
-        rows = _labelled(read_csv(self.path / "capacity.csv"), self.config["seed"])
+        rows = read_table(self.path / "capacity.csv", self.config["seed"])
         if "rule" not in rows:
             rules = rows.shedding.map({False: "by_length", True: "by_length_shedding"})
             rows = rows.assign(experiment="capacity", rule=rules)
@@ -83,7 +83,7 @@ class RunFolder:
     def source(self) -> str:
         rows = where(self.metrics, trace=self.trace)
         main = where(rows, experiment="main")
-        return source_of(main if len(main) else rows, shrunk=rows.shrunk.any())
+        return source_of(main if len(main) else rows, shrunk=bool(rows.shrunk.any()))
 
     def _study_of_rows(self) -> dict[str, Any]:
         paper = where(self.metrics, experiment="main", point="paper")
@@ -96,10 +96,32 @@ class RunFolder:
         }
 
 
-def _labelled(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Fill in the labels that are empty, or that the first release did not write."""
-    defaults = {"variant": "", "setting": "", "seed": seed, "shrunk": False}
+def read_table(path: Path, seed: int = 0) -> pd.DataFrame:
+    """Read metrics.csv or capacity.csv. The first release wrote fewer labels, and its rows are of this `seed`."""
+    rows = read_csv(path)
+    if "seed" not in rows and "variant" in rows:
+        rows = rows.assign(seed=rows.value.where(rows.variant == "seed", seed).astype(int))
+        rows = rows.assign(setting=rows.value.map("{:.9g}".format, na_action="ignore"))
+    defaults: dict[str, Any] = {"variant": "", "setting": "", "swept": "", "seed": seed, "shrunk": False}
     return rows.assign(**{key: rows[key].fillna(x) if key in rows else x for key, x in defaults.items()})
+
+
+def read_rows(folder: Path) -> pd.DataFrame:
+    """Return the rows of one experiment's folder: its simulations, or else its capacities."""
+    rows = read_table(folder / "metrics.csv")
+    return rows if len(rows) else read_table(folder / "capacity.csv")
+
+
+def label_columns(rows: pd.DataFrame) -> list[str]:
+    """Return the columns that say what a row is of, apart from its seed. The others are results."""
+    swept = dict.fromkeys(key for keys in rows.swept.unique() for key in keys.split())
+    labels = ["point", "model", "trace", "policy", *swept, "variant", "setting"]
+    return labels + (["rule"] if "rule" in rows else [])
+
+
+def varying(rows: pd.DataFrame) -> list[str]:
+    """Return the `label_columns` that differ between these rows."""
+    return [key for key in label_columns(rows) if rows[key].nunique(dropna=False) > 1]
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -6,25 +6,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
+import yaml
 from omegaconf import OmegaConf
 
 from analysis.pipeline.jobs.job import Job
+from analysis.pipeline.outputs import EXTENDED_FIGURES, PLUS_FIGURE, PUBLIC_TRACES_FIGURE
 from analysis.pipeline.paths import RESULTS, STORE
 from analysis.pipeline.store import Store
-from analysis.studies.cascade.design import Experiment, Study
-from analysis.studies.cascade.experiments import plan_study
+from analysis.studies.cascade.design import Design
+from analysis.workflow.experiment_files import own_files, papers_files
 from analysis.workflow.lookups import LookupJobs
+from analysis.workflow.settings import Settings
+from analysis.workflow.study import Folders, Study
 from analysis.workflow.validation import Validation
-from cascade.config.compose import checked, key_of, policies_named, policy_named, suggestion
+from cascade.config.compose import checked
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, digest, write_json, write_text
 from cascade.planning.search import check_open_loop
 from cascade.resolve import resolve, to_config
-from cascade.traces.workloads import PUBLIC, WORKLOADS, is_available
 
 DEFAULT_RUN = "default"
 _SNAKEMAKE_KEYS = ("run", "hydra", "fetch")
+_EXTENDED = ("main", "capacity", "sensitivity", "beyond")  # the experiments that `extended` widens
 
 
 class Pipeline:
@@ -42,19 +45,31 @@ class Pipeline:
         self.overrides = _split(str(snakemake_config.get("hydra") or ""))
         self.values = resolve("pipeline", self.overrides)
 
-        store, experiment = Store(), dict(self.values["experiment"])
-        wider = experiment.pop("extended")
-        study = self._study(experiment)
-        extended = study._replace(
-            experiment=_experiment(OmegaConf.to_object(OmegaConf.merge(experiment, wider)))
-        )
-        plan_study(store, study, self.folder)
-        plan_study(store, extended, self.folder / "extended")
-        rule = study.experiment.capacity
+        config = to_config(self.values)
+        check_open_loop(config)
+        store, usual = Store(), dict(self.values["experiment"])
+        changes = usual.pop("extended")
+        wider = OmegaConf.to_object(OmegaConf.merge(usual, changes))
+        folders: Folders = {}
+
+        def study(experiment: object, folder: Path) -> Study:
+            design = checked(experiment, Design, "experiment")
+            return Study(store, Settings(self.overrides, config, design), design, self.values, folder)
+
+        self.study = study(usual, self.folder)
+        self.study.add_papers(papers_files(), folders)
+        self.extended = study(wider, self.folder / "extended")
+        self.extended.add_papers({name: papers_files()[name] for name in _EXTENDED}, folders)
+        self.own_experiments = own_files(self.study.design.files)
+        self.study.add_own(self.own_experiments)
+        self.study.finish(self.figures)
+        self.extended.finish(self.extended.folder / "figures", [*EXTENDED_FIGURES, PLUS_FIGURE])
+
+        rule = self.study.design.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
         self.lookups = LookupJobs(self.values, self.folder)
         self.jobs: dict[str, Job] = store.jobs | self.validation.jobs | self.lookups.jobs
-        self.has_public_traces = any(trace.name in PUBLIC for trace in study.traces)
+        self.has_public_traces = PUBLIC_TRACES_FIGURE in self.study.figures
 
     def inputs(self, output: str) -> list[str]:
         return list(dict.fromkeys(self.jobs[output].inputs()))
@@ -70,43 +85,9 @@ class Pipeline:
         for output, job in self.jobs.items():
             if not Path(self.job_file(output)).exists():
                 write_json(Path(self.job_file(output)), job)
-        for folder in (self.folder, self.folder / "extended"):
-            write_text(
-                folder / "config.yaml", OmegaConf.to_yaml({"format_version": FORMAT_VERSION} | self.values)
-            )
-
-    def _study(self, experiment_values: dict[str, Any]) -> Study:
-        experiment, config = _experiment(experiment_values), to_config(self.values)
-        check_open_loop(config)
-        keys = set(map(key_of, self.overrides))
-
-        def listed(group: str, own_file: str, names: list[str]) -> list[str]:
-            """Naming one model or trace narrows the study to it, unless the list is given too."""
-            is_own = own_file in keys or f"{group}.name" in keys  # a file or a label stands for one only
-            narrowed = is_own or (group in keys and f"experiment.{group}s" not in keys)
-            return [] if narrowed else list(dict.fromkeys(names))
-
-        models = [] if config.hardware.profile else listed("model", "model.config", experiment.models)
-        others = [override for override in self.overrides if key_of(override) != "model"]
-        configs = [to_config(resolve("pipeline", [*others, f"model={name}"])) for name in models]
-        configs = configs or [config]
-        names = listed("trace", "trace.path", experiment.traces)
-        for name in names:
-            if name not in WORKLOADS + PUBLIC:
-                raise InputError(f"experiment.traces has no {name!r}{suggestion(name, WORKLOADS + PUBLIC)}")
-        traces = [msgspec.structs.replace(config.trace, name=name) for name in names if is_available(name)]
-        return Study(
-            experiment,
-            configs,
-            focus_model=config.model if config.model in [c.model for c in configs] else configs[0].model,
-            traces=list(dict.fromkeys([*traces, config.trace])),
-            policies=policies_named(["fcfs", *experiment.policies, config.policy.name], config.policy),
-            built_in=policy_named,
-        )
-
-
-def _experiment(values: object) -> Experiment:
-    return checked(values, Experiment, "experiment")
+        for study in (self.study, self.extended):
+            text = yaml.safe_dump({"format_version": FORMAT_VERSION} | study.values, sort_keys=False)
+            write_text(study.folder / "config.yaml", text)
 
 
 def _split(overrides: str) -> list[str]:

@@ -16,8 +16,10 @@ STAGES = {
     "tables": "analysis.studies.cascade.tables:write_tables",
     "claims": "analysis.workflow.claims:write_claims",
     "report": "analysis.report.html:write_report",
+    "gather": "analysis.report.section:gather",
     "vidur": "analysis.workflow.vidur_oracle:write_verdict",
     "track": "analysis.pipeline.tracking.log:log_simulations",
+    "track_experiment": "analysis.pipeline.tracking.log:log_experiment",
     "track_overview": "analysis.pipeline.tracking.log:log_overview",
 }
 

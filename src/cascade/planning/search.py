@@ -23,6 +23,7 @@ _FAR_STRIDES = 40  # ten million times the rate, since a user's trace may be ver
 _MAX_INSTANCES = 1024
 _MATCH_WITHIN = 0.01
 _MATCH_RATE_TOLERANCE = 1e-4
+_NEAR_STRIDE, _NEAR_STRIDES = 1.03, 8  # each is the square of the last
 
 
 class CapacityTargets(Section, frozen=True):
@@ -82,6 +83,30 @@ def matched_point(probe: Probe, instances: int, target: float) -> OperatingPoint
 
     highest_passing(under_target, _MATCH_RATE_TOLERANCE, lambda: min(errors.values()) <= _MATCH_WITHIN)
     return OperatingPoint(chosen, min(errors, key=errors.__getitem__))
+
+
+def matched_near(probe: Probe, near: OperatingPoint, target: float) -> OperatingPoint:
+    """Find the speedup that gives `target` on the instances of `near`, the matched point of a similar trace."""
+    errors: dict[float, float] = {}
+    strides = (_NEAR_STRIDE**2**power for power in range(_NEAR_STRIDES))
+
+    def under_target(speedup: float) -> bool:
+        errors[speedup] = probe(near.instances, speedup)["violation_rate"] - target
+        return errors[speedup] < 0
+
+    def next_speedup(low: float, high: float) -> float | None:
+        if not errors:
+            return near.speedup
+        if min(map(abs, errors.values())) <= _MATCH_WITHIN or high <= low * (1 + _MATCH_RATE_TOLERANCE):
+            return None
+        if low > 0 and high < math.inf:  # by interpolation, kept from the ends so that the interval shrinks
+            share = errors[low] / (errors[low] - errors[high])
+            return low + min(max(share, 0.2), 0.8) * (high - low)
+        stride = next(strides, None)
+        return stride and (low * stride if low else high / stride)
+
+    _bisect(under_target, 0.0, math.inf, next_speedup)
+    return OperatingPoint(near.instances, min(errors, key=lambda speedup: abs(errors[speedup])))
 
 
 def capacity(probe: Probe, instances: int, rule: CapacityTargets, *, shedding: bool) -> float | None:

@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from analysis.pipeline.outputs import FIGURES, TABLES
 from analysis.pipeline.tracking.database import EXPERIMENT, tracking_uri
@@ -68,12 +70,29 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
     markup = page[: page.index("<pre>")] + page[page.index("</pre>") :]  # the config is text, and has a URL
     assert "http" not in markup.replace(page[page.index("<figure") : page.rindex("</figure>")], "")
 
-    metrics = pd.read_csv("results/smoke/metrics.csv")
+    metrics, capacities = (pd.read_csv(f"results/smoke/{name}.csv") for name in ("metrics", "capacity"))
+    matched = metrics.query("experiment == 'main' and point == 'matched' and policy == 'fcfs'")
+    assert matched.violation_rate.between(0.55, 0.65).all()
+    assert matched.speedup.nunique() == len(matched) == 4
     runs = tracked_runs()
-    assert len(runs) == metrics.folder.nunique() + 1
-    logged = next(run for run in runs if run.info.run_name == "sjf qwen25_72b mixed paper")
-    assert logged.data.params["policy.order"] == "length"
-    assert abs(logged.data.metrics["violation_rate"] - rows.violation_rate["sjf", "paper", "mixed"]) < 1e-8
+    # A simulation that two experiments share is found by the tag of either.
+    assert Counter(run.data.tags["experiment"] for run in runs) == Counter(
+        [*metrics.experiment, *capacities.experiment, "overview"]
+    )
+    assert metrics.folder.nunique() < len(metrics)
+    logged = {run.info.run_name: run.data for run in runs}
+    sjf = logged["sjf qwen25_72b mixed matched (main, seed 1)"]
+    by_policy = metrics.query(
+        "experiment == 'main' and point == 'matched' and trace == 'mixed' and seed == 1"
+    )
+    goodput = by_policy.set_index("policy").goodput_tok_s
+    assert sjf.params["policy.order"] == "length"
+    assert sjf.metrics["goodput_ratio"] == pytest.approx(goodput["sjf"] / goodput["fcfs"])
+    overall = capacities.query("rule == 'overall'").set_index("policy")
+    assert (overall.violation_rate <= 0.1).all()
+    found = logged["sjf qwen25_72b mixed paper overall (capacity, seed 0)"].metrics
+    assert found["capacity_ratio"] == pytest.approx(overall.qps["sjf"] / overall.qps["fcfs"])
+    assert logged["overview of smoke"].metrics["capacity_qps.overall.qwen25_72b.sjf"] == overall.qps["sjf"]
 
     assert "Nothing to be done" in snakemake("all")
     Path("results/smoke/tracked_simulations.json").unlink()

@@ -4,14 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import cascade
 from analysis.pipeline.jobs.sweeps import Sweep
 from analysis.pipeline.outputs import FIGURES, PUBLIC_TRACES_FIGURE
+from analysis.pipeline.run_folder import where
 from analysis.workflow.pipeline import Pipeline
 from analysis.workflow.stages import STAGES
 from cascade.config.compose import CONF
@@ -19,16 +22,20 @@ from cascade.config.compose import CONF
 SOURCE = Path(cascade.__file__).parent.parent
 
 
-@cache
-def planned(overrides="", run="default"):
-    """The jobs that `all` needs."""
-    pipeline = Pipeline({"run": run, "hydra": f"experiment=smoke {overrides}"})
-    jobs, pending = {}, [str(pipeline.folder / "metrics.csv")]
+def needed(pipeline, target):
+    jobs, pending = {}, [target]
     while pending:
         if (output := pending.pop()) not in jobs:
             jobs[output] = pipeline.jobs[output]
             pending += jobs[output].inputs()
     return jobs
+
+
+@cache
+def planned(overrides="", run="default"):
+    """The jobs that `all` needs."""
+    pipeline = Pipeline({"run": run, "hydra": f"experiment=smoke {overrides}"})
+    return needed(pipeline, str(pipeline.folder / "metrics.csv"))
 
 
 def new_stages(overrides):
@@ -74,7 +81,7 @@ from analysis.workflow.pipeline import Pipeline
 from analysis.workflow.stages import STAGES, stage_code
 pipeline = Pipeline({"hydra": "experiment=smoke retries.measurements=."})
 for output, job in pipeline.jobs.items():
-    print(type(job).__name__, pipeline.job_file(output))
+    print(getattr(job, "name", type(job).__name__), pipeline.job_file(output))
 for stage in STAGES.keys() - {"job"}:
     print(stage, stage_code(stage))
 """
@@ -114,21 +121,63 @@ def test_an_edit_to_the_engine_reruns_every_simulation_and_nothing_before(file):
 
 
 def test_an_edit_to_a_figure_or_the_template_reruns_only_its_stages():
-    rerun, _ = edit("analysis/studies/cascade/figures/goodput.py", "analysis/report/report.html.jinja")
-    assert rerun == {"figures", "extended_figures", "report"}
+    rerun, _ = edit("analysis/studies/cascade/figures/motivation.py", "analysis/report/report.html.jinja")
+    assert rerun == {"fig04_restore_by_tier", "fig05_blocking_and_budget", "fig07_estimator", "report"}
 
 
-def test_the_default_run_has_the_papers_matrix():
+@cache
+def cells(overrides):
+    job = Pipeline({"hydra": overrides}).jobs["results/default/metrics.csv"]
+    return pd.DataFrame(cell.columns() for cell in job.cells)
+
+
+def test_the_default_run_has_the_papers_matrix_on_five_seeds():
+    rows = cells("")
+    assert len(where(rows, experiment="main")) == 3 * (10 + 1) * 7 * 5
+    assert len(where(rows, experiment="paper_traces")) == 3 * 10 * 3 * 5
+    assert not rows.shrunk.any()
+    scored = where(
+        rows, experiment=["main", "paper_traces", "load_curve", "instances", "load"], point="paper"
+    )
+    scored = pd.concat([scored, where(rows, experiment="sensitivity", point="paper", model="qwen25_72b")])
+    assert set(scored.groupby(["experiment", "model", "trace", "policy", "variant", "setting"]).size()) == {5}
+    settings = scored[~scored.variant.str.startswith("policy.")].groupby(["experiment", "variant", "setting"])
+    assert all({"fcfs", "cascade", "cascade_literal"} <= set(each.policy) for _, each in settings)
+    assert {"default", "true"} <= set(where(rows, experiment="sensitivity").setting)
+
+
+def test_each_seed_has_a_matched_point_of_its_own():
+    jobs = planned().values()
+    runs = [run for job in jobs if isinstance(job, Sweep) for run in job.runs.values() if run.points]
+    for run in runs:
+        assert {each.config.seed for each in planned()[run.points].scenarios} == {run.scenario.config.seed}
+    assert {run.scenario.config.seed for run in runs} == {0, 1}
+
+
+def test_the_headline_of_a_quick_run_is_the_full_runs_own_simulations():
+    quick = cells("experiment=quick")
+    headline = where(cells(""), experiment="main", point="paper")
+    assert {Path(folder).name for folder in quick.folder[~quick.shrunk]} == {
+        Path(folder).name for folder in headline.folder
+    }
+    assert len(where(quick, experiment="main", shrunk=False)) == len(headline) == 3 * 7 * 5
+
+
+def test_one_figure_needs_only_its_own_simulations():
     pipeline = Pipeline({})
-    main = [cell for cell in pipeline.jobs["results/default/metrics.csv"].cells if cell.experiment == "main"]
-    assert len(main) == 3 * (10 + 1) * 7
-    assert pipeline.figures == Path("paper_figures")
+    jobs = needed(pipeline, "paper_figures/goodput_against_load.png")
+    kinds = Counter(type(job).__name__ for job in jobs.values())
+    assert (kinds["Draw"], kinds["MatchLoad"], kinds["FindCapacity"], kinds["MakeTrace"]) == (1, 0, 0, 5)
+    assert {Path(output).name.split("-")[0] for output in jobs if "sweeps" in output} == {
+        "load_curve",
+        "main",
+    }
 
 
 def test_every_named_figure_has_a_drawing():
-    from analysis.studies.cascade.figures.catalogue import DRAWINGS
+    from analysis.studies.cascade.figures.catalogue import drawings
 
-    assert set(DRAWINGS) == {*FIGURES, PUBLIC_TRACES_FIGURE}
+    assert set(drawings()) == {*FIGURES, PUBLIC_TRACES_FIGURE}
 
 
 @pytest.mark.parametrize(

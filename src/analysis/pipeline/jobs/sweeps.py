@@ -1,6 +1,7 @@
 """The jobs that simulate. Each holds many simulations, since starting a process costs as much as one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 
 from analysis.pipeline.jobs.job import Job
 from analysis.pipeline.jobs.scenario import Scenario
+from analysis.pipeline.paths import link
 from cascade.config.schema import Config
 from cascade.files import FORMAT_VERSION, read_json, write_json
 from cascade.planning import search
@@ -18,6 +20,9 @@ from cascade.sim.system import System
 from cascade.simulation import simulate
 from cascade.traces.trace import Trace
 
+# Attainment in every length bin, with and without a bound on the p99 TTFT; and attainment of all requests.
+CAPACITY_RULES = ("by_length", "by_length_shedding", "overall")
+_AT_CAPACITY = ("speedup", "qps", "ttft_p99_s", "violation_rate")
 _PROBED = "{policy} on {trace}, {instances} instances, ×{speedup:.4f}: {violation_rate:.1%}"
 
 
@@ -31,21 +36,25 @@ class MatchLoad(Job, frozen=True):
 
     stage = "points"
 
-    scenarios: list[Scenario]  # of one model under FCFS, one a trace
+    scenarios: list[Scenario]  # of one model and seed under FCFS, one a trace
+    near: list[str | None]  # for each, the points of the first seed, whose instances a later seed keeps
     violation_rate: float
 
     def inputs(self) -> list[str]:
-        return [file for scenario in self.scenarios for file in scenario.files()]
+        return [file for scenario in self.scenarios for file in scenario.files()] + list(
+            filter(None, self.near)
+        )
 
     def run(self) -> None:
-        points = {
-            scenario.config.trace.name: search.matched_point(
-                prober(scenario.config, *scenario.load()),
-                scenario.config.cluster.instances,
-                self.violation_rate,
-            )
-            for scenario in self.scenarios
-        }
+        points = {}
+        for scenario, near in zip(self.scenarios, self.near, strict=True):
+            config, probe = scenario.config, prober(scenario.config, *scenario.load())
+            if near:
+                start = read_json(Path(near), Points).by_trace[config.trace.name]
+                points[config.trace.name] = search.matched_near(probe, start, self.violation_rate)
+            else:
+                instances = config.cluster.instances
+                points[config.trace.name] = search.matched_point(probe, instances, self.violation_rate)
         write_json(Path(self.output), Points(by_trace=points))
 
 
@@ -76,16 +85,29 @@ class Sweep(Job, frozen=True):
     suffix = ""
 
     runs: dict[str, Run]  # by the name of its folder in the output
-    keep_requests: bool
+    keep_requests: list[str]  # the runs whose requests.parquet is written
 
     def inputs(self) -> list[str]:
         return [file for run in self.runs.values() for file in run.files()]
 
     def run(self) -> None:
         for name, run in self.runs.items():
+            if self._reused(name):
+                print(f"{name}: taken from an earlier job", flush=True)
+                continue
             result = simulate(run.config(), *run.scenario.load())
-            result.write(Path(self.output, name), requests=self.keep_requests)
+            result.write(Path(self.output, name), requests=name in self.keep_requests)
             print(f"{name}: {result.summary['violation_rate']:.1%} missed", flush=True)
+
+    def _reused(self, name: str) -> bool:
+        """Link the run's files from any other job that has them, so that a wider grid simulates only what is new."""
+        files = ["requests.parquet"] * (name in self.keep_requests) + ["manifest.json", "summary.json"]
+        for summary in Path(self.output).parent.glob(f"*/{name}/summary.json"):
+            with suppress(FileNotFoundError):  # that job kept no requests, or Snakemake is removing it
+                for file in files:
+                    link(summary.with_name(file), Path(self.output, name, file))
+                return True
+        return False
 
 
 class Capacities(msgspec.Struct, kw_only=True):
@@ -94,27 +116,36 @@ class Capacities(msgspec.Struct, kw_only=True):
 
 
 class FindCapacity(Job, frozen=True):
-    """Finds the highest rate at which each scenario meets the rule, with and without shedding."""
+    """Finds the highest rate at which each run meets each of the CAPACITY_RULES. They share their probes."""
 
     stage = "capacities"
 
-    scenarios: list[Scenario]
+    runs: list[Run]
     rule: CapacityRule
 
     def inputs(self) -> list[str]:
-        return [file for scenario in self.scenarios for file in scenario.files()]
+        return [file for run in self.runs for file in run.files()]
 
     def run(self) -> None:
-        rows = []
-        for scenario in self.scenarios:
-            probe, instances = prober(scenario.config, *scenario.load()), scenario.config.cluster.instances
-            for shedding in (False, True):
-                speedup = search.capacity(probe, instances, self.rule, shedding=shedding)
-                summary = probe(instances, speedup or 1.0)
-                row = {key: summary[key] for key in ("model", "trace", "policy", "instances", "synthetic")}
-                found = {key: summary[key] if speedup else None for key in ("speedup", "qps", "ttft_p99_s")}
-                rows.append(row | {"shedding": shedding} | found)
+        rows = [row for run in self.runs for row in self._rows(run)]
         write_json(Path(self.output), Capacities(rows=rows))
+
+    def _rows(self, run: Run) -> Iterator[dict[str, Any]]:
+        config = run.config()
+        probe, instances = prober(config, *run.scenario.load()), config.cluster.instances
+
+        def overall(speedup: float) -> bool:
+            return bool(1 - probe(instances, speedup)["violation_rate"] >= self.rule.attainment)
+
+        speedups = [search.capacity(probe, instances, self.rule, shedding=each) for each in (False, True)]
+        speedups.append(search.highest_passing(overall, self.rule.tolerance))
+        for rule, speedup in zip(CAPACITY_RULES, speedups, strict=True):
+            summary = probe(instances, speedup or 1.0)
+            row = {
+                key: summary[key] for key in ("model", "trace", "policy", "instances", "synthetic", "source")
+            }
+            found = {key: summary[key] if speedup else None for key in _AT_CAPACITY}
+            yield row | {"rule": rule, "shedding": rule != "by_length"} | found
 
 
 def prober(config: Config, system: System, trace: Trace, slos: Sequence[Slo] = ()) -> Probe:

@@ -1,64 +1,56 @@
-"""Logs a run's simulations to MLflow, each once."""
+"""Logs a run to MLflow: a run for each row of metrics.csv and of capacity.csv, and one for its figures."""
 
-import re
 import sqlite3
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import pandas as pd
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
-from analysis.pipeline.run_folder import RunFolder
+from analysis.pipeline.run_folder import RunFolder, read_table, relative_goodput, where
+from analysis.pipeline.tracking.bulk import Entry, write_runs
 from analysis.pipeline.tracking.database import EXPERIMENT, artifact_uri, database, follow_move, tracking_uri
-from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, digest, read_json, sha256, write_json
 
-_TAGS = ("experiment", "point", "model", "trace", "policy", "synthetic", "source", "format_version")
-
-
-class Entry(NamedTuple):
-    key: str  # equal for equal content
-    name: str
-    tags: dict[str, str]
-    params: Mapping[str, Any]
-    metrics: Mapping[str, Any]
-    artifacts: list[Path]
+_TAGS = ("experiment", "point", "model", "trace", "policy", "seed", "synthetic", "shrunk", "source")
 
 
 def log_simulations(run_folder: Path) -> None:
-    _log_once(run_folder, "simulations", list(_simulations(RunFolder(run_folder))))
+    entries = list(_entries(run_folder))
+    run_ids = log_runs(run_folder.parent, {"run": run_folder.name, "kind": "simulations"}, entries)
+    _mark(run_folder / "tracked_simulations.json", run_ids)
+
+
+def log_experiment(folder: Path, *figures: Path) -> None:
+    """Log one experiment from RUN/experiments/NAME. Its rows become the runs that `log_simulations` would make."""
+    run_folder, entries = folder.parent.parent, list(_entries(folder))
+    results, owner = run_folder.parent, {"run": run_folder.name, "experiment": folder.name}
+    files = [*(folder / name for name in ("metrics.csv", "capacity.csv", "section.html")), *figures]
+    key, name = digest([sha256(file) for file in files]), f"overview of {folder.name} in {run_folder.name}"
+    run_ids = log_runs(results, owner | {"kind": "simulations"}, entries)
+    run_ids |= log_runs(results, owner | {"kind": "section"}, [Entry(key, name, {}, {}, {}, files)])
+    _mark(folder / "tracked_simulations.json", run_ids)
 
 
 def log_overview(run_folder: Path, figures: Path) -> None:
-    _log_once(run_folder, "overview", [_overview(RunFolder(run_folder), figures)])
+    entries = [_overview(RunFolder(run_folder), figures)]
+    run_ids = log_runs(run_folder.parent, {"run": run_folder.name, "kind": "overview"}, entries)
+    _mark(run_folder / "tracked_overview.json", run_ids)
 
 
-def _log_once(run_folder: Path, kind: str, entries: list[Entry]) -> None:
-    results, owner = run_folder.parent, {"run": run_folder.name, "kind": kind}
+def log_runs(results: Path, owner: Mapping[str, str], entries: Sequence[Entry]) -> dict[str, str]:
+    """Log the entries into `results`/mlflow.db, as `write_runs` does, and return their ids by name."""
     with _sole_client(results) as client:
-        experiment_id = _experiment_id(client, results)
-        wanted, logged = {entry.key for entry in entries}, {}
-        for earlier in list(_runs(client, experiment_id, owner)):
-            key, run_id = earlier.data.tags["key"], earlier.info.run_id
-            if earlier.info.status != "FINISHED":  # cut off half-way
-                client.delete_run(run_id)
-                continue
-            logged[key] = run_id
-            # Runs of an earlier config or code are kept, and can be filtered out.
-            if earlier.data.tags["current"] != (current := str(key in wanted).lower()):
-                client.set_tag(run_id, "current", current)
-        for entry in entries:
-            if entry.key not in logged:
-                logged[entry.key] = _log(client, experiment_id, owner, entry)
-    run_ids = {entry.name: logged[entry.key] for entry in entries}
-    write_json(run_folder / f"tracked_{kind}.json", {"format_version": FORMAT_VERSION, "run_ids": run_ids})
+        run_ids = write_runs(results, _experiment_id(client, results), owner, entries)
+    return {entry.name: run_id for entry, run_id in zip(entries, run_ids, strict=True)}
+
+
+def _mark(path: Path, run_ids: dict[str, str]) -> None:
+    write_json(path, {"format_version": FORMAT_VERSION, "run_ids": run_ids})
 
 
 @contextmanager
@@ -87,59 +79,61 @@ def _experiment_id(client: MlflowClient, results: Path) -> str:
     return client.create_experiment(EXPERIMENT, artifact_uri(results), opens_on_runs)
 
 
-def _simulations(run: RunFolder) -> Iterator[Entry]:
-    for row in run.metrics.drop_duplicates("folder").to_dict("records"):
-        folder = Path(row["folder"])
-        manifest = read_json(folder / "manifest.json", dict[str, Any])
-        summary = read_json(folder / "summary.json", dict[str, Any])
-        tags = {key: str((summary | row)[key]) for key in _TAGS}
-        variant = row["variant"] + ("" if pd.isna(row["value"]) else f"={row['value']:g}")
-        labels = [tags[key] for key in ("policy", "model", "trace", "point")]
-        yield Entry(
-            key=folder.name,
-            name=" ".join([*labels, variant]).strip(),
-            tags=tags | {"variant": variant},
-            params=manifest["config"],
-            metrics={key: value for key, value in summary.items() if key not in _TAGS},
-            artifacts=[folder / "manifest.json", folder / "summary.json"],
-        )
+def _entries(folder: Path) -> Iterator[Entry]:
+    """A simulation that two experiments share is a run in each, so that either's tag finds all of its runs."""
+    for row in read_table(folder / "metrics.csv").to_dict("records"):
+        stored = Path(row["folder"])
+        files = [stored / "manifest.json", stored / "summary.json"]
+        manifest, summary = (read_json(file, dict[str, Any]) for file in files)
+        metrics = {key: value for key, value in summary.items() if key not in (*_TAGS, "format_version")}
+        ratio = {"goodput_ratio": row.get("goodput_ratio")}
+        yield _entry(row, manifest["config"], stored.name, metrics | ratio, files)
+    for row in read_table(folder / "capacity.csv").to_dict("records"):
+        metrics = {
+            "capacity_qps": row["qps"],
+            "capacity_speedup": row["speedup"],
+            "instances": row["instances"],
+        }
+        metrics["capacity_ratio"] = row.get("capacity_ratio")
+        yield _entry(row, _swept(row), row.get("folder"), metrics, [])
+
+
+def _entry(
+    row: Mapping[Any, Any],
+    params: Mapping[str, Any],
+    stored: object,
+    metrics: dict[str, Any],
+    files: list[Path],
+) -> Entry:
+    tags = {key: str(row[key]) for key in (*_TAGS, "rule") if key in row} | {
+        "format_version": str(FORMAT_VERSION)
+    }
+    tags["variant"] = row["variant"] + (f"={row['setting']}" if row["setting"] else "")
+    labels = [tags.get(key, "") for key in ("policy", "model", "trace", "point", "variant", "rule")]
+    swept = [f"{key}={value}" for key, value in _swept(row).items()]
+    name = " ".join(
+        filter(None, [*labels, *swept, f"({tags.get('experiment', 'capacity')}, seed {row['seed']})"])
+    )
+    return Entry(digest(name, stored, tags, metrics), name, tags, params, metrics, files)
+
+
+def _swept(row: Mapping[Any, Any]) -> dict[str, str]:
+    """Return the keys that the row's experiment sweeps, other than those that are tags."""
+    values = {key: row[key] for key in row["swept"].split() if key not in _TAGS}
+    return {key: f"{value:.9g}" if isinstance(value, float) else str(value) for key, value in values.items()}
 
 
 def _overview(run: RunFolder, figures: Path) -> Entry:
-    """The figures belong to the whole run, so they go with a run of their own."""
+    """The figures and the headline belong to the whole run, so they go with a run of their own."""
     files = [run.path / name for name in ("config.yaml", "metrics.csv", "capacity.csv", "report.html")]
     files += sorted(file for file in figures.iterdir() if file.suffix in (".png", ".md", ".json"))
-    tags = {"experiment": "overview", "source": run.source}
-    return Entry(
-        digest([sha256(file) for file in files]), f"overview of {run.path.name}", tags, run.config, {}, files
-    )
-
-
-def _runs(client: MlflowClient, experiment_id: str, owner: dict[str, str]) -> Iterator[Run]:
-    query, token = " and ".join(f"tags.{key} = '{value}'" for key, value in owner.items()), None
-    while True:
-        page = client.search_runs([experiment_id], query, page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
-
-
-def _log(client: MlflowClient, experiment_id: str, owner: dict[str, str], entry: Entry) -> str:
-    tags = entry.tags | owner | {"key": entry.key, "current": "true"}
-    run_id: str = client.create_run(experiment_id, tags=tags, run_name=entry.name).info.run_id
-    now_ms = int(1e3 * time.time())
-    numbers = {key: value for key, value in _flat(entry.metrics).items() if isinstance(value, int | float)}
-    client.log_batch(
-        run_id,
-        metrics=[Metric(key, float(value), now_ms, 0) for key, value in numbers.items()],
-        params=[Param(key, str(value)) for key, value in _flat(entry.params).items()],
-    )
-    for file in entry.artifacts:
-        client.log_artifact(run_id, str(file))
-    client.set_terminated(run_id)
-    return run_id
-
-
-def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Flatten nested values under dotted keys, in the characters that MLflow allows."""
-    return {re.sub(r"[^\w.\- ]", "_", key.replace("+", "_up")): value for key, value in flatten(values)}
+    rows = relative_goodput(run.focus(point="paper", seed=run.seeds), ["model", "seed"])
+    ratios = rows.groupby(["model", "policy"]).goodput_ratio.mean()
+    capacities = where(run.capacities, trace=run.trace).groupby(["rule", "model", "policy"]).qps.mean()
+    metrics = {
+        ".".join([name, *labels]): value  # type: ignore[misc]
+        for name, values in (("goodput_ratio", ratios), ("capacity_qps", capacities))
+        for labels, value in values.items()
+    }
+    key, tags = digest([sha256(file) for file in files]), {"experiment": "overview", "source": run.source}
+    return Entry(key, f"overview of {run.path.name}", tags, run.config, metrics, files)

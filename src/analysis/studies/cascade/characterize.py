@@ -7,7 +7,7 @@ from analysis.pipeline.jobs.scenario import Scenario
 from cascade.traces.stats import describe
 from cascade.traces.store import load_trace
 
-CHARACTERISTICS = ("systems", "traces", "slos", "long_prompt", "estimator")
+CHARACTERISTICS = ("systems", "traces", "slos", "long_prompt", "estimator", "slos_by_seed")
 
 
 class Characterize(Job, frozen=True):
@@ -15,12 +15,15 @@ class Characterize(Job, frozen=True):
     suffix = ""
 
     models: list[Scenario]  # under FCFS
+    later_seeds: list[Scenario]  # the same on each other seed
     focus: Scenario
     traces: list[str]
     nvme_speeds_gb_s: list[float]
 
     def inputs(self) -> list[str]:
-        return self.traces + [file for scenario in self.models for file in scenario.files()]
+        return self.traces + [
+            file for scenario in self.models + self.later_seeds for file in scenario.files()
+        ]
 
     def run(self) -> None:
         import pandas as pd
@@ -41,6 +44,12 @@ class Characterize(Job, frozen=True):
                 model=config.model.name
             ),
             characteristics.estimator_rows(config, system, trace).assign(model=config.model.name),
+            pd.concat(
+                characteristics.slo_rows(each.config, *each.load()).assign(
+                    model=each.config.model.name, seed=each.config.seed
+                )
+                for each in self.models + self.later_seeds
+            ),
         )
         for name, frame in zip(CHARACTERISTICS, tables, strict=True):
             write_csv(Path(self.output, f"{name}.csv"), frame)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from analysis.pipeline.outputs import PLUS_FIGURE
-from analysis.pipeline.run_folder import source_of, where
+from analysis.pipeline.run_folder import RunFolder, source_of, where
 from analysis.report import chart as plots
 from analysis.report import style
 from analysis.report.chart import Chart
@@ -23,6 +23,10 @@ _TUNED = f"{PUBLISHED}: best budget"
 
 def write_plus_figure(run_folder: Path, out: Path) -> None:
     plus_capacity(run_folder).save(out / PLUS_FIGURE)
+
+
+def run_plus_capacity(run: RunFolder) -> Chart:
+    return plus_capacity(run.path)
 
 
 def plus_capacity(run_folder: Path) -> Chart:

@@ -105,8 +105,8 @@ def capacity(run: RunFolder) -> Chart:
         f"SLO, is: {' '.join(ratios.split())}. Without the bound on p99 TTFT, late requests may wait for ever. "
         "A missing mark is a policy that meets the rule at no rate tried, or at all of them."
     )
-    runs = run.select("main", trace=list(rows.trace.unique()))
-    return chart.finish(rows, source_line(runs.assign(shrunk=bool(rows.shrunk.any()))), caption)
+    columns = [*keys, "policy", "instances", "synthetic", "speedup", "qps", "ratio", "ttft_p99_s"]
+    return chart.finish(rows[[*columns, "violation_rate"]], source_line(rows), caption)
 
 
 def _rates(title: str, rows: pd.DataFrame, rules: dict[str, str]) -> Chart:

@@ -4,9 +4,9 @@ from cascade.files import cache_dir
 from cascade.policy.budget import predict_prefill_s
 from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import load_workload
-from profiling.estimator_fit import accuracy, regimes, run_without_slos
+from profiling.estimator_fit import accuracy, fit_estimator, regimes, run_without_slos
 from profiling.step_times import linear_step_time
-from profiling.systems import calibrate, estimator_key, load_system
+from profiling.systems import assemble, calibrate, estimator_key, load_system
 
 
 def config_of(*overrides):
@@ -18,6 +18,17 @@ def test_on_linear_hardware_it_recovers_the_line():
         config_of("hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1")
     ).estimator
     assert predict_prefill_s(estimator, 5120, 0, 0, 0) == pytest.approx(10 * 0.010 + 0.512, rel=0.02)
+
+
+def test_under_vllms_limits_the_fit_leaves_out_the_api_server():
+    engine = "engine.token_budget=8192", "engine.max_seqs=1024", "engine.async_scheduling=true"
+    config = config_of("hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1", *engine)
+    system = assemble(config, linear_step_time(config.hardware))
+    plain_s, behind_api_s = (
+        predict_prefill_s(fit_estimator(config, system._replace(api_request_s=s)).estimator, 1000, 0, 0, 0)
+        for s in (0.0, 0.1)
+    )
+    assert behind_api_s == pytest.approx(plain_s, rel=0.01)
 
 
 def test_it_predicts_a_trace_that_it_never_saw_and_the_guardband_covers_it():

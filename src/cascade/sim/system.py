@@ -26,6 +26,5 @@ class System(NamedTuple):
 
     def outside_s(self, input_tokens: ArrayLike) -> NDArray[np.float64]:
         """What a request spends before the scheduler sees it, if it waits for no other."""
-        return (
-            self.request_overhead_s + self.api_request_s + self.api_token_s * np.asarray(input_tokens, float)
-        )
+        tokens = np.asarray(input_tokens, np.float64)
+        return self.request_overhead_s + self.api_request_s + self.api_token_s * tokens

@@ -26,6 +26,12 @@ def test_the_bound_counts_each_block_once_and_each_decode_in_a_full_batch():
     assert bound_qps(REQUESTS) == pytest.approx(3 / (prefill_ms + decode_ms) * 1e3)
 
 
+def test_the_bound_follows_prefix_caching_and_a_slow_api_server():
+    config, trace = make_config(engine={"prefix_caching": False}), make_trace(REQUESTS)
+    assert throughput_bound_qps(config, make_system(config), trace) == pytest.approx(3 / (0.094 + 0.002))
+    assert throughput_bound_qps(config, make_system(config, api_request_s=0.1), trace) == pytest.approx(10)
+
+
 @pytest.mark.parametrize("policy", POLICIES)
 def test_no_policy_passes_the_bound(policy):
     requests = [Req(0, 20 + n, 1 + n % 30, ids=(n % 3,)) for n in range(60)]

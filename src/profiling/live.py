@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy.optimize import nnls
 
 from cascade.config.links import Link, Transfers
@@ -19,6 +20,7 @@ from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.live import server
 from cascade.live.client import Endpoint, Reply, connect
+from cascade.live.launch import uses_gpu
 from cascade.live.prompts import TOKEN_IDS
 from cascade.live.recording import ENGINE_FILE, EngineInfo, Step, read_steps, recorder_flags
 from profiling.profile import Measured, Profile, Provenance
@@ -61,7 +63,7 @@ def _read_recording(
         measured=Measured(
             date=datetime.now(UTC).date().isoformat(),
             cpu_cores=len(os.sched_getaffinity(0)),
-            engine=live.engine,
+            engine=replace(live.engine, async_scheduling=uses_gpu()),  # as the recorder ran
             hbm_tokens=found.hbm_tokens,
             request_overhead_ms=_request_overhead_ms(alone, worked),
             # Each GPU of an instance loads its own part of a block, over a link of its own.

@@ -66,6 +66,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
             "hardware.request_overhead_ms": measured.request_overhead_ms,
             "engine.token_budget": measured.engine.token_budget,
             "engine.max_seqs": measured.engine.max_seqs,
+            "engine.async_scheduling": measured.engine.async_scheduling,
             "memory.dram_gb_s": measured.dram.gb_s,
             "memory.dram_latency_ms": measured.dram.latency_ms,
             "memory.nvme_gb_s": measured.nvme.gb_s,

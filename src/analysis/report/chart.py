@@ -45,6 +45,7 @@ class Chart:
         self.figure = Figure(
             figsize=(width_in, rows * panel_in[1] * min(width_in / asked_in, 1) + _MARGIN_IN)
         )
+        self.figure.set_dpi(_PNG_DPI)  # text is measured at the resolution that it is drawn in
         FigureCanvasAgg(self.figure)
         self.axes: list[list[Axes]] = self.figure.subplots(rows, columns, squeeze=False, **sharing).tolist()
         self.title, self.caption, self.source, self.data = title, "", "", pd.DataFrame()
@@ -109,7 +110,7 @@ class Chart:
         """Add text above the height `y`, in as few lines as fit."""
         text = self.figure.text(0.5, y, words, ha="center", va="bottom", parse_math=False, **look)
         characters = len(words)
-        while (excess := text.get_window_extent().width / self.figure.bbox.width) > 0.97:
+        while (excess := text.get_window_extent().width / self.figure.bbox.width) > 0.96:
             characters = int(characters * min(0.95, 0.95 / excess))
             text.set_text(textwrap.fill(words, characters))
         return text

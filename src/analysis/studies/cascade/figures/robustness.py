@@ -135,11 +135,12 @@ def _ratios_by_trace(title: str, rows: pd.DataFrame, rules: dict[str, str]) -> C
     rows, policies = rows.assign(trace=rows.trace.map(style.label)), list(rows.policy.unique())
     panel_in = (PAGE_IN / len(rules), 0.4 + 0.17 * rows.trace.nunique())
     chart = Chart(title, rows.model.nunique(), len(rules), panel_in, sharex="row", sharey=True)
-    look = {"palette": style.palette(policies), "dodge": True, "jitter": False, "size": 3, "legend": False}
+    look = {"palette": style.palette(policies), "jitter": False, "size": 4, "alpha": 0.85, "legend": False}
     for axes, (model, panel) in zip(chart.axes, rows.groupby("model", sort=False), strict=True):
         for ax, rule in zip(axes, rules, strict=True):
             sns.stripplot(where(panel, rule=rule), x="ratio", y="trace", hue="policy", ax=ax, **look)
             plots.reference_line(ax, 1, vertical=True)
+            ax.grid(visible=True, axis="y")
             ax.set(xlabel="Capacity (× FCFS)" if axes is chart.axes[-1] else "", ylabel="")
         axes[0].set_ylabel(style.label(model))
     for ax, text in zip(chart.axes[0], rules.values(), strict=True):

@@ -18,5 +18,4 @@ experiment:
     hardware: {step_overhead_ms: [], calibration: []}
 
 retries:
-  requests: 32
   open_loop: {loads: [0.5, 0.9], sequences: 1, requests: 100}

@@ -3,6 +3,7 @@ defaults:
   - config
   - lookups: cpu
   - retries@retries
+  - inferred@inferred
   - experiment: paper
   - validate@validate
   - _self_

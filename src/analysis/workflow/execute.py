@@ -10,6 +10,7 @@ from analysis.pipeline.jobs.step_times import FitStepTime, SampleKernels
 from analysis.pipeline.jobs.sweeps import FindCapacity, MatchLoad, Sweep
 from analysis.pipeline.jobs.traces import MakeTrace
 from analysis.studies.cascade.characterize import Characterize
+from analysis.studies.cascade.inferred.job import InferPoint
 from analysis.studies.cascade.plus import CollectComparisons, CompareCapacities
 from analysis.studies.laar.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
 from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
@@ -22,7 +23,7 @@ _RETRYING = MeasureModel | FitLaar | RecordRetries | ReplayRetries
 _SIMULATING = (
     MatchLoad | Sweep | FindCapacity | CompareCapacities | Characterize | Collect | CollectComparisons
 )
-_AnyJob = _PREPARING | _VALIDATING | _RETRYING | _SIMULATING | Draw | WriteSection
+_AnyJob = _PREPARING | _VALIDATING | _RETRYING | _SIMULATING | Draw | WriteSection | InferPoint
 
 
 def execute(job_file: Path) -> None:

@@ -12,6 +12,7 @@ STAGES = {
     "extended_figures": "analysis.studies.cascade.figures.catalogue:write_extended_figures",
     "beyond": "analysis.studies.cascade.figures.plus:write_plus_figure",
     "validation": "analysis.validation.figure:write_validation",
+    "inferred": "analysis.studies.cascade.inferred.figure:write_inferred",
     "laar_figures": "analysis.studies.laar.figures:write_laar_figures",
     "tables": "analysis.studies.cascade.tables:write_tables",
     "claims": "analysis.workflow.claims:write_claims",

@@ -1,0 +1,1 @@
+"""The `inferred` operating point: what the paper leaves unknown, fitted to its FCFS figures alone."""

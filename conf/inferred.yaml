@@ -10,7 +10,7 @@ policies: [edf, sjf, cascade_literal, cascade]  # predicted after the fit, which
 # `table3` is the scale that Table III implies, as a mean over the classes; `table3_most` is the largest of them.
 unknowns:
   mixed_step:
-    label: Table III's times, dearer mixed steps
+    label: Table III's times, slower mixed steps
     given: {prefill_scale: table3, decode_scale: table3}
     key: mixed_share
     start: 0
@@ -90,14 +90,14 @@ unknowns:
     farthest: 0.0001
     yardstick: The gaps of the Mooncake trace, which are burstier than Azure's
 
-fitted: [mixed_step, table3_prefill, steps]  # the others are only tried at their limit
+fitted: [mixed_step, nvme_speed]  # the others are only tried at their limit
 
 probes:                  # tried once, and not fitted
   Our defaults: {}
   The paper's router: {cluster: {router: prefill_load}}
   No pools: {memory: {dram_gb: 0, nvme_gb: 0}}
   Table III's times: {prefill_scale: table3, decode_scale: table3}
-  All hardware and load limits at once:
+  Hardware and load, all at once:
     step_scale: 1.3
     hbm_scale: 0.5
     swing: 0.4

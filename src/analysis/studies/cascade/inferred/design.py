@@ -26,9 +26,9 @@ class Unknown(Section, frozen=True, kw_only=True):
     label: str
     given: Values = field(default_factory=dict)
     key: str
-    start: float
-    limit: float | Table3
-    farthest: float
+    start: NonNegative
+    limit: Positive | Table3
+    farthest: Positive
     yardstick: str  # what `limit` rests on
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from analysis.studies.cascade.inferred.cluster import PaperCluster
 from analysis.studies.cascade.inferred.design import Design, Unknown
 
 _NEAR = 0.2  # another seed's fit is first looked for within this share of the way from `start`
-_MOST_STEPS = 8
+_MOST_STEPS = 16
 
 
 class Fit(msgspec.Struct, kw_only=True):
@@ -46,7 +46,7 @@ def fit(cluster: PaperCluster, name: str, unknown: Unknown, design: Design, near
         limit=limit,
         busy_step_ms=cluster.busy_step_ms(unknown.at(value)),
         modelled_busy_step_ms=cluster.busy_step_ms({}),
-        past_limit=(max(value / limit, limit / value) if value * limit else math.inf) if is_past else 1.0,
+        past_limit=max(value / limit, limit / value) if is_past else 1.0,
         measures={"fcfs": cluster.measures(unknown.at(value))},
     )
 

@@ -55,6 +55,7 @@ rule all:
         rules.figures.input,
         rules.laar_figures.output,
         rules.validation_figure.output,
+        rules.inferred.output if INFERRED else [],
         rules.tables.output,
         rules.claims.output,
         rules.html_report.output,

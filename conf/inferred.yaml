@@ -1,5 +1,5 @@
 # The search for a setting at which FCFS misses what the Cascade paper's does: see docs/inferred.md.
-enabled: true            # whether `all` runs it. It does so only at the default settings
+enabled: true            # a run with other settings than the paper's has it only if it names one of these keys
 models: [llama3_70b, llama3_405b]
 violation_rate: 0.6      # the middle of the 50 to 70% that the paper's FCFS misses
 tolerance: 0.025

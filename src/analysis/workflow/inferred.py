@@ -1,28 +1,37 @@
 """From the pipeline's `inferred` keys to the jobs that search for the `inferred` operating point."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from analysis.pipeline.store import Store, output_path
 from analysis.studies.cascade.inferred.cluster import split
 from analysis.studies.cascade.inferred.design import Design
 from analysis.studies.cascade.inferred.job import InferPoint
-from cascade.config.compose import checked, policy_named
+from cascade.config.compose import checked, key_of, policy_named
 from cascade.config.schema import Config
 from cascade.resolve import default_config, resolve, to_config
 
 
-class InferredJobs:
-    """The study is of the paper's setting, so it reads none of a run's keys but its own."""
+class InferredJobs(NamedTuple):
+    """The outputs of the search, and of the wider one."""
 
-    def __init__(self, values: Mapping[str, Any], store: Store) -> None:
-        own = dict(values["inferred"])
-        enabled = checked(own.pop("enabled"), bool, "inferred.enabled")
-        wider = checked(own.pop("extended"), dict[str, Any], "inferred.extended")
-        self.is_in_all = enabled and to_config(values) == default_config()
-        self.found = _plan(checked(own, Design, "inferred"), store)
-        self.extended = _plan(checked(own | wider, Design, "inferred.extended"), store)
+    found: str
+    extended: str
+
+
+def plan_inferred(values: Mapping[str, Any], overrides: Sequence[str], store: Store) -> InferredJobs | None:
+    """The study is of the paper's setting, so a run with other settings has it only if it names one of its keys."""
+    own = dict(values["inferred"])
+    is_named = any(key_of(override).startswith("inferred.") for override in overrides)
+    enabled = checked(own.pop("enabled"), bool, "inferred.enabled")
+    if not enabled or not (is_named or to_config(values) == default_config()):
+        return None
+    wider = checked(own.pop("extended"), dict[str, Any], "inferred.extended")
+    return InferredJobs(
+        _plan(checked(own, Design, "inferred"), store),
+        _plan(checked(own | wider, Design, "inferred.extended"), store),
+    )
 
 
 def _plan(design: Design, store: Store) -> str:

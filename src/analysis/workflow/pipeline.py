@@ -15,7 +15,7 @@ from analysis.pipeline.paths import RESULTS, STORE
 from analysis.pipeline.store import Store
 from analysis.studies.cascade.design import Design
 from analysis.workflow.experiment_files import own_files, papers_files
-from analysis.workflow.inferred import InferredJobs
+from analysis.workflow.inferred import plan_inferred
 from analysis.workflow.lookups import LookupJobs
 from analysis.workflow.settings import Settings
 from analysis.workflow.study import Folders, Study
@@ -69,7 +69,7 @@ class Pipeline:
         rule = self.study.design.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
         self.lookups = LookupJobs(self.values, self.folder)
-        self.inferred = InferredJobs(self.values, store)
+        self.inferred = plan_inferred(self.values, self.overrides, store)
         self.jobs: dict[str, Job] = store.jobs | self.validation.jobs | self.lookups.jobs
         self.has_public_traces = PUBLIC_TRACES_FIGURE in self.study.figures
 

@@ -15,7 +15,7 @@ from analysis.studies.cascade.inferred import cluster, job, search
 from analysis.studies.cascade.inferred.cluster import PaperCluster, scaled, split, swung
 from analysis.studies.cascade.inferred.design import Design, Unknown
 from analysis.studies.cascade.inferred.figure import write_inferred
-from analysis.workflow.inferred import InferredJobs
+from analysis.workflow.inferred import plan_inferred
 from cascade.errors import InputError
 from cascade.files import write_json
 from cascade.resolve import resolve
@@ -169,16 +169,15 @@ def test_a_value_that_cannot_be_applied_is_refused(values, message):
         split(make_config(), values)
 
 
-def test_all_runs_the_study_at_the_default_settings_only():
+def test_a_run_has_the_study_at_the_papers_settings_or_when_it_names_it():
     values, store = resolve("pipeline", []), Store()
-    planned = InferredJobs(values, store)
+    planned = plan_inferred(values, [], store)
     found = store.jobs[planned.found]
-    assert planned.is_in_all
     assert [{each.config.seed for each in models} for models in found.by_seed] == [{s} for s in range(5)]
     assert set(found.inputs()) <= set(store.jobs)
     assert msgspec.json.decode(msgspec.json.encode(found), type=job.InferPoint).key() == found.key()
 
-    other = InferredJobs(values | {"seed": 3}, store)
-    assert (other.is_in_all, other.found) == (False, planned.found)
+    assert plan_inferred(values | {"seed": 3}, ["seed=3"], store) is None
+    assert plan_inferred(values | {"seed": 3}, ["seed=3", "inferred.enabled=true"], store) == planned
     with pytest.raises(InputError, match="has 'none', which is none of"):
-        InferredJobs(values | {"inferred": values["inferred"] | {"fitted": ["none"]}}, store)
+        plan_inferred(values | {"inferred": values["inferred"] | {"fitted": ["none"]}}, [], store)

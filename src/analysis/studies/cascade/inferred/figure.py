@@ -39,6 +39,7 @@ def draw_inferred(inference: Inference, rows: pd.DataFrame) -> Chart:
     top_in = 0.4 + max(0.13 * probes.label.nunique(), 0.36 * len(fitted))
     heights_in = [top_in, 1.9] if inference.chosen else [top_in]
     chart = Chart(_TITLE, 1, 1, (7, sum(heights_in)))
+    chart.figure.set_dpi(200)  # long names are measured too short at the default
     chart.axes[0][0].remove()
     grid = chart.figure.add_gridspec(len(heights_in), 1, height_ratios=heights_in)
     left, right = (chart.figure.add_subplot(cell) for cell in grid[0].subgridspec(1, 2))  # type: ignore[attr-defined]
@@ -96,7 +97,8 @@ def _draw_fits(ax: Axes, inference: Inference) -> None:
                 ax.plot(100 * measures["violation_rate"], y, **_look(policy, index))
         values = " and ".join(f"{fit.value:.3g}" for fit in fits)
         unknown, chosen = inference.design.unknowns[name], ": chosen" if name == inference.chosen else ""
-        names.append(f"{unknown.label}\n{unknown.key} {values}\n{_standing(fits)}{chosen}")
+        key = unknown.key.rpartition(".")[2]
+        names.append(f"{unknown.label}\n{key} {values}\n{_standing(fits)}{chosen}")
     _named_rows(ax, names, "Fitted, on the first seed")
 
 

@@ -159,8 +159,8 @@ def test_the_figure_scores_the_predictions_against_the_paper(inferred):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"step_scal": 2}, "step_scal"),
-        ({"memory": {"nvme_gb_s": -1}}, "inferred.memory.nvme_gb_s"),
+        ({"step_scal": 2}, "unknown field `step_scal`"),
+        ({"memory": {"nvme_gb_s": -1}}, "> 0.0 - at .*memory.nvme_gb_s"),
         ({"engine.max_seqs": 8}, "cannot change engine.max_seqs"),
     ],
 )

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from analysis.pipeline.jobs.scenario import Scenario
 from analysis.studies.cascade.inferred import paper
 from analysis.studies.cascade.inferred.design import Changes, Table3, Values
-from cascade.config.compose import checked
 from cascade.config.schema import Config, PolicyConfig, flatten
 from cascade.errors import InputError
 from cascade.files import digest
@@ -105,8 +104,12 @@ def split(config: Config, values: Values) -> tuple[Config, Changes]:
     for key in own:
         if not key.startswith(("cluster.", "memory.", "load.")) or key == "memory.hbm_tokens":
             raise InputError(f"inferred cannot change {key}, on which the fits or the trace rest")
-    changed = checked(msgspec.to_builtins(config.changed(own)), Config, "inferred")
-    return changed, checked(keys, Changes, "inferred")
+    try:
+        return msgspec.convert(msgspec.to_builtins(config.changed(own)), Config), msgspec.convert(
+            keys, Changes
+        )
+    except msgspec.ValidationError as error:
+        raise InputError(f"inferred cannot try {values}: {error}") from error
 
 
 def scaled(

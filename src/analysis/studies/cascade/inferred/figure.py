@@ -1,6 +1,7 @@
 """What moves FCFS, which values fit the paper's FCFS, and what the other policies do there."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -63,7 +64,7 @@ def draw_inferred(inference: Inference, rows: pd.DataFrame) -> Chart:
     return chart.finish(data, source, _caption(inference, rows))
 
 
-def _look(policy: str, model_index: int) -> dict[str, object]:
+def _look(policy: str, model_index: int) -> dict[str, Any]:
     """The first model's markers are filled, and the others' hollow."""
     colour = style.colour(policy)
     face = "none" if model_index else colour

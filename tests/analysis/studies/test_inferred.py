@@ -160,7 +160,7 @@ def test_the_figure_scores_the_predictions_against_the_paper(inferred):
     ("values", "message"),
     [
         ({"step_scal": 2}, "unknown field `step_scal`"),
-        ({"memory": {"nvme_gb_s": -1}}, "> 0.0 - at .*memory.nvme_gb_s"),
+        ({"memory": {"nvme_gb_s": -1}}, "at `..memory.nvme_gb_s`"),
         ({"engine.max_seqs": 8}, "cannot change engine.max_seqs"),
     ],
 )

@@ -103,6 +103,12 @@ probes:                  # tried once, and not fitted
     swing: 0.4
     cluster: {router: prefill_load}
     memory: {nvme_gb_s: 3, dram_gb_s: 25, dram_latency_ms: 10}
+  The same, with no pools:
+    step_scale: 1.3
+    hbm_scale: 0.5
+    swing: 0.4
+    cluster: {router: prefill_load}
+    memory: {dram_gb: 0, nvme_gb: 0}
 
 cross_check:             # the chosen unknown is fitted to this model's FCFS too. It needs a tray's four drives
   model: qwen25_72b

@@ -5,8 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from analysis.pipeline.store import Store, output_path
-from analysis.studies.cascade.inferred.cluster import split
-from analysis.studies.cascade.inferred.design import Design
+from analysis.studies.cascade.inferred.design import Design, split
 from analysis.studies.cascade.inferred.job import InferPoint
 from cascade.config.compose import checked, key_of, policy_named
 from cascade.config.schema import Config

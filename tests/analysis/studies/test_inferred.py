@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from analysis.pipeline.store import Store
-from analysis.studies.cascade.inferred import cluster, job, search
-from analysis.studies.cascade.inferred.cluster import PaperCluster, scaled, split, swung
-from analysis.studies.cascade.inferred.design import Design, Unknown
+from analysis.studies.cascade.inferred import cluster, job, search, study
+from analysis.studies.cascade.inferred.cluster import PaperCluster, scaled, swung
+from analysis.studies.cascade.inferred.design import Design, Unknown, split
 from analysis.studies.cascade.inferred.figure import write_inferred
 from analysis.workflow.inferred import plan_inferred
 from cascade.errors import InputError
@@ -121,7 +121,7 @@ def inferred(monkeypatch):
     monkeypatch.setattr(cluster, "simulate", spy)
     monkeypatch.setattr(cluster, "fit_estimator", refit)
     by_seed = [[small_cluster(seed)] for seed in range(2)]
-    return job.infer(DESIGN, by_seed, None, [make_config("sjf").policy]), runs
+    return study.infer(DESIGN, by_seed, None, [make_config("sjf").policy]), runs
 
 
 def test_the_fit_finds_the_overload_and_ends_before_any_other_policy_runs(inferred):

@@ -3,15 +3,13 @@
 import dataclasses
 from functools import cached_property
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from analysis.pipeline.jobs.scenario import Scenario
 from analysis.studies.cascade.inferred import paper
-from analysis.studies.cascade.inferred.design import Changes, Table3, Values
-from cascade.config.schema import Config, PolicyConfig, flatten
-from cascade.errors import InputError
+from analysis.studies.cascade.inferred.design import Changes, Table3, Values, split
+from cascade.config.schema import Config, PolicyConfig
 from cascade.files import digest
 from cascade.policy.budget import Estimator
 from cascade.results.slo import class_slos, derived
@@ -97,21 +95,6 @@ class PaperCluster:
         return self._summaries[key]
 
 
-def split(config: Config, values: Values) -> tuple[Config, Changes]:
-    """Return `config` with those of `values` that are its keys, and the rest. Both are checked."""
-    keys, known = dict(flatten(values)), dict(flatten(msgspec.to_builtins(config)))
-    own = {key: keys.pop(key) for key in list(keys) if key in known}
-    for key in own:
-        if not key.startswith(("cluster.", "memory.", "load.")) or key == "memory.hbm_tokens":
-            raise InputError(f"inferred cannot change {key}, on which the fits or the trace rest")
-    try:
-        return msgspec.convert(msgspec.to_builtins(config.changed(own)), Config), msgspec.convert(
-            keys, Changes
-        )
-    except msgspec.ValidationError as error:
-        raise InputError(f"inferred cannot try {values}: {error}") from error
-
-
 def scaled(
     step_time: StepTime, chunk_tokens: int, prefill: float, decode: float, mixed_share: float
 ) -> StepTime:
@@ -124,6 +107,7 @@ def scaled(
         mixed_ms=prefill * step_time.mixed_ms + mixed_share * decode * one_ms,
         pair_ms=prefill * step_time.pair_ms,
         kv_token_ms=decode * step_time.kv_token_ms,
+        decode_ms=decode * step_time.decode_ms,
     )
 
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, field
 
-from cascade.config.schema import Count, NonNegative, Positive, Section
+from cascade.config.schema import Config, Count, NonNegative, Positive, Section, flatten
 from cascade.errors import InputError
 
 Table3 = Literal["table3", "table3_most"]
@@ -59,3 +60,18 @@ class Design(Section, frozen=True):
         for name in self.fitted:
             if name not in self.unknowns:
                 raise InputError(f"inferred.fitted has {name!r}, which is none of {', '.join(self.unknowns)}")
+
+
+def split(config: Config, values: Values) -> tuple[Config, Changes]:
+    """Return `config` with those of `values` that are its keys, and the rest. Both are checked."""
+    keys, known = dict(flatten(values)), dict(flatten(msgspec.to_builtins(config)))
+    own = {key: keys.pop(key) for key in list(keys) if key in known}
+    for key in own:
+        if not key.startswith(("cluster.", "memory.", "load.")) or key == "memory.hbm_tokens":
+            raise InputError(f"inferred cannot change {key}, on which the fits or the trace rest")
+    try:
+        return msgspec.convert(msgspec.to_builtins(config.changed(own)), Config), msgspec.convert(
+            keys, Changes
+        )
+    except msgspec.ValidationError as error:
+        raise InputError(f"inferred cannot try {values}: {error}") from error

@@ -15,9 +15,9 @@ from analysis.report import style
 from analysis.report.chart import Chart, policy_markers, save_charts
 from analysis.report.phrases import listing, span
 from analysis.studies.cascade.inferred import paper
-from analysis.studies.cascade.inferred.job import Inference
 from analysis.studies.cascade.inferred.scores import measure_rows, score
 from analysis.studies.cascade.inferred.search import Fit, is_good
+from analysis.studies.cascade.inferred.study import Inference
 from cascade.files import read_json, write_json
 from cascade.results.metrics import LENGTH_BINS
 

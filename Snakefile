@@ -55,7 +55,6 @@ rule all:
         rules.figures.input,
         rules.laar_figures.output,
         rules.validation_figure.output,
-        rules.inferred.output if INFERRED else [],
         rules.tables.output,
         rules.claims.output,
         rules.html_report.output,
@@ -66,3 +65,4 @@ rule extended:
     input:
         f"{RUN}/extended/metrics.csv",
         expand(f"{RUN}/extended/figures/{{name}}.{{kind}}", name=pipeline.extended.figures, kind=["png", "pdf", "csv"]),
+        rules.extended_inferred.output if INFERRED else [],

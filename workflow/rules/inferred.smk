@@ -52,3 +52,5 @@ if INFERRED:
             runtime=10,
         shell:
             f"{STAGE} inferred {{input}} {RUN}/extended/figures {{output.captions}}" + LOGGED
+
+    CAPTIONS.append(f"{RUN}/inferred_captions.json")

@@ -17,6 +17,7 @@ from profiling.matrices import (
     conv_width,
     dtype_of,
     expert_values,
+    kv_dtype_of,
     matrices,
     per_gpu,
 )
@@ -129,7 +130,7 @@ def hbm_tokens(model: ModelConfig, hardware: HardwareConfig, engine: EngineConfi
 
 def _token_bytes(block: Block, model: ModelConfig, hardware: HardwareConfig) -> tuple[int, int]:
     """Return the bytes of a token that the block keeps for good, and those that it keeps within its window."""
-    dtype = model.checkpoint.kv_cache_dtype if hardware.kv_cache_dtype == "auto" else hardware.kv_cache_dtype
+    dtype = kv_dtype_of(model, hardware)
     value_bytes = BYTES_PER_VALUE[dtype]
     kept, windowed = 0.0, 0.0
     match block:

@@ -62,12 +62,12 @@ class Tables:
 
     def excess(self, kernel: Kernel) -> float | None:
         """Return how many times slower than in 16 bits a quantized kernel is, if that is too slow to be right."""
-        wide = kernel.with_fields(quant_mode="bfloat16", scale_factor=1.0)
-        if not self.is_measured(wide):
+        own = kernel.with_fields(scale_factor=1.0)
+        wide = own.with_fields(quant_mode="bfloat16")
+        if self.is_measured(own) and not self.is_measured(wide):  # an estimate cannot overrule a measurement
             return None
-        narrow_ms = self.prefill_ms(encode([kernel.with_fields(scale_factor=1.0)]), CHECKED_TOKENS)
-        wide_ms = self.prefill_ms(encode([wide]), CHECKED_TOKENS)
-        return narrow_ms / wide_ms if narrow_ms > WORST_TUNING * wide_ms + SECOND_LAUNCH_MS else None
+        own_ms, wide_ms = (self.prefill_ms(encode([each]), CHECKED_TOKENS) for each in (own, wide))
+        return own_ms / wide_ms if own_ms > WORST_TUNING * wide_ms + SECOND_LAUNCH_MS else None
 
     def _run(
         self, encoded: str, prefill: bool, batch: int, tokens: int, prefix_tokens: int

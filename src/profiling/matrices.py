@@ -46,6 +46,10 @@ def dtype_of(part: Part | None, model: ModelConfig, hardware: HardwareConfig) ->
     return hardware.weight_dtype
 
 
+def kv_dtype_of(model: ModelConfig, hardware: HardwareConfig) -> str:
+    return model.checkpoint.kv_cache_dtype if hardware.kv_cache_dtype == "auto" else hardware.kv_cache_dtype
+
+
 def per_gpu(heads: int, model: ModelConfig) -> int:
     """Return the heads on each GPU. A head is never split, so GPUs that outnumber the heads hold copies."""
     return math.ceil(heads / model.tensor_parallel)

@@ -8,11 +8,10 @@ from cascade.config.checkpoint import (
     CompressedAttention,
     LatentAttention,
     Recurrent,
-    WeightDtype,
 )
-from cascade.config.schema import ModelConfig
-from profiling.kernel_tables import Kernel, Tables
-from profiling.matrices import per_gpu
+from cascade.config.schema import HardwareConfig, ModelConfig
+from profiling.kernel_tables import Kernel, Tables, encode
+from profiling.matrices import dtype_of, kv_dtype_of, per_gpu
 
 MixerBlock = Attention | LatentAttention | CompressedAttention | Recurrent
 
@@ -21,6 +20,9 @@ MEASURED_HEAD_DIM = 128
 MEASURED_KV_HEADS = (1, 2, 4, 8)
 # Latent attention was measured whole, in these models: by hidden size, query rank and width of a value.
 DEEPSEEK_V3, GLM_5 = (7168, 1536, 128), (6144, 2048, 256)
+# A table of prefills is doubted if one token takes this many decodes' time. From this length on, work
+# outweighs launches.
+DOUBTED_PREFILL, LONG_PREFILL_TOKENS = 4, 8192
 # The library's kinds for each recurrence, and its kernels for a prefill and for a decode.
 RECURRENCES = {
     "gated_delta": (
@@ -44,6 +46,45 @@ class Mixer(NamedTuple):
     note: str = ""  # where the times are not those measured for this block
 
 
+class MixerTimes:
+    """A block's times over all of its layers. `notes` says where they are not as NVIDIA measured them."""
+
+    def __init__(
+        self, block: MixerBlock, model: ModelConfig, hardware: HardwareConfig, tables: Tables
+    ) -> None:
+        mixer = _kernels(block, model, hardware, tables)
+        self._tables, self._prefill, self._decode = tables, encode(mixer.prefill), encode(mixer.decode)
+        self._timed_whole = includes_matrices(block)
+        self.notes = [mixer.note] if mixer.note else []
+        # A prefill of one token does the work of one decode. Plain attention is left out of this check,
+        # since the library adds small kernels to its prefills alone.
+        self._least_ms = tables.decode_ms(self._decode, 1, 2)
+        times = tables.prefill_ms(self._prefill, 1) / self._least_ms
+        self._holds_launches = times > DOUBTED_PREFILL and mixer.prefill[0].kind != "ContextAttention"
+        if self._holds_launches:
+            self.notes.append(
+                "short prefills are scaled from long ones, since their table holds launch overhead"
+            )
+
+    def step_ms(self, chunk_tokens: int, prefix_tokens: int, decodes: int, context_tokens: int) -> float:
+        ms = self._prefill_ms(chunk_tokens, prefix_tokens) if chunk_tokens else 0.0
+        if decodes:
+            ms += self._tables.decode_ms(self._decode, decodes, context_tokens // decodes)
+        # A block that was timed whole launches its matrix products once, for prefill and decodes together.
+        return ms - self._least_ms if chunk_tokens and decodes and self._timed_whole else ms
+
+    def _prefill_ms(self, chunk_tokens: int, prefix_tokens: int) -> float:
+        ms = self._table_ms(chunk_tokens, prefix_tokens)
+        if not self._holds_launches or chunk_tokens >= LONG_PREFILL_TOKENS:
+            return ms
+        long_ms = self._table_ms(LONG_PREFILL_TOKENS, prefix_tokens)
+        return min(ms, self._least_ms + (long_ms - self._least_ms) * chunk_tokens / LONG_PREFILL_TOKENS)
+
+    def _table_ms(self, chunk_tokens: int, prefix_tokens: int) -> float:
+        """A prefix only adds work. The library takes a share of the whole prompt's time, which can be less."""
+        return max(self._tables.prefill_ms(self._prefill, chunk_tokens, each) for each in {0, prefix_tokens})
+
+
 def includes_matrices(block: MixerBlock) -> bool:
     """Whether NVIDIA timed the block whole, with the matrix products around its attention."""
     return not isinstance(block, Recurrent) and (
@@ -51,7 +92,8 @@ def includes_matrices(block: MixerBlock) -> bool:
     )
 
 
-def of(block: MixerBlock, model: ModelConfig, kv_dtype: str, dtype: WeightDtype, tables: Tables) -> Mixer:
+def _kernels(block: MixerBlock, model: ModelConfig, hardware: HardwareConfig, tables: Tables) -> Mixer:
+    dtype, kv_dtype = dtype_of("attention", model, hardware), kv_dtype_of(model, hardware)
     common = {"scale_factor": block.layers, "kv_cache_dtype": kv_dtype, "fmha_quant_mode": "bfloat16"}
     if includes_matrices(block):
         table = {"fp8": "fp8_block"}.get(dtype, dtype) if tables.computes_in(dtype) else "bfloat16"

@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 
 from cascade.errors import InputError
 from cascade.sim.step_time import StepTime
-from profiling.profile import Profile
+from profiling.profile import Profile, Provenance
 
 # Kernels work in tiles, so time can jump just past a power of two. Those get a knot on either side.
 KNOTS_TOKENS = (
@@ -28,17 +28,17 @@ def fit_step_time(profile: Profile) -> StepTime:
     if len(step_ms) < MIN_STEPS:
         raise InputError(f"the profile has {len(step_ms)} steps, and a fit needs at least {MIN_STEPS}")
     held_out = np.arange(len(step_ms)) % HOLD_OUT_EVERY == 0
-    fitted = _fit(steps[:, ~held_out], step_ms[~held_out], step_ms[~held_out], profile.provenance.source)
+    fitted = _fit(steps[:, ~held_out], step_ms[~held_out], step_ms[~held_out], profile.provenance)
     if profile.measured:
         # Errors relative to noisy times favour the fast ones. Relative to a first fit, they do not.
         typical_ms = 1e3 * fitted.step_s(*steps[:, ~held_out])
-        fitted = _fit(steps[:, ~held_out], step_ms[~held_out], typical_ms, fitted.source)
+        fitted = _fit(steps[:, ~held_out], step_ms[~held_out], typical_ms, profile.provenance)
     errors = np.abs(1e3 * fitted.step_s(*steps[:, held_out]) / step_ms[held_out] - 1)
     return msgspec.structs.replace(fitted, heldout_error=float(errors.mean()))
 
 
 def _fit(
-    steps: NDArray[np.float64], step_ms: NDArray[np.float64], unit_ms: NDArray[np.float64], source: str
+    steps: NDArray[np.float64], step_ms: NDArray[np.float64], unit_ms: NDArray[np.float64], origin: Provenance
 ) -> StepTime:
     chunk, prefix, decodes, context = steps
     tokens = chunk + decodes
@@ -46,17 +46,18 @@ def _fit(
     # Base is a constant plus a rise between each two knots. No rise is negative, so it never slopes down.
     rises = np.clip((tokens[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
     mixed = (chunk > 0) & (decodes > 0)
-    terms = np.column_stack([mixed, chunk * (prefix + chunk / 2), context, np.ones_like(tokens), rises])
+    columns = [mixed, chunk * (prefix + chunk / 2), context]
+    if origin.model.checkpoint.blocks:  # a dense transformer's decode has no cost of a fixed size
+        columns.append(decodes)
+    terms = np.column_stack([*columns, np.ones_like(tokens), rises])
     scale = np.maximum(terms.max(axis=0), 1)  # the terms span nine orders of magnitude
     weights, _ = nnls(terms / scale / unit_ms[:, None], step_ms / unit_ms - MIN_BASE_MS / unit_ms)
-    mixed_ms, pair_ms, kv_token_ms, *rises_ms = (weights / scale).tolist()
+    terms_ms, rises_ms = np.split(weights / scale, [len(columns)])
     return StepTime(
-        source=source,
+        source=origin.source,
         knots_tokens=tuple(int(knot) for knot in knots),
         base_ms=tuple((MIN_BASE_MS + np.cumsum(rises_ms)).tolist()),
-        mixed_ms=mixed_ms,
-        pair_ms=pair_ms,
-        kv_token_ms=kv_token_ms,
+        **dict(zip(("mixed_ms", "pair_ms", "kv_token_ms", "decode_ms"), terms_ms.tolist(), strict=False)),
     )
 
 

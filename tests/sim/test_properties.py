@@ -65,6 +65,7 @@ def random_case(seed):
         mixed_ms=0.3,
         pair_ms=1e-4,
         kv_token_ms=1e-3,
+        decode_ms=0.01 * (seed % 2),
     )
     estimator = Estimator((2e-3, 3e-4, 1.4e-4, 1e-7, 4e-6, 1e-3), config.engine.token_budget, 1, 200, 1.2)
     system = make_system(config, step_time=step_time, estimator=estimator, context_tokens=450)

@@ -458,6 +458,7 @@ class Instance:
                 step.repeated[r] = sum(t < r.lost for t in range(r.computed - r.chunk, r.computed)) / r.chunk
         step.end_s = step.stall_end_s + (
             float(model.base_s(decodes + prefill))
+            + model.decode_ms / 1e3 * decodes
             + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
             + model.pair_ms / 1e3 * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running)
             + model.kv_token_ms / 1e3 * sum(r.computed for r in self.decodes())

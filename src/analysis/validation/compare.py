@@ -70,7 +70,9 @@ def _rescaled(system: System, ratio: float) -> System:
     The ratio comes from the live run, so this tells the machine's drift from the model's error, and scores nothing.
     """
     steps = system.step_time
-    terms = {name: ratio * getattr(steps, name) for name in ("mixed_ms", "pair_ms", "kv_token_ms")}
+    terms = {
+        name: ratio * getattr(steps, name) for name in ("mixed_ms", "pair_ms", "kv_token_ms", "decode_ms")
+    }
     return system._replace(
         step_time=replace(steps, base_ms=tuple(ratio * ms for ms in steps.base_ms), **terms)
     )

@@ -27,7 +27,9 @@ def throughput_bound_qps(config: Config, system: System, trace: Trace) -> float:
         new = trace.input_tokens
     decodes = trace.output_tokens - 1
     work_s = new * (prefill_s + step_time.pair_ms / 1e3 * (trace.input_tokens - new / 2)) + decodes * (
-        decode_s + step_time.kv_token_ms / 1e3 * (trace.input_tokens + (decodes - 1) / 2)
+        decode_s
+        + step_time.decode_ms / 1e3
+        + step_time.kv_token_ms / 1e3 * (trace.input_tokens + (decodes - 1) / 2)
     )
     served = trace.input_tokens + trace.output_tokens <= longest_tokens(config, system)
     # An instance's API server works beside its GPUs, so the busier of the two sets the rate.

@@ -146,6 +146,7 @@ def _instances(kind: InstanceType, policy: PolicyConfig, first_base_time: int) -
         mixed_s=system.step_time.mixed_ms / 1e3,
         pair_s=system.step_time.pair_ms / 1e3,
         kv_token_s=system.step_time.kv_token_ms / 1e3,
+        decode_s=system.step_time.decode_ms / 1e3,
         estimator=policy_estimator(system.estimator, policy.guardband, policy.max_token_budget),
         api_request_s=system.api_request_s,
         api_token_s=system.api_token_s,

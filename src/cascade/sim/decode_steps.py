@@ -64,4 +64,5 @@ def catch_up(sim: Sim, instance: Instance, now_s: float) -> None:
 
 
 def _base_s(sim: Sim, instance: Instance) -> float:
-    return sim.base_times[instance.first_base_time + instance.decoding.count].step_s
+    decodes = instance.decoding.count
+    return sim.base_times[instance.first_base_time + decodes].step_s + instance.decode_s * decodes

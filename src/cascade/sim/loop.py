@@ -161,6 +161,7 @@ def _plan_step(sim: Sim, instance: Instance, now_s: float) -> None:
         return
     instance.step_end_s = instance.compute_start_s + (
         sim.base_times[instance.first_base_time + decodes + instance.prefill_tokens].step_s
+        + instance.decode_s * decodes
         + (instance.mixed_s if decodes and instance.prefill_tokens else 0.0)
         + instance.pair_s * instance.attention_pairs
         + instance.kv_token_s * instance.context_tokens

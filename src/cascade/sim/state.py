@@ -123,9 +123,10 @@ class Instance(Record):
     sizes: KvSizes
     block_bytes: float  # over all layers, as the pools keep it
     first_base_time: int  # its row of `sim.base_times` for a step of no tokens
-    mixed_s: float  # these three are the other terms of `StepTime`
+    mixed_s: float  # these four are the other terms of `StepTime`
     pair_s: float
     kv_token_s: float
+    decode_s: float
     estimator: Estimator
     api_request_s: float
     api_token_s: float

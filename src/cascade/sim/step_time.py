@@ -8,9 +8,10 @@ from cascade.files import FORMAT_VERSION
 
 
 class StepTime(msgspec.Struct, frozen=True, kw_only=True):
-    """A step takes base(batched tokens) + mixed + pair × attention pairs + kv_token × decode context.
+    """A step takes base(batched tokens) + mixed + pair × attention pairs + the decodes' own time.
 
     A chunk of c tokens after p earlier ones makes c × (p + c / 2) attention pairs.
+    A decode takes `decode_ms`, and `kv_token_ms` for each token of its context.
     """
 
     format_version: int = FORMAT_VERSION
@@ -20,6 +21,7 @@ class StepTime(msgspec.Struct, frozen=True, kw_only=True):
     mixed_ms: float = 0.0  # only when prefills and decodes share the step
     pair_ms: float = 0.0
     kv_token_ms: float = 0.0
+    decode_ms: float = 0.0  # to read a window or a state, which does not grow with the context
     heldout_error: float | None = None  # mean relative error on steps that the fit did not see
 
     def base_s(self, tokens: ArrayLike) -> NDArray[np.float64]:
@@ -43,6 +45,7 @@ class StepTime(msgspec.Struct, frozen=True, kw_only=True):
             self.mixed_ms * ((chunk > 0) & (count > 0))
             + self.pair_ms * chunk * (prefix + chunk / 2)
             + self.kv_token_ms * context
+            + self.decode_ms * count
         )
         return self.base_s(chunk + count) + extra_ms / 1e3
 

@@ -14,6 +14,8 @@ from cascade.config.schema import ModelConfig
 from cascade.errors import InputError
 from profiling.checkpoints.fields import Fields
 
+_GLOBAL_TYPES = ("full_attention", "attention", "deepseek_sparse_attention")
+_LOCAL_TYPES = ("sliding_attention", "chunked_attention")
 _QK_NORM_FAMILIES = ("qwen3", "minimax_m", "gemma3", "gemma4")
 
 
@@ -25,7 +27,7 @@ def layer_types(fields: Fields, model: ModelConfig) -> list[str]:
 
     numbers = range(model.layers)
     interval = fields.count("full_attention_interval", default=0)
-    has_window = fields.get(bool, "use_sliding_window") is not False and _window(fields, model)
+    has_window = all([_window(fields, model), fields.get(bool, "use_sliding_window") is not False])
     pattern = fields.get(object, "sliding_window_pattern", "_sliding_window_pattern")
     first_with_window = fields.count("max_window_layers", default=0)
     if given := fields.get(list[str], "layer_types"):
@@ -58,7 +60,7 @@ def mixer(fields: Fields, model: ModelConfig, number: int, layer_type: str) -> B
             return _kda(fields.section("linear_attn_config"))
         case "conv":
             return _recurrent("conv", model.hidden_size, 1, 0, 0, fields.count("conv_L_cache"), False)
-        case "full_attention" | "attention" | "sliding_attention" | "chunked_attention":
+        case _ if layer_type in (*_GLOBAL_TYPES, *_LOCAL_TYPES):
             if ratios := fields.get(list[int], "compress_ratios"):
                 return _compressed(fields, model, at(ratios, number, "compress_ratios"))
             if fields.count("kv_lora_rank", default=0):
@@ -82,7 +84,7 @@ def _window(fields: Fields, model: ModelConfig) -> int:
 
 def _attention(fields: Fields, model: ModelConfig, number: int, layer_type: str) -> Attention:
     """Some families give their local or their global layers heads of their own."""
-    is_local = layer_type in ("sliding_attention", "chunked_attention")
+    is_local = layer_type in _LOCAL_TYPES
     if is_local:
         heads = fields.count("swa_num_attention_heads", default=model.heads)
         kv_heads = fields.count("swa_num_key_value_heads", default=model.kv_heads)

@@ -50,15 +50,13 @@ def with_precisions(
         dtypes |= dict.fromkeys(_unquantized(scheme, layers), "bfloat16")
     main = dtypes.get("experts") or dtypes.get("mlp", "bfloat16")
     group_size = (weights or scheme).get(int, "group_size", "q_group_size") or 0
-    fp8_cache = scheme.section("kv_cache_scheme").get(int, "num_bits") == 8
-    fp8_cache |= (scheme.get(str, "kv_cache_quant_algo") or "").lower() == "fp8"
     return replace(
         checkpoint,
         weight_dtype=main,
         other_dtypes=tuple((part, dtypes[part]) for part in layers if dtypes[part] != main),
         int4_group_size=group_size if main == "int4" and group_size > 0 else checkpoint.int4_group_size,
         fp8_blocks=bool(scheme.get(list, "weight_block_size") or weights.get(list, "block_structure")),
-        kv_cache_dtype="fp8" if fp8_cache else checkpoint.kv_cache_dtype,
+        kv_cache_dtype="fp8" if _has_fp8_cache(scheme) else checkpoint.kv_cache_dtype,
     )
 
 
@@ -75,6 +73,14 @@ def _usual_dtype(scheme: Fields, weights: Fields) -> WeightDtype:
         if method == "fp4":
             method = "nvfp4" if weights.get(int, "group_size") == 16 else "mxfp4"
     return _dtype(method)
+
+
+def _has_fp8_cache(scheme: Fields) -> bool:
+    cache = scheme.get(object, "kv_cache_quant_algo", "kv_cache_scheme")
+    method = f"fp{cache.get('num_bits')}" if isinstance(cache, dict) else str(cache).lower()
+    if method not in ("fp8", "fp16", "none"):
+        raise InputError(f"its KV cache is quantized to {method}, and Cascade models only fp8")
+    return method == "fp8"
 
 
 def _dtype(method: str) -> WeightDtype:

@@ -27,7 +27,7 @@ class Predictor:
         for request, tokens in zip(batch.requests, batch.num_q_tokens, strict=True):
             if request.is_prefill_complete:
                 # Vidur counts the token last generated as processed, though it has no KV yet.
-                extra_ms += formula.kv_token_ms * (request.num_processed_tokens - 1)
+                extra_ms += formula.decode_ms + formula.kv_token_ms * (request.num_processed_tokens - 1)
             else:
                 extra_ms += formula.pair_ms * tokens * (request.num_processed_tokens + tokens / 2)
         mixed = len({request.is_prefill_complete for request in batch.requests}) == 2

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from cascade.config.checkpoint import (
     Attention,
     CompressedAttention,
@@ -10,7 +12,8 @@ from cascade.config.checkpoint import (
     Recurrent,
 )
 from cascade.config.schema import HardwareConfig, ModelConfig
-from profiling.kernel_tables import Kernel, Tables, encode
+from cascade.errors import InputError
+from profiling.kernel_tables import NO_DATA, Kernel, Tables, encode
 from profiling.matrices import dtype_of, kv_dtype_of, per_gpu
 
 MixerBlock = Attention | LatentAttention | CompressedAttention | Recurrent
@@ -53,6 +56,8 @@ class MixerTimes:
         self, block: MixerBlock, model: ModelConfig, hardware: HardwareConfig, tables: Tables
     ) -> None:
         mixer = _kernels(block, model, hardware, tables)
+        if not _can_time(mixer, tables):
+            raise InputError(_refusal(block, model, hardware, tables))
         self._tables, self._prefill, self._decode = tables, encode(mixer.prefill), encode(mixer.decode)
         self._timed_whole = includes_matrices(block)
         self.notes = [mixer.note] if mixer.note else []
@@ -100,16 +105,43 @@ def _kernels(block: MixerBlock, model: ModelConfig, hardware: HardwareConfig, ta
         common |= {"num_heads": per_gpu(block.heads, model), "gemm_quant_mode": table}
     match block:
         case Recurrent():
-            mixer, name = _recurrence(block, model), f"{block.kind} layers are"
+            mixer = _recurrence(block, model)
         case LatentAttention():
-            mixer, name = _latent(block, model, common), "latent attention is"
+            mixer = _latent(block, model, common)
         case CompressedAttention():
-            mixer, name = _compressed(block, model, common), "compressed attention is"
+            mixer = _compressed(block, model, common)
         case Attention():
-            mixer, name = _attention(block, model, common), "attention is"
+            mixer = _attention(block, model, common)
             if not block.indexer and not _is_measured(mixer, tables):
                 mixer = _by_nearest_shape(mixer)
-    return mixer if _is_measured(mixer, tables) else mixer._replace(note=f"{name} estimated")
+    return mixer if _is_measured(mixer, tables) else mixer._replace(note=f"{_name(block)} is estimated")
+
+
+def _name(block: MixerBlock) -> str:
+    match block:
+        case Recurrent():
+            return f"the {block.kind} recurrence"
+        case CompressedAttention():
+            return "compressed attention"
+        case LatentAttention():
+            return "sparse latent attention" if block.indexer else "latent attention"
+        case Attention():
+            return "sparse attention" if block.indexer else "windowed attention" if block.window_tokens else "attention"
+
+
+def _can_time(mixer: Mixer, tables: Tables) -> bool:
+    try:
+        return tables.prefill_ms(encode(mixer.prefill), 1) + tables.decode_ms(encode(mixer.decode), 1, 2) > 0
+    except NO_DATA:
+        return False
+
+
+def _refusal(block: MixerBlock, model: ModelConfig, hardware: HardwareConfig, tables: Tables) -> str:
+    lack = f"NVIDIA has no kernel data for {model.name}'s {_name(block)} on {hardware.gpu}"
+    for other in ("bfloat16", "fp8"):
+        if _can_time(_kernels(block, model, replace(hardware, kv_cache_dtype=other), tables), tables):
+            return f"{lack} with this cache: set hardware.kv_cache_dtype={other}"
+    return f"{lack}: choose other hardware"
 
 
 def hyper_connections(streams: int, model: ModelConfig) -> list[Kernel]:

@@ -126,7 +126,13 @@ def _name(block: MixerBlock) -> str:
         case LatentAttention():
             return "sparse latent attention" if block.indexer else "latent attention"
         case Attention():
-            return "sparse attention" if block.indexer else "windowed attention" if block.window_tokens else "attention"
+            return (
+                "sparse attention"
+                if block.indexer
+                else "windowed attention"
+                if block.window_tokens
+                else "attention"
+            )
 
 
 def _can_time(mixer: Mixer, tables: Tables) -> bool:

@@ -16,6 +16,7 @@ from profiling.checkpoints.fields import Fields
 
 _GLOBAL_TYPES = ("full_attention", "attention", "deepseek_sparse_attention")
 _LOCAL_TYPES = ("sliding_attention", "chunked_attention")
+_WINDOW_KEYS = ("sliding_window", "sliding_window_size", "attention_chunk_size")
 _QK_NORM_FAMILIES = ("qwen3", "minimax_m", "gemma3", "gemma4")
 
 
@@ -78,7 +79,7 @@ def at(values: list[int], number: int, key: str) -> int:
 
 def _window(fields: Fields, model: ModelConfig) -> int:
     """Return the window's length, or 0 if it holds the whole context."""
-    tokens = fields.count("sliding_window", "sliding_window_size", "attention_chunk_size", default=0)
+    tokens = fields.count(*_WINDOW_KEYS, default=0)
     return tokens if tokens < model.context_tokens else 0
 
 
@@ -86,6 +87,7 @@ def _attention(fields: Fields, model: ModelConfig, number: int, layer_type: str)
     """Some families give their local or their global layers heads of their own."""
     is_local = layer_type in _LOCAL_TYPES
     if is_local:
+        fields.count(*_WINDOW_KEYS)  # such a layer must say how long its window is
         heads = fields.count("swa_num_attention_heads", default=model.heads)
         kv_heads = fields.count("swa_num_key_value_heads", default=model.kv_heads)
         head_dim = fields.count("swa_head_dim", default=model.head_dim)
@@ -156,7 +158,8 @@ def _compressed(fields: Fields, model: ModelConfig, ratio: int) -> CompressedAtt
 def _gated_delta(fields: Fields) -> Recurrent:
     keys = ("num_value_heads", "value_head_dim", "num_key_heads", "key_head_dim", "conv_kernel_dim")
     heads, head_dim, groups, state_dim, conv_tokens = (fields.count(f"linear_{key}") for key in keys)
-    float32 = fields.get(str, "mamba_ssm_dtype") == "float32"
+    # vLLM heeds this key in Qwen3.5, and not in Qwen3-Next.
+    float32 = fields.get(str, "mamba_ssm_dtype") == "float32" and fields.family != "qwen3_next"
     return _recurrent("gated_delta", heads, head_dim, groups, state_dim, conv_tokens, float32)
 
 

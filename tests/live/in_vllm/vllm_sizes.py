@@ -28,7 +28,9 @@ def configure(folder, token_budget):
     (architecture,) = json.loads((folder / "config.json").read_text())["architectures"]
     # vLLM would otherwise inspect the class in yet another process.
     ModelRegistry.register_model(architecture, ModelRegistry.models[architecture].load_model_cls())
-    model = vllm.ModelConfig(model=str(folder), dtype="bfloat16", skip_tokenizer_init=True, enforce_eager=True)
+    model = vllm.ModelConfig(
+        model=str(folder), dtype="bfloat16", skip_tokenizer_init=True, enforce_eager=True
+    )
     by_layer = hasattr(model.hf_text_config, "layer_types")
     return vllm.VllmConfig(
         device_config=vllm.DeviceConfig(device="cpu"),
@@ -52,7 +54,9 @@ def sizes(config, kv_bytes):
         model = initialize_model(config)
     found = {"weights": sum(each.numel() for each in model.parameters())}
     found |= dict.fromkeys(("token_bytes", "window_token_bytes", "window_tokens", "state_bytes"), 0)
-    layers = (attn_utils.get_kv_cache_layer_configs if BY_LAYER_CONFIG else attn_utils.get_kv_cache_spec)(config)
+    layers = (attn_utils.get_kv_cache_layer_configs if BY_LAYER_CONFIG else attn_utils.get_kv_cache_spec)(
+        config
+    )
     for name, layer in layers.items():
         spec = layer.spec if BY_LAYER_CONFIG else layer
         if isinstance(spec, kv.MambaSpec):

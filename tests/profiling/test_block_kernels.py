@@ -3,7 +3,6 @@
 import pytest
 from aiconfigurator_core.sdk.engine import EngineHandle
 
-import cascade
 from cascade.errors import InputError
 from cascade.files import write_json
 from cascade.resolve import resolve, to_config
@@ -148,8 +147,3 @@ def test_a_profile_keeps_the_models_blocks(tmp_path):
         to_config(resolve("config", ["hardware.profile=profile.json"])).model.checkpoint
         == config.model.checkpoint
     )
-
-
-def test_experts_and_windows_run_on_the_azure_trace(real_traces):
-    keys = ("preset=vllm", "hardware=h200", "model.config=gpt-oss-120b", "trace=azure", "trace.requests=300")
-    assert cascade.simulate(*keys).summary["completed"] == 300

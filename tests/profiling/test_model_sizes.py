@@ -213,3 +213,8 @@ def test_vllm_reserves_more_for_larger_steps_and_for_gpus_that_work_together():
 def test_one_h100_holds_qwen3_32b_and_a_context_of_32k():
     config = named("Qwen3-32B", "preset=vllm", "hardware=h100", "hardware.gpu_memory_utilization=0.9")
     assert footprint.hbm_tokens(config.model, config.hardware, config.engine) > 32_768
+
+
+def test_experts_and_windows_run_on_the_azure_trace(real_traces):
+    keys = ("preset=vllm", "hardware=h200", "model.config=gpt-oss-120b", "trace=azure", "trace.requests=300")
+    assert cascade.simulate(*keys).summary["completed"] == 300

@@ -48,7 +48,9 @@ class Fields:
 
     @classmethod
     def of_language_model(cls, config: Mapping[str, Any]) -> "Fields":
-        text = next((config[key] for key in TEXT_MODEL if isinstance(config.get(key), dict)), {})
+        text: Mapping[str, Any] = next(
+            (config[key] for key in TEXT_MODEL if isinstance(config.get(key), dict)), {}
+        )
         given = {key: value for level in (config, text) for key, value in level.items() if value is not None}
         return cls({**FAMILY_DEFAULTS.get(str(given.get("model_type")), {}), **given})
 
@@ -58,7 +60,8 @@ class Fields:
 
     def get(self, kind: type[T], *keys: str) -> T | None:
         """Return the value of the first key that is present. The keys are names for one thing."""
-        return self._get(kind, keys, "")
+        value: T | None = self._get(kind, keys, "")
+        return value
 
     def flag(self, *keys: str) -> bool:
         return bool(self._get(bool, keys, "not true or false"))

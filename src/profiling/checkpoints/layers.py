@@ -112,7 +112,7 @@ def _searched_layer(layer: Fields, model: ModelConfig) -> Iterator[Block]:
             v_head_dim=model.head_dim,
         )
     if not mlp.flag("no_op"):
-        width = 2 / 3 * (mlp.get(Positive, "ffn_mult") or 4) * model.hidden_size  # type: ignore[arg-type]
+        width = 2 / 3 * (mlp.get(Positive, "ffn_mult") or 4) * model.hidden_size
         yield Mlp(layers=1, width=256 * math.ceil(int(width) / 256))
     for block in (attention, mlp):
         if not block.flag("no_op") and block.unread():

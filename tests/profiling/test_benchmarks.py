@@ -312,6 +312,19 @@ def test_each_of_guidellms_benchmarks_is_a_point_whose_tpot_leaves_out_the_first
         assert words in notes
 
 
+def test_guidellms_warm_up_loads_the_server_but_is_not_scored():
+    cold = guidellm_request(0) | {"time_to_first_token_ms": 900.0}
+    benchmark = guidellm_benchmark({"type_": "synchronous"}, [guidellm_request(2), cold], total=1)
+    benchmark["config"]["warmup"] = {"percent": 0.2, "value": None}
+    benchmark["scheduler_metrics"] = {"measure_start_time": 1.7e9 + 1}
+    (point,), _ = read(write("benchmarks.json", {"benchmarks": [benchmark]}))
+    assert (len(point.trace), point.warmup_requests, means(point)) == (2, 1, (0.1, 0.01))
+
+
+def test_requests_that_the_simulated_model_cannot_hold_are_named():
+    assert "requests over model.context_tokens" in read(write("p.csv", HEADER, "1,9000000,8,90,12"))[1]
+
+
 def test_guidellms_older_layout():
     benchmark = {
         "args": {"strategy": {"type_": "concurrent", "streams": 2}, "warmup_number": 5},

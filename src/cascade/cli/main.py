@@ -19,6 +19,7 @@ COMMANDS = {
     "plan": "find the fewest instances and the highest rate that meet the SLOs, by policy and GPU type",
     "explain": "show where one request's time went, or write a run's timeline for Perfetto",
     "trace": "print a trace's row of Table II and its ideal hit ratio",
+    "calibrate": "fit the simulator to benchmarks of your own server, for use as hardware.calibration",
     "profile": "time a real vLLM engine's steps and transfers, for use as hardware.profile",
     "replay": "send a trace to a live OpenAI-compatible server, and write the files of `simulate`",
     "ttca": "time to correct answer, from a log of attempts",

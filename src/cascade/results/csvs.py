@@ -7,7 +7,7 @@ import pandas as pd
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, check_version, write_text
 
-_NAME_COLUMNS = ("model", "trace", "policy", "class", "variant", "setting", "swept")
+_NAME_COLUMNS = ("model", "trace", "policy", "class", "variant", "setting", "swept", "point")
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:

@@ -71,6 +71,11 @@ def _run_notes(runs: Sequence[Run], config: Config) -> Iterator[str]:
         for key, value in run.settings.items()
         if str(value) != str(attrgetter(key)(config))
     ]
+    notes += [
+        (point.name, f"requests over model.context_tokens={config.model.context_tokens} are not simulated")
+        for point in map(attrgetter("point"), runs)
+        if (point.trace.input_tokens + point.trace.output_tokens).max() > config.model.context_tokens
+    ]
     for note, points in _grouped(notes).items():
         yield f"{'Every point' if len(points) == len(runs) > 1 else ', '.join(points)}: {note}"
 

@@ -79,17 +79,18 @@ def read(report: dict[str, Any], name: str, benchmark: dict[str, Any], workload:
     notes += failure_notes(totals.errored, totals.successful + totals.incomplete)
 
     is_whole = len(listed.successful) >= totals.successful
+    has_warmup = at(benchmark, "config.warmup.value", "config.warmup.percent")
     if is_whole:
-        point = _from_requests(name, listed, load or OWN_TIMES, workload)
+        warm_at_s = has_warmup and at(benchmark, "scheduler_metrics.measure_start_time")
+        point = _from_requests(name, listed, load or OWN_TIMES, workload, typed(warm_at_s or 0, float))
     else:
         point = _from_totals(name, at(benchmark, "metrics"), totals.successful, load, workload)
         notes.append("it lists only a sample of its requests, so lengths are drawn to its mean and deviation")
     if totals.incomplete:
         fate = "count with the tokens that they had, if any" if is_whole else "are left out"
         notes.append(f"requests that its end cut off {fate}")
-    has_warmup = at(benchmark, "config.warmup.value", "config.warmup.percent")
-    if has_warmup and is_whole:
-        notes.append("the warm-up counts in the means, since the simulation starts from an idle server too")
+    if point.warmup_requests:
+        notes.append("the warm-up is simulated, and left out of the means")
     elif has_warmup or at(benchmark, "args.warmup_number", "args.warmup_duration"):
         notes.append("its means leave out a warm-up, but the simulation starts from an idle server")
     model = at(benchmark, "config.backend.model", "worker.backend_model") or at(report, "args.model")
@@ -110,14 +111,16 @@ def _load(strategy: _Strategy) -> LoadConfig | None:
     return load_of(*loads[strategy.type_])
 
 
-def _from_requests(name: str, listed: _Requests, load: LoadConfig, workload: Workload) -> Point:
+def _from_requests(
+    name: str, listed: _Requests, load: LoadConfig, workload: Workload, warm_at_s: float
+) -> Point:
     """A request that was cut off loaded the server until then, so it counts with the tokens that it had."""
     begun = [each for each in listed.incomplete if each.output_tokens and each.time_to_first_token_ms]
     requests = [*map(_request, listed.successful)]
     if requests:  # the server never counted such a prompt, and the client's count lacks its prefix
         inputs = round(fmean(each.input_tokens for each in requests))
         requests += [_request(each)._replace(input_tokens=inputs) for each in begun]
-    return from_requests(name, requests, load, workload)
+    return from_requests(name, requests, load, workload, warm_at_s)
 
 
 def _request(listed: _Request) -> Request:

@@ -75,8 +75,14 @@ def load_of(concurrency: int | None, rate_rps: float | None, burstiness: float |
     return msgspec.convert(values, LoadConfig)
 
 
-def from_requests(name: str, requests: Sequence[Request], stated: LoadConfig, workload: Workload) -> Point:
-    """The point of the requests that succeeded, in any order."""
+def from_requests(
+    name: str,
+    requests: Sequence[Request],
+    stated: LoadConfig,
+    workload: Workload,
+    warm_at_s: float = -math.inf,
+) -> Point:
+    """The point of the requests that succeeded. Those sent before `warm_at_s` load the server, but are not scored."""
     if not requests:
         raise PassedOver("no request succeeded")
     in_order = sorted(requests, key=lambda request: request.sent_s)
@@ -97,7 +103,10 @@ def from_requests(name: str, requests: Sequence[Request], stated: LoadConfig, wo
         synthetic=False,
         checksums={},
     )
-    return _point(name, trace, _load(stated, sent_s, end_s), _mean(ttft_s), _mean(tpot_s[outputs > 1]))
+    scored = sent_s >= warm_at_s
+    means_s = _mean(ttft_s[scored]), _mean(tpot_s[scored & (outputs > 1)])
+    point = _point(name, trace, _load(stated, sent_s, end_s), *means_s)
+    return point._replace(warmup_requests=int((~scored).sum()))
 
 
 def from_totals(

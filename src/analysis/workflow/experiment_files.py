@@ -45,7 +45,11 @@ def own_files(named: list[str]) -> dict[str, Path]:
 
 def read_experiments(files: Mapping[str, Path], values: Mapping[str, Any]) -> dict[str, Experiment]:
     """Read each file. An interpolation in it, such as ${experiment.seeds}, reads `values`."""
-    root, experiments = OmegaConf.create(dict(values)), {}
+    texts = "".join(
+        file.read_text(encoding="utf-8", errors="replace") for file in files.values() if file.is_file()
+    )
+    # OmegaConf is slow to take a value in, so it gets only the sections that a file names.
+    root, experiments = OmegaConf.create({key: values[key] for key in values if key in texts}), {}
     for name, file in files.items():
         with naming(file):
             root["_file"] = _load(file, file.read_bytes())

@@ -1,6 +1,7 @@
 """The two parts of the study that are no grid. The rest is in conf/experiments."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from analysis.pipeline.jobs.scenario import Scenario
@@ -36,6 +37,7 @@ def plan_comparisons(planner: Planner, design: Design, study: Mapping[str, Any])
     The studied trace runs at the paper's point. The others are lighter, and take the matched one.
     """
     plus, rule = design.plus, design.capacity
+    compared = {focus: list(_compared_policies(plus, focus)) for focus in {True, not plus.all_traces}}
     for model in study["models"]:
         for trace in dict.fromkeys([study["trace"], *(study["traces"] if plus.all_traces else [])]):
             focus = trace == study["trace"]
@@ -48,7 +50,7 @@ def plan_comparisons(planner: Planner, design: Design, study: Mapping[str, Any])
                     name: [
                         Run(planner.store.scenario(checked_change(config, each)), points) for each in options
                     ]
-                    for name, options in _compared_policies(plus, focus)
+                    for name, options in compared[focus]
                 }
                 key = (policies, rule, plus.overload)
                 output = output_path(CompareCapacities, f"{model}-{trace}-{seed}", key)
@@ -57,13 +59,14 @@ def plan_comparisons(planner: Planner, design: Design, study: Mapping[str, Any])
 
 def _compared_policies(plus: PlusDesign, focus: bool) -> Iterator[tuple[str, list[dict[str, object]]]]:
     """These are as conf/policy has them, whatever the run changes in its studied policy."""
+    policy = cache(policy_named)
     budgets = [{"engine.token_budget": tokens} for tokens in plus.token_budgets]
-    yield PUBLISHED, [{"policy": policy_named(PUBLISHED)}]
-    yield f"{PUBLISHED}: best budget", [{"policy": policy_named(PUBLISHED), **budget} for budget in budgets]
+    yield PUBLISHED, [{"policy": policy(PUBLISHED)}]
+    yield f"{PUBLISHED}: best budget", [{"policy": policy(PUBLISHED), **budget} for budget in budgets]
     for name in plus.same_router if focus else []:
-        routed = {"policy": policy_named(name), "policy.route_by_load": True}
+        routed = {"policy": policy(name), "policy.route_by_load": True}
         yield f"{name}: best budget, same router", [{**routed, **budget} for budget in budgets]
-    yield PLUS, [{"policy": policy_named(PLUS)}]
+    yield PLUS, [{"policy": policy(PLUS)}]
     for name, switches in plus.ablations.items() if focus else []:
         changes = {f"policy.{key}": value for key, value in switches.items()}
-        yield f"{PLUS}: {name}", [{"policy": policy_named(PLUS), **changes}]
+        yield f"{PLUS}: {name}", [{"policy": policy(PLUS), **changes}]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cascade.planning import search
 from cascade.planning.search import (
     CapacityRule,
     capacity,
@@ -60,3 +61,17 @@ def test_growing_strides_find_the_pipelines_rate_in_few_tries(limit, tries):
     found = highest_passing_far(lambda rate: tried.append(rate) or rate <= limit, 0.01)
     assert found == pytest.approx(highest_passing(lambda rate: rate <= limit, 0.01))
     assert len(tried) <= tries
+
+
+@pytest.mark.parametrize(("answer", "most_probes"), [(2.0, 1), (2.05, 3), (1.8, 6), (9.0, 14)])
+def test_a_matched_point_is_found_from_a_near_one(answer, most_probes):
+    tried = []
+
+    def probe(instances, speedup):
+        tried.append(instances)
+        return {"violation_rate": min(0.6 * (speedup / answer) ** 5, 1)}
+
+    point = search.matched_near(probe, search.OperatingPoint(3, 2.0), 0.6)
+    assert len(tried) <= most_probes
+    assert probe(point.instances, point.speedup)["violation_rate"] == pytest.approx(0.6, abs=0.01)
+    assert set(tried) == {3}

@@ -31,7 +31,7 @@ _AXES = {
     "throughput_tok_s": "Throughput (tokens/s)",
     "qps": "Requests/s",
 }
-_MARKERS = "o<>pd8H*"
+_MARKERS = "<>pd8H*"
 
 
 def draw(name: str, figure: Figure, rows: pd.DataFrame) -> Chart:

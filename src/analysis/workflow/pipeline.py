@@ -49,7 +49,11 @@ class Pipeline:
         config = to_config(self.values)
         check_open_loop(config)
         store, usual = Store(), dict(self.values["experiment"])
-        changes = usual.pop("extended")
+        if "grid" in usual:
+            raise InputError(
+                "experiment= chooses the paper's sizes; a file with a grid goes in conf/experiments"
+            )
+        changes = usual.pop("extended", {})
         wider = OmegaConf.to_object(OmegaConf.merge(usual, changes))
         folders: Folders = {}
 

@@ -72,6 +72,8 @@ class Settings:
         for key in keys:
             if key.partition(".")[0] not in Config.__struct_fields__:
                 raise InputError(f"unknown key {key!r}{suggestion(key, Config.__struct_fields__)}")
+        # No simulation reads `experiment.KEY`, whose lists would keep each row from the cache of compositions.
+        replaced |= {key for key in map(key_of, self._overrides) if key.startswith("experiment.")}
         kept = [override for override in self._overrides if key_of(override) not in replaced]
         return [*kept, *(_sign(key) + to_override(key, value) for key, value in keys.items())]
 

@@ -36,6 +36,8 @@ class Study:
         self.sections: dict[str, str] = {}  # each experiment's, by its name
         self._files: dict[str, Path] = {}
         self._cells: dict[str, list[Cell]] = {}
+        self._characteristics: str | None = None
+        self._comparisons: str | None = None
 
     def add_papers(self, files: Mapping[str, Path], folders: Folders) -> None:
         """Plan the paper's experiments. They share simulations with each other, and with those in `folders`."""

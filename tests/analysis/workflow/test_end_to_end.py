@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from analysis.pipeline.outputs import FIGURES, TABLES
+from analysis.pipeline.tracking import log
 from analysis.pipeline.tracking.database import EXPERIMENT, tracking_uri
 
 ROOT = Path(__file__).parents[3]
@@ -40,6 +41,8 @@ def tracked_runs():
 
 
 def test_the_pipeline_runs_once_from_traces_to_mlflow():
+    Path("conf/experiments").mkdir(parents=True)
+    Path("conf/experiments/mine.yaml").write_text("grid: {load.speedup: [1, 2]}")
     snakemake("all")
     figures = Path("results/smoke/figures")
     assert not Path("paper_figures").exists()
@@ -67,6 +70,7 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
     assert abs(claims[0]["ours"] - rows.goodput_ratio["cascade", "paper", "mixed"]) < 1e-4
     page = Path("results/smoke/report.html").read_text()
     assert page.index('id="goodput_max"') < page.index('id="fig08_goodput"') < page.index('id="provenance"')
+    assert page.index('id="goodput_max"') < page.index('id="experiment-mine"') < page.index('id="provenance"')
     markup = page[: page.index("<pre>")] + page[page.index("</pre>") :]  # the config is text, and has a URL
     assert "http" not in markup.replace(page[page.index("<figure") : page.rindex("</figure>")], "")
 
@@ -95,6 +99,10 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
     assert logged["overview of smoke"].metrics["capacity_qps.overall.qwen25_72b.sjf"] == overall.qps["sjf"]
 
     assert "Nothing to be done" in snakemake("all")
-    Path("results/smoke/tracked_simulations.json").unlink()
-    snakemake("all")
-    assert {run.info.run_id for run in tracked_runs()} == {run.info.run_id for run in runs}
+    # Logging again, the whole run or one experiment, adds no run of a simulation.
+    tracked = json.loads(Path("results/smoke/tracked_simulations.json").read_text())["run_ids"]
+    log.log_simulations(Path("results/smoke"))
+    log.log_experiment(Path("results/smoke/experiments/mine"))
+    for folder, added in (("", set()), ("experiments/mine", {"overview of mine in smoke"})):
+        again = json.loads(Path("results/smoke", folder, "tracked_simulations.json").read_text())["run_ids"]
+        assert {name for name, _ in again.items() - tracked.items()} == added

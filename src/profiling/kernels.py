@@ -233,6 +233,8 @@ def _explained(model: ModelConfig, hardware: HardwareConfig) -> Iterator[None]:
     """Turn the library's failures into the setting to change. Only their text tells them apart."""
     try:
         yield
+    except InputError:
+        raise
     except NO_DATA as error:
         settings = {
             "allreduce data": f"model.tensor_parallel={model.tensor_parallel}",

@@ -126,7 +126,7 @@ def test_a_family_of_the_users_own_is_timed(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "overrides", "advice"),
     [
-        ("DeepSeek-V3", ["hardware=a100"], "DeepSeek-V3's latent attention on a100: choose other hardware"),
+        ("DeepSeek-V3", ["hardware=a100"], "DeepSeek-V3's latent attention on a100: choose other hardware$"),
         ("gpt-oss-20b", ["hardware=a100", "hardware.kv_cache_dtype=fp8"], "hardware.kv_cache_dtype=bfloat16"),
         (
             "Mixtral-8x7B-v0.1",

@@ -88,7 +88,8 @@ def _stored_slos(summary: dict[str, Any], trace: Trace) -> list[Slo]:
 
 def _system(path: Path, stored: dict[str, Any]) -> System:
     try:
-        stored = stored | {"estimator": [stored["estimator"][name] for name in Estimator._fields]}
+        estimator = [stored["estimator"][name] for name in Estimator._fields]
+        stored = System._field_defaults | stored | {"estimator": estimator}  # older runs lack the newer sizes
         return msgspec.convert([stored[name] for name in System._fields], System)
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: its `system` cannot be read: {error}") from error

@@ -119,6 +119,7 @@ def _step_time(kernels: StepTime, config: Config, c: Corrections) -> StepTime:
         base_ms=tuple((base_ms + gap_ms).tolist()),
         pair_ms=kernels.pair_ms * c.prefill_factor,
         kv_token_ms=kernels.kv_token_ms * c.context_factor,
+        decode_ms=kernels.decode_ms * c.context_factor,
     )
 
 

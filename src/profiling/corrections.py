@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cascade.config.checkpoint import Attention, Block, Experts, Mlp
 from cascade.config.schema import Config, HardwareConfig, ModelConfig, NonNegative, Positive, Section
+from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
@@ -58,7 +59,11 @@ def default_corrections() -> Corrections:
 
 
 def read_calibration(path: str) -> Calibration:
-    return read_json(Path(path).expanduser(), Calibration)
+    if not (file := Path(path).expanduser()).is_file():
+        raise InputError(
+            f"hardware.calibration takes none, default or a calibration.json, and {path} is no file"
+        )
+    return read_json(file, Calibration)
 
 
 def uses_kernel_data(hardware: HardwareConfig) -> bool:

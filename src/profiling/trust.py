@@ -23,7 +23,11 @@ class Setting(msgspec.Struct, frozen=True):
     layers: int
     hidden_size: int
     points: int
-    errors: dict[str, tuple[float, float]]  # of TTFT and TPOT, by `hardware.calibration`
+    # Under each value of `hardware.calibration`.
+    ttft_none: float | None
+    tpot_none: float | None
+    ttft_default: float | None
+    tpot_default: float | None
 
 
 class _Published(msgspec.Struct):
@@ -57,9 +61,10 @@ def trust_line(config: Config) -> str:
             "`cascade calibrate` measures it."
         )
     nearest = min(alike, key=lambda each: (abs(math.log(_size(each) / _size(model))), -each.points))
+    errors = (getattr(nearest, f"{metric}_{hardware.calibration}") for metric in ("ttft", "tpot"))
     return (
         f"On the nearest measured setting, {nearest.model} on {nearest.gpu} ({_points(nearest.points)}), "
-        f"{_errors(*nearest.errors[hardware.calibration])}."
+        f"{_errors(*errors)}."
     )
 
 

@@ -45,12 +45,13 @@ _COLUMNS = (
 _TEXT_COLUMNS = ("router", "vllm_version", "arrivals", "requests_file", "flag")
 
 
-def other_points(folder: Path, left_out: Counter[str]) -> Iterator[Published]:
+def other_points(path: Path, left_out: Counter[str]) -> Iterator[Published]:
     try:
-        rows = pd.read_csv(folder / "points.csv", usecols=_COLUMNS, dtype=dict.fromkeys(_TEXT_COLUMNS, str))
+        rows = pd.read_csv(path, usecols=_COLUMNS, dtype=dict.fromkeys(_TEXT_COLUMNS, str))
     except (OSError, ValueError) as error:
-        raise InputError(f"{folder / 'points.csv'}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
     rows = rows[~rows["source"].isin(SHIPPED_SOURCES)].fillna(dict.fromkeys(_TEXT_COLUMNS, ""))
+    folder = path.parent
     rules = {
         "prefill and decode on separate instances": rows["serving"] != "aggregated",
         "flagged as incomplete or inconsistent": rows["flag"] != "",

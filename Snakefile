@@ -45,6 +45,7 @@ include: "workflow/rules/figures.smk"
 include: "workflow/rules/inferred.smk"
 include: "workflow/rules/ttca.smk"
 include: "workflow/rules/validate.smk"
+include: "workflow/rules/accuracy.smk"
 include: "workflow/rules/oracles.smk"
 include: "workflow/rules/track.smk"
 

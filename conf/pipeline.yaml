@@ -4,6 +4,8 @@ defaults:
   - lookups: cpu
   - retries@retries
   - inferred@inferred
-  - experiment: paper
   - validate@validate
   - _self_
+  - experiment: paper
+
+gpu_accuracy: true  # whether `all` scores the simulator on published GPU measurements

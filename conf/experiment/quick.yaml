@@ -3,6 +3,8 @@
 # with coarser searches and fewer variants.
 defaults: [paper@experiment, _self_]
 
+gpu_accuracy: false
+
 trace:
   fraction: 0.05
 

@@ -29,7 +29,9 @@ def config_of(*overrides):
 
 
 def step_ms(tokens, *overrides, **corrections):
-    config = config_of("hardware.calibration=none", *(overrides or ["model=llama3_70b"]))
+    config = config_of(
+        "hardware.calibration=none", "engine.cudagraph_tokens=512", *(overrides or ["model=llama3_70b"])
+    )
     system = corrected(assemble(config, KERNELS), config, Corrections(**corrections))
     return (1e3 * system.step_time.base_s(tokens)).round(6).tolist()
 

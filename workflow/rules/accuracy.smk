@@ -7,7 +7,7 @@ rule gpu_accuracy:
     input:
         # A folder that the user names must be there.
         others=[GPU_RESULTS] if os.environ.get("CASCADE_GPU_RESULTS") or GPU_RESULTS.exists() else [],
-        engine=pipeline.engine,
+        engine=[output for output in pipeline.jobs if output.startswith(f"{STORE}/engines/")],
     output:
         reported(f"{OUT}/gpu_accuracy.png", "Validation"),
         expand(f"{OUT}/gpu_accuracy.{{kind}}", kind=["pdf", "csv", "json"]),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.studies.accuracy.published import Keys, Published, drawn_trace, kept_rows
+from analysis.studies.accuracy.published import OLDER_DEFAULTS, Keys, Published, drawn_trace, kept_rows
 from cascade.config.schema import LoadConfig, TraceConfig
 from cascade.errors import InputError
 from cascade.traces.trace import Trace
@@ -64,16 +64,16 @@ def other_points(path: Path, left_out: Counter[str]) -> Iterator[Published]:
 
 def _keys(folder: Path, row: Any) -> Keys:
     release = tuple(map(int, row.vllm_version.split(".")[:2])) if row.vllm_version else (0, 0)
-    keys: Keys = {
+    keys = OLDER_DEFAULTS | {
         "model.config": str(folder / "models" / row.model_config),
         "model.tensor_parallel": int(row.tp),
         "hardware": row.gpu,
-        # llm-d's harness asked for 0.95 at the time; 0.9 was vLLM's default.
-        "hardware.gpu_memory_utilization": 0.95 if row.source == "llmd_pd" else 0.9,
         "cluster.instances": int(row.replicas),
         "cluster.router": ROUTERS[row.router],
         "engine.async_scheduling": release >= FIRST_ASYNC_RELEASE,  # rows with no release are older
     }
+    if row.source == "llmd_pd":  # no flags are published, but its harness asked for this share at the time
+        keys["hardware.gpu_memory_utilization"] = 0.95
     stated = {key: pd.to_numeric(getattr(row, flag), errors="coerce") for flag, key in FLAGS.items()}
     return keys | {key: x if x <= 1 else int(x) for key, x in stated.items() if not math.isnan(x)}
 

@@ -13,6 +13,8 @@ from profiling.calibration.point import Point
 
 INFERENCEX = "InferenceX"  # the default calibration is fitted to this publisher alone
 Keys = dict[str, object]
+# Where the defaults of the measured releases, vLLM 0.10 to 0.19, differ from those of `preset=vllm`.
+OLDER_DEFAULTS: Keys = {"hardware.gpu_memory_utilization": 0.9, "engine.cudagraph_tokens": 512}
 
 
 class Published(NamedTuple):

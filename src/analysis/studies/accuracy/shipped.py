@@ -8,7 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.studies.accuracy.published import INFERENCEX, Keys, Published, drawn_trace, kept_rows
+from analysis.studies.accuracy.published import (
+    INFERENCEX,
+    OLDER_DEFAULTS,
+    Keys,
+    Published,
+    drawn_trace,
+    kept_rows,
+)
 from cascade.config.schema import LoadConfig
 from cascade.traces.trace import Trace
 from profiling.calibration.point import Point
@@ -52,13 +59,12 @@ def shipped_points(left_out: Counter[str]) -> Iterator[Published]:
 
 def _published(row: Any) -> Published:
     concurrency = int(row.concurrency)
-    keys = {
+    keys = OLDER_DEFAULTS | {
         "model.config": CHECKPOINTS[row.model, row.precision],
         "model.tensor_parallel": int(row.tp_size),
         # The file multiplies the experts' width by a data-parallel one, which these one-node runs did not have.
         "model.expert_parallel": bool(row.moe_ep_size > 1),
         "hardware": row.gpu,
-        "hardware.gpu_memory_utilization": 0.9,
     }
     # NVIDIA states no flags, and its vLLM 0.12 did not yet schedule asynchronously by default.
     keys |= {"engine.async_scheduling": False} if row.from_nvidia else _inferencex_flags(row)

@@ -40,6 +40,7 @@ class Tables:
         spec = engine.build_database_probe_spec_json(database, database_mode="HYBRID")
         self._engine = engine.EngineHandle(bytes(aiconfigurator_core.engine_spec_bincode_from_json(spec)))
         self._gpu = database.system_spec["gpu"]
+        self.memory_bytes_s: float = self._gpu["mem_bw"]
 
     def computes_in(self, dtype: str) -> bool:
         """Whether the GPU's tensor cores take the type. Otherwise weights are widened as they are read."""

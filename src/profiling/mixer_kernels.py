@@ -13,6 +13,7 @@ from cascade.config.checkpoint import (
 )
 from cascade.config.schema import HardwareConfig, ModelConfig
 from cascade.errors import InputError
+from profiling import kernel_tables
 from profiling.kernel_tables import NO_DATA, Kernel, Tables, encode
 from profiling.matrices import dtype_of, kv_dtype_of, per_gpu
 
@@ -23,6 +24,7 @@ MEASURED_HEAD_DIM = 128
 MEASURED_KV_HEADS = (1, 2, 4, 8)
 # Latent attention was measured whole, in these models: by hidden size, query rank and width of a value.
 DEEPSEEK_V3, GLM_5 = (7168, 1536, 128), (6144, 2048, 256)
+SOUND_LATENT_TABLES = ("b200_sxm", "0.24.0")
 # A table of prefills is doubted if one token takes this many decodes' time. From this length on, work
 # outweighs launches.
 DOUBTED_PREFILL, LONG_PREFILL_TOKENS = 4, 8192
@@ -61,18 +63,30 @@ class MixerTimes:
         self._tables, self._prefill, self._decode = tables, encode(mixer.prefill), encode(mixer.decode)
         self._timed_whole = includes_matrices(block)
         self.notes = [mixer.note] if mixer.note else []
-        # A prefill of one token does the work of one decode. Plain attention is left out of this check,
-        # since the library adds small kernels to its prefills alone.
-        self._least_ms = tables.decode_ms(self._decode, 1, 2)
-        times = tables.prefill_ms(self._prefill, 1) / self._least_ms
-        self._holds_launches = times > DOUBTED_PREFILL and mixer.prefill[0].kind != "ContextAttention"
+        # A prefill of one token does the work of one decode.
+        self._least_ms, one_token_ms = (
+            tables.decode_ms(self._decode, 1, 2),
+            tables.prefill_ms(self._prefill, 1),
+        )
+        is_plain = mixer.prefill[0].kind == "ContextAttention"
+        # The library adds the rotation, the norms and the cache's write to prefills alone. Decodes run them too.
+        self._small_kernels_ms = max(one_token_ms - self._least_ms, 0.0) * is_plain
+        self._overhead_ms = (
+            _overhead_ms(mixer, tables) if mixer.decode[0].kind == "MlaModuleGeneration" else 0.0
+        )
+        if self._overhead_ms:
+            self.notes.append(
+                "latent attention is shortened, since B200's table shows this one to hold overhead"
+            )
+        self._holds_launches = one_token_ms > DOUBTED_PREFILL * self._least_ms and not is_plain
         if self._holds_launches:
             self.notes.append(
                 "short prefills are scaled from long ones, since their table holds launch overhead"
             )
 
     def step_ms(self, chunk_tokens: int, prefix_tokens: int, decodes: int, context_tokens: int) -> float:
-        ms = self._prefill_ms(chunk_tokens, prefix_tokens) if chunk_tokens else 0.0
+        ms = self._prefill_ms(chunk_tokens, prefix_tokens) if chunk_tokens else self._small_kernels_ms
+        ms -= self._overhead_ms
         if decodes:
             ms += self._tables.decode_ms(self._decode, decodes, context_tokens // decodes)
         # A block that was timed whole launches its matrix products once, for prefill and decodes together.
@@ -88,6 +102,17 @@ class MixerTimes:
     def _table_ms(self, chunk_tokens: int, prefix_tokens: int) -> float:
         """A prefix only adds work. The library takes a share of the whole prompt's time, which can be less."""
         return max(self._tables.prefill_ms(self._prefill, chunk_tokens, each) for each in {0, prefix_tokens})
+
+
+def _overhead_ms(mixer: Mixer, own: Tables) -> float:
+    """How much longer one decode takes than on B200, beyond all that slower memory can explain.
+
+    vLLM 0.24's tables of latent attention hold a fixed overhead on every GPU but B200: when NVIDIA measured
+    GB300 again under 0.27, its times fell by half, to B200's.
+    """
+    sound, decode = kernel_tables.tables(*SOUND_LATENT_TABLES), encode(mixer.decode)
+    most_ms = sound.decode_ms(decode, 1, 2) * max(sound.memory_bytes_s / own.memory_bytes_s, 1)
+    return max(own.decode_ms(decode, 1, 2) - most_ms, 0.0)
 
 
 def includes_matrices(block: MixerBlock) -> bool:

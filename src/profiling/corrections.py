@@ -31,8 +31,7 @@ class Corrections(Section, frozen=True, kw_only=True):
     prefill_factor: Positive = 1.0  # on those of a step bound by arithmetic, in which a GPU lowers its clock
     context_factor: Positive = 1.0  # on reading the decodes' KV cache
     launch_us: NonNegative = 0.0  # the CPU's time to launch one kernel, outside a CUDA graph
-    expert_layer_us: NonNegative = 0.0  # routing tokens to a layer's experts and back, for each step...
-    expert_token_us: NonNegative = 0.0  # ...and for each token
+    expert_token_us: NonNegative = 0.0  # to route one token to a layer's experts and back
     api_request_ms: NonNegative = 0.0  # the API server's time for a request...
     api_token_us: NonNegative = 0.0  # ...and for each token of its prompt
     network_ms: NonNegative = 0.0  # to the server and back, through any proxy
@@ -92,7 +91,7 @@ def corrected(system: System, config: Config, corrections: Corrections) -> Syste
     )
 
 
-def expert_layers(model: ModelConfig) -> int:
+def _expert_layers(model: ModelConfig) -> int:
     return sum(block.layers for block in blocks_of(model) if isinstance(block, Experts))
 
 
@@ -105,7 +104,7 @@ def _step_time(kernels: StepTime, config: Config, c: Corrections) -> StepTime:
         np.log([MEMORY_BOUND_TOKENS, COMPUTE_BOUND_TOKENS]),
         [c.decode_factor, c.prefill_factor],
     )
-    routing_ms = expert_layers(config.model) * (c.expert_layer_us + c.expert_token_us * tokens) / 1e3
+    routing_ms = _expert_layers(config.model) * c.expert_token_us * tokens / 1e3
     gpu_ms = np.maximum.accumulate(1e3 * kernels.base_s(tokens) * factor + routing_ms)
 
     # A step too large for a CUDA graph cannot end before the CPU has launched all of its kernels.

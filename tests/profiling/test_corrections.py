@@ -53,9 +53,9 @@ def test_small_and_large_steps_have_their_own_factors():
 
 
 def test_routing_is_paid_by_layers_of_experts_alone():
-    routing = {"expert_layer_us": 10, "expert_token_us": 0.1}
+    routing = {"expert_token_us": 0.1}
     assert step_ms([100], **routing) == [11]
-    assert step_ms([100], "model.config=openai/gpt-oss-120b", **routing) == [11 + 36 * 0.02]
+    assert step_ms([100], "model.config=openai/gpt-oss-120b", **routing) == [11 + 36 * 0.01]
 
 
 def test_a_file_corrects_any_step_times_and_the_default_only_kernel_data(tmp_path):

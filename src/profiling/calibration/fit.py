@@ -18,7 +18,6 @@ SPREADS = {
     "prefill_factor": 0.2,
     "context_factor": 0.4,
     "launch_us": 30.0,
-    "expert_layer_us": 15.0,
     "expert_token_us": 0.1,
     "api_request_ms": 2.0,
     "api_token_us": 1.0,

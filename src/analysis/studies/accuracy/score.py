@@ -16,17 +16,10 @@ from profiling.corrections import Corrections
 from profiling.systems import assemble, load_step_time
 from profiling.trust import architecture
 
-FITTED = (
-    "prefill_factor",
-    "launch_us",
-    "expert_layer_us",
-    "expert_token_us",
-    "api_request_ms",
-    "api_token_us",
-)
+FITTED = ("prefill_factor", "launch_us", "expert_token_us", "api_request_ms", "api_token_us")
 # The API server's times were measured on a real vLLM server with no GPU. The launch time is a round guess.
 START = Corrections(launch_us=40.0, api_request_ms=3.9, api_token_us=1.8)
-FIT_POINTS_A_MODEL = 40  # so that no model outweighs the others
+FIT_POINTS_A_MODEL = 60  # so that no model outweighs the others
 FIT_MAX_REQUESTS = 2560  # larger runs take most of the time, and tell no more
 # The check of `cascade calibrate` fits two thirds of a deployment's points, within these limits.
 CALIBRATE_MIN_POINTS, CALIBRATE_MAX_POINTS = 4, 12

@@ -119,3 +119,21 @@ def test_a_killed_worker_costs_only_its_task():
 def test_bad_input_names_its_cause(arguments, message, capsys):
     assert main(arguments) == 2
     assert message in capsys.readouterr().err
+
+
+def test_mlflow_finds_every_run_by_the_sweeps_tag():
+    keys = [*SMALL, IN_PROCESS, "sweep.mlflow=true", "policy=fcfs,edf"]
+    assert main(["simulate", "-m", *keys, "sweep.name=first", "load.concurrency=0,2"]) == 1
+    table = cascade.sweep(*keys)
+
+    from analysis.pipeline.tracking.database import EXPERIMENT, tracking_uri  # isort: skip
+    from mlflow import MlflowClient
+
+    client = MlflowClient(tracking_uri(Path("results")))
+    experiment = client.get_experiment_by_name(EXPERIMENT).experiment_id
+    first, second = (
+        client.search_runs([experiment], f"tags.sweep = '{name}'") for name in ("first", table.attrs["sweep"])
+    )
+    assert sorted("error" in each.data.tags for each in first) == [False, False, True, True]
+    means = {each.data.params["policy.name"]: each.data.metrics["ttft_mean_s"] for each in second}
+    assert means == dict(zip(table.policy, table.ttft_mean_s, strict=True))

@@ -66,8 +66,7 @@ def _published(row: Any) -> Published:
         "model.expert_parallel": bool(row.moe_ep_size > 1),
         "hardware": row.gpu,
     }
-    # NVIDIA states no flags, and its vLLM 0.12 did not yet schedule asynchronously by default.
-    keys |= {"engine.async_scheduling": False} if row.from_nvidia else _inferencex_flags(row)
+    keys |= _nvidia_flags(row) if row.from_nvidia else _inferencex_flags(row)
     trace = _trace(concurrency, row.isl, row.osl, 1.0 if row.from_nvidia else INFERENCEX_LENGTH_RANGE)
     load = LoadConfig(speedup=1.0, concurrency=concurrency)
     return Published(
@@ -76,6 +75,20 @@ def _published(row: Any) -> Published:
         keys,
         Point(row.id, trace, load, row.silicon_ttft_ms / 1e3, row.silicon_tpot_ms / 1e3),
     )
+
+
+def _nvidia_flags(row: Any) -> Keys:
+    """Assumed: the flags that AIConfigurator generates for a benchmark (its rule_plugin/benchmark/vllm.rule).
+
+    The rows come from NVIDIA's check of that tool, and state no flags of their own.
+    """
+    batch = int(row.batch_size)
+    return {
+        "engine.token_budget": batch + row.isl + 1500,
+        "engine.max_seqs": batch,
+        "engine.cudagraph_tokens": batch,
+        "engine.async_scheduling": False,  # not yet the default in vLLM 0.12
+    }
 
 
 def _inferencex_flags(row: Any) -> Keys:

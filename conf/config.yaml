@@ -10,6 +10,7 @@ defaults:
 cluster:
   instances: ${oc.select:model.paper.instances,1}
   router: cache_aware    # or prefill_load, round_robin or random
+  ties: in_turn          # instances that a router ranks alike take turns; first always takes the lowest
 
 engine:
   token_budget: 512      # tokens in a step; auto is vLLM's default for the GPU

@@ -523,10 +523,9 @@ def route(cluster, instances, r, arrived):
         load = max(count / instance.slots, held / instance.hbm_bytes)
         return (tokens + instance.token_budget) * load * load
 
-    if cluster.router == "round_robin":
-        turn = arrived % len(instances)
-        return next((each for each in instances[turn:] + instances[:turn] if each.fits(r)), None)
-    return min((each for each in instances if each.fits(r)), key=cost, default=None)
+    turn = arrived % len(instances)
+    fitting = [each for each in instances[turn:] + instances[:turn] if each.fits(r)]
+    return min(fitting, key=(lambda _: 0) if cluster.router == "round_robin" else cost, default=None)
 
 
 def send_s(r, requests, workload):

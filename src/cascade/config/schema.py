@@ -149,6 +149,7 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
 class ClusterConfig(Section, frozen=True):
     instances: Annotated[int, Meta(ge=1, le=10_000)]
     router: Literal["cache_aware", "prefill_load", "round_robin", "random"]
+    ties: Literal["in_turn", "first"] = "first"  # as in results that were stored without this key
 
 
 class EngineConfig(Section, frozen=True):

@@ -67,7 +67,9 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
             ends_first=concurrency < count or len(waits) > 0,
         ),
         router=single(
-            Router, **{name: cluster.router == name for name in ("round_robin", "random", "prefill_load")}
+            Router,
+            ties_in_turn=cluster.ties == "in_turn",
+            **{name: cluster.router == name for name in ("round_robin", "random", "prefill_load")},
         ),
         instances=instances,
         clock=new_clock(len(instances)),

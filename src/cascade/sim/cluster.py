@@ -23,6 +23,7 @@ class Cluster(NamedTuple):
     types: Sequence[InstanceType]
     policy: PolicyConfig
     router: str = "cache_aware"
+    ties: str = "in_turn"
 
 
 def longest_tokens(config: Config, system: System) -> int:
@@ -32,4 +33,4 @@ def longest_tokens(config: Config, system: System) -> int:
 
 def cluster_of(config: Config, system: System) -> Cluster:
     only_type = InstanceType(system, config.engine, config.memory, config.cluster.instances)
-    return Cluster([only_type], config.policy, config.cluster.router)
+    return Cluster([only_type], config.policy, config.cluster.router, config.cluster.ties)

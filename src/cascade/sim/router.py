@@ -77,8 +77,14 @@ def _most_requests(sim: Sim, request: Request, hit_blocks: int, best: Choice) ->
 
 def _better(sim: Sim, request: Request, index: int, hit_blocks: int, best: Choice) -> Choice:
     cost = _cost(sim, sim.instances[index], request, hit_blocks)
-    wins = cost < best.cost or (cost == best.cost < math.inf and index < best.instance)
+    wins = cost < best.cost or (
+        cost == best.cost < math.inf and _turn(sim, index) < _turn(sim, best.instance)
+    )
     return Choice(cost, index, hit_blocks) if wins else best
+
+
+def _turn(sim: Sim, index: int) -> int:
+    return (index - sim.router.ties_in_turn * sim.router.routed) % len(sim.instances)
 
 
 def _fits(instance: Instance, request: Request) -> bool:

@@ -99,6 +99,7 @@ class Router(Record):
     round_robin: bool
     random: bool  # each request's `instance` has been drawn beforehand
     prefill_load: bool  # it weighs hits and prefill tokens alone, as the paper describes, and no decodes
+    ties_in_turn: bool
     routed: int  # requests so far, the rejected ones included
     fewest_requests: int  # no instance has fewer than this
 

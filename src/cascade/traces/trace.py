@@ -4,12 +4,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cascade.traces.tree import NO_NODE, PrefixTree, compact_tree
+from cascade.traces.tree import NO_NODE, PrefixTree
+from cascade.traces.turns import Turns
 
 Index = TypeVar("Index", np.int32, np.int64)
 DEFAULT_CLASS = "default"
@@ -31,6 +32,10 @@ class Trace:
     checksums: dict[str, str]  # SHA-256 by file name, of the files that were read
     notes: tuple[str, ...] = ()  # what was inferred or skipped in reading, to show to the user
     description: str = ""  # of a synthetic trace other than the stand-in
+    turns: Turns | None = None  # if its conversations are sessions, whose turns follow replies
+    after_reply: bool = False  # whether that is how it is replayed, unless `load.turns` says otherwise
+    tenant_id: NDArray[np.int32] | None = None  # an index into `tenants`. With none, the class is the tenant
+    tenants: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.arrival_s)
@@ -58,7 +63,9 @@ class Trace:
             output_tokens=self.output_tokens[requests],
             class_id=self.class_id[requests],
             conversation=number_by_first_use(self.conversation[requests]),
-            tree=compact_tree(self.tree.parent, self.tree.blocks, self.tree.leaf[requests]),
+            tree=self.tree.take(requests),
+            turns=self.turns and self.turns.among(requests, len(self)),
+            tenant_id=None if self.tenant_id is None else self.tenant_id[requests],
         )
 
     def in_arrival_order(self) -> "Trace":
@@ -70,6 +77,36 @@ class Trace:
             return self
         since_start_s = self.arrival_s - self.arrival_s[0]
         return self.take(np.flatnonzero(since_start_s <= fraction * since_start_s[-1]))
+
+    def repeated(self, passes: int) -> "Trace":
+        """The trace several times over, each time with conversations and prefixes of its own, at the same times."""
+
+        def tiled(values: NDArray[Any]) -> NDArray[Any]:
+            return np.tile(values, passes)
+
+        def renumbered(indexes: NDArray[Index], size: int) -> NDArray[Index]:
+            return _join([indexes] * passes, [size] * passes)
+
+        tree, turns, nodes = self.tree, self.turns, len(self.tree.parent)
+        reply_leaf = None if tree.reply_leaf is None else renumbered(tree.reply_leaf, nodes)
+        return replace(
+            self,
+            arrival_s=tiled(self.arrival_s),
+            input_tokens=tiled(self.input_tokens),
+            output_tokens=tiled(self.output_tokens),
+            class_id=tiled(self.class_id),
+            conversation=renumbered(self.conversation, int(self.conversation.max()) + 1),
+            tree=PrefixTree(
+                renumbered(tree.parent, nodes), tiled(tree.blocks), renumbered(tree.leaf, nodes), reply_leaf
+            ),
+            turns=turns
+            and Turns(
+                renumbered(turns.request, len(self)),
+                renumbered(turns.earlier, len(self)),
+                tiled(turns.think_s),
+            ),
+            tenant_id=None if self.tenant_id is None else tiled(self.tenant_id),
+        )
 
 
 def merge(name: str, parts: Sequence[Trace]) -> Trace:

@@ -21,6 +21,14 @@ class PrefixTree:
     parent: NDArray[np.int32]  # by node; NO_NODE at the top, else a lower number
     blocks: NDArray[np.int32]  # by node; at least 1
     leaf: NDArray[np.int32]  # by request; NO_NODE for a prompt with no full block
+    # By request, where the trace shows that replies are reused: the node with the last full block that is known of
+    # the prompt and its reply together, of (input_tokens + output_tokens - 1) // 16 at most. It is at or below `leaf`.
+    reply_leaf: NDArray[np.int32] | None = None
+
+    def take(self, requests: NDArray[np.int64]) -> "PrefixTree":
+        """The tree of these requests alone, in this order."""
+        reply_leaf = None if self.reply_leaf is None else self.reply_leaf[requests]
+        return compact_tree(self.parent, self.blocks, self.leaf[requests], reply_leaf)
 
     def paths(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Return (starts, nodes): request r's nodes, top first, are nodes[starts[r]:starts[r + 1]]."""
@@ -40,8 +48,13 @@ class PrefixTree:
         return starts, flat
 
 
-def compact_tree(parent: ArrayLike, blocks: ArrayLike, leaf: ArrayLike) -> PrefixTree:
+def compact_tree(
+    parent: ArrayLike, blocks: ArrayLike, leaf: ArrayLike, reply_leaf: ArrayLike | None = None
+) -> PrefixTree:
     """Return the PrefixTree of a forest in any order, whose nodes may be unused, empty or split needlessly."""
+    if reply_leaf is not None:
+        both = compact_tree(parent, blocks, np.column_stack([leaf, reply_leaf]).ravel())
+        return PrefixTree(both.parent, both.blocks, both.leaf[::2].copy(), both.leaf[1::2].copy())
     # A spare last node stands above the whole forest, so that NO_NODE is an index like any other.
     parents = np.append(np.asarray(parent, np.int32), np.int32(NO_NODE))
     lengths = np.append(np.asarray(blocks, np.int64), 0)

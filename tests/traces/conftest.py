@@ -40,7 +40,15 @@ def write(tmp_path):
 def assert_same_requests():
     def arrays(trace):
         requests = (trace.arrival_s, trace.input_tokens, trace.output_tokens, trace.class_id)
-        return (*requests, trace.conversation, trace.tree.parent, trace.tree.blocks, trace.tree.leaf)
+        tree = (trace.tree.parent, trace.tree.blocks, trace.tree.leaf, trace.tree.reply_leaf)
+        sessions = (
+            trace.conversation,
+            *(trace.turns or ()),
+            trace.after_reply,
+            trace.tenant_id,
+            trace.tenants,
+        )
+        return (*requests, *tree, *sessions)
 
     def assert_same_requests(first, second):
         for ours, theirs in zip(arrays(first), arrays(second), strict=True):

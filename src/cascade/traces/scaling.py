@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cascade.config.schema import TraceConfig
+from cascade.traces.branches import with_replies_cut
 from cascade.traces.mixes import sample_conversations
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree, sums_from_top
@@ -15,8 +16,10 @@ def scale_down(trace: Trace, config: TraceConfig, seed: int) -> Trace:
         trace = sample_conversations(trace, config.requests, np.random.default_rng(seed))
     if config.input_scale < 1:
         trace = _shorten_prompts(trace, config.input_scale)
-    outputs = np.maximum(np.round(trace.output_tokens * config.output_scale), 1).astype(np.int64)
-    return replace(trace, output_tokens=outputs)
+    outputs = np.round(trace.output_tokens * config.output_scale).astype(np.int64)
+    outputs = np.maximum(outputs, trace.output_tokens > 0)
+    tree = with_replies_cut(trace.tree, (trace.input_tokens + outputs - 1) // BLOCK_TOKENS)
+    return replace(trace, output_tokens=outputs, tree=tree)
 
 
 def _shorten_prompts(trace: Trace, scale: float) -> Trace:
@@ -29,5 +32,5 @@ def _shorten_prompts(trace: Trace, scale: float) -> Trace:
     return replace(
         trace,
         input_tokens=np.maximum(tokens, 1).astype(np.int64),
-        tree=compact_tree(tree.parent, scaled[:NO_NODE] - scaled[tree.parent], tree.leaf),
+        tree=compact_tree(tree.parent, scaled[:NO_NODE] - scaled[tree.parent], tree.leaf, tree.reply_leaf),
     )

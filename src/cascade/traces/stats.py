@@ -3,7 +3,7 @@
 import numpy as np
 
 from cascade.traces.trace import Trace
-from cascade.traces.tree import BLOCK_TOKENS
+from cascade.traces.tree import BLOCK_TOKENS, PrefixTree
 
 _PERCENTILES = (50, 95, 99)
 _COLUMNS = ("requests", "qps", *(f"{side}_p{p}" for side in ("input", "output") for p in _PERCENTILES))
@@ -31,16 +31,42 @@ def rate_rps(trace: Trace) -> float:
 
 
 def describe(trace: Trace) -> dict[str, float]:
-    """Table II's columns, totals and the ideal hit ratio. `qps` is 0 if all requests arrive at once."""
+    """Table II's columns, totals, the ideal hit ratio and any sessions. `qps` is 0 if all requests arrive at once."""
     span_s = float(trace.arrival_s[-1] - trace.arrival_s[0])
     lengths = np.percentile([trace.input_tokens, trace.output_tokens], _PERCENTILES, axis=1).T.ravel()
     row = (len(trace), rate_rps(trace), *lengths.tolist())
     input_tokens = int(trace.input_tokens.sum())
-    # Each block of the tree is new exactly once.
-    repeated_blocks = int((trace.input_tokens // BLOCK_TOKENS).sum() - trace.tree.blocks.sum())
-    return dict(zip(_COLUMNS, row, strict=True)) | {
-        "input_tokens": input_tokens,
-        "output_tokens": int(trace.output_tokens.sum()),
-        "span_s": span_s,
-        "ideal_hit": repeated_blocks * BLOCK_TOKENS / input_tokens,
+    repeated_blocks = int((trace.input_tokens // BLOCK_TOKENS).sum()) - _new_prompt_blocks(trace.tree)
+    return (
+        dict(zip(_COLUMNS, row, strict=True))
+        | {
+            "input_tokens": input_tokens,
+            "output_tokens": int(trace.output_tokens.sum()),
+            "span_s": span_s,
+            "ideal_hit": repeated_blocks * BLOCK_TOKENS / input_tokens,
+        }
+        | _sessions(trace)
+    )
+
+
+def _new_prompt_blocks(tree: PrefixTree) -> int:
+    """Each block of the tree is new exactly once, in a prompt or in a reply."""
+    if tree.reply_leaf is None:
+        return int(tree.blocks.sum())
+    # Nodes are numbered as they are first reached.
+    reached = np.maximum.accumulate(np.column_stack([tree.leaf, tree.reply_leaf]).ravel())
+    known_blocks = np.append(0, tree.blocks.cumsum())[reached + 1]
+    return int(np.diff(known_blocks, prepend=0)[::2].sum())
+
+
+def _sessions(trace: Trace) -> dict[str, float]:
+    if trace.turns is None:
+        return {}
+    requests = np.bincount(trace.conversation)
+    row = {
+        "sessions": len(requests),
+        "session_requests_p50": float(np.median(requests)),
+        "session_requests_max": int(requests.max()),
     }
+    think_s = trace.turns.think_s[~np.isnan(trace.turns.think_s)]
+    return row | ({"think_p50_s": float(np.median(think_s))} if len(think_s) else {})

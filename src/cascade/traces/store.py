@@ -11,9 +11,11 @@ from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, check_version
 from cascade.traces.trace import Trace
 from cascade.traces.tree import PrefixTree
+from cascade.traces.turns import Turns
 
 _REQUEST_ARRAYS = ("arrival_s", "input_tokens", "output_tokens", "class_id", "conversation")
-_TREE_ARRAYS = ("parent", "blocks", "leaf")
+_TREE_ARRAYS = ("parent", "blocks", "leaf", "reply_leaf")
+_TURN_ARRAYS = tuple(f"turn_{name}" for name in Turns._fields)
 
 
 class _Labels(msgspec.Struct, omit_defaults=True):
@@ -23,6 +25,8 @@ class _Labels(msgspec.Struct, omit_defaults=True):
     checksums: dict[str, str]
     notes: tuple[str, ...]
     description: str = ""
+    after_reply: bool = False
+    tenants: tuple[str, ...] = ()
 
 
 def save_trace(trace: Trace, path: Path) -> None:
@@ -38,16 +42,21 @@ def save_trace(trace: Trace, path: Path) -> None:
 
 
 def content_sha256(trace: Trace) -> str:
-    """Return a checksum of the requests, their classes and their prefixes."""
+    """Return a checksum of the requests, their classes and their prefixes, and of any turns and tenants."""
     checksum = hashlib.sha256(msgspec.json.encode([len(trace), trace.classes]))
+    if trace.after_reply or trace.tenants:
+        checksum.update(msgspec.json.encode([trace.after_reply, trace.tenants]))
     for array in _arrays(trace).values():
         checksum.update(array.tobytes())
     return checksum.hexdigest()
 
 
 def _arrays(trace: Trace) -> dict[str, Any]:
-    requests = {name: getattr(trace, name) for name in _REQUEST_ARRAYS}
-    return requests | {name: getattr(trace.tree, name) for name in _TREE_ARRAYS}
+    """Return the arrays by name, leaving out those that the trace does not have."""
+    arrays = {name: getattr(trace, name) for name in (*_REQUEST_ARRAYS, "tenant_id")}
+    arrays |= {name: getattr(trace.tree, name) for name in _TREE_ARRAYS}
+    arrays |= zip(_TURN_ARRAYS, trace.turns or (), strict=False)
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def load_trace(path: Path) -> Trace:
@@ -56,8 +65,10 @@ def load_trace(path: Path) -> Trace:
             check_version(path, int(arrays["format_version"]))
             labels = msgspec.json.decode(arrays["labels"].tobytes(), type=_Labels)
             requests: dict[str, Any] = {name: arrays[name] for name in _REQUEST_ARRAYS}
-            tree = PrefixTree(*(arrays[name] for name in _TREE_ARRAYS))
-            return Trace(**msgspec.structs.asdict(labels), **requests, tree=tree)
+            tree = PrefixTree(arrays["parent"], arrays["blocks"], arrays["leaf"], arrays.get("reply_leaf"))
+            turns = Turns(*(arrays[name] for name in _TURN_ARRAYS)) if _TURN_ARRAYS[0] in arrays else None
+            requests["tenant_id"] = arrays.get("tenant_id")
+            return Trace(**msgspec.structs.asdict(labels), **requests, tree=tree, turns=turns)
     except InputError:
         raise
     except Exception as error:  # damage surfaces as errors of many kinds, from zipfile and from NumPy

@@ -110,10 +110,14 @@ class Trace:
 
 
 def merge(name: str, parts: Sequence[Trace]) -> Trace:
-    """Interleave traces on one clock. Each keeps its own classes, conversations and prefixes."""
+    """Interleave traces on one clock. Each keeps its own classes, conversations and prefixes. Tenants go by name."""
     if len(parts) == 1:
         return replace(parts[0], name=name)
     node_counts = [len(part.tree.parent) for part in parts]
+    trees = [part.tree for part in parts]
+    reply_leaves = [tree.leaf if tree.reply_leaf is None else tree.reply_leaf for tree in trees]
+    has_replies = any(tree.reply_leaf is not None for tree in trees)
+    tenants, tenant_id = _merged_tenants(parts)
     return Trace(
         name=name,
         arrival_s=np.concatenate([part.arrival_s for part in parts]),
@@ -122,15 +126,43 @@ def merge(name: str, parts: Sequence[Trace]) -> Trace:
         class_id=_join([part.class_id for part in parts], [len(part.classes) for part in parts]),
         conversation=_join([part.conversation for part in parts], [len(part) for part in parts]),
         tree=PrefixTree(
-            parent=_join([part.tree.parent for part in parts], node_counts),
-            blocks=np.concatenate([part.tree.blocks for part in parts]),
-            leaf=_join([part.tree.leaf for part in parts], node_counts),
+            parent=_join([tree.parent for tree in trees], node_counts),
+            blocks=np.concatenate([tree.blocks for tree in trees]),
+            leaf=_join([tree.leaf for tree in trees], node_counts),
+            reply_leaf=_join(reply_leaves, node_counts) if has_replies else None,
         ),
         classes=tuple(class_name for part in parts for class_name in part.classes),
         synthetic=any(part.synthetic for part in parts),
         checksums={file: checksum for part in parts for file, checksum in part.checksums.items()},
         notes=tuple(note for part in parts for note in part.notes),
+        turns=_merged_turns(parts),
+        after_reply=any(part.after_reply for part in parts),
+        tenant_id=tenant_id,
+        tenants=tenants,
     ).in_arrival_order()
+
+
+def _merged_turns(parts: Sequence[Trace]) -> Turns | None:
+    first_rows = accumulate(map(len, parts), initial=0)
+    shifted = [
+        (part.turns.request + first, part.turns.earlier + first, part.turns.think_s)
+        for part, first in zip(parts, first_rows, strict=False)
+        if part.turns
+    ]
+    return Turns(*map(np.concatenate, zip(*shifted, strict=True))) if shifted else None
+
+
+def _merged_tenants(parts: Sequence[Trace]) -> tuple[tuple[str, ...], NDArray[np.int32] | None]:
+    if all(part.tenant_id is None for part in parts):
+        return (), None
+    number: dict[str, int] = {}
+    tenant_ids = []
+    for part in parts:
+        names, index = (
+            (part.classes, part.class_id) if part.tenant_id is None else (part.tenants, part.tenant_id)
+        )
+        tenant_ids.append(np.array([number.setdefault(name, len(number)) for name in names], np.int32)[index])
+    return tuple(number), np.concatenate(tenant_ids)
 
 
 def _join(indexes: Sequence[NDArray[Index]], sizes: Sequence[int]) -> NDArray[Index]:

@@ -20,15 +20,21 @@ from envoy import get_envoy_path
 
 from cascade.files import write_json
 from cascade.policy.laar import ALPHA
+from cascade.policy.routing import ROUTERS
 from cascade.router.config import Address
+from cascade.router.endpoint import Endpoint
 from cascade.router.fitted import Fitted, ModelFit
-from cascade.router.picker import Attempt, Endpoint, Picker
+from cascade.router.metrics import Metrics
+from cascade.router.model_picker import ModelPicker
+from cascade.router.picker import Attempt, Picker
+from cascade.router.replica_picker import ReplicaPicker
 from cascade.router.request import TRIED_HEADER, Body
 
 API = "/v1/completions"
 DECISIONS, REQUESTS, IN_FLIGHT = 10_000, 400, 8
 CHARS_PER_TOKEN = 4  # as in English prose, and more than in UUIDs
 TOKENS = {"4K": 4096, "64K": 65_536}
+REPLICAS, CACHE_TOKENS, REPLICA_DECISIONS = 8, 1_000_000, 1000
 TARGET_US, NOISE = 100, 1.05
 MODELS = [f"model-{number}" for number in range(5)]
 TRIED = ",".join(MODELS[:2])
@@ -52,23 +58,43 @@ def body_of(tokens: int) -> bytes:
     return msgspec.json.encode({"model": "any", "prompt": "é" + pairs[: chars - 1], "max_tokens": 40})
 
 
+def endpoints_of(models: list[str]) -> list[Endpoint]:
+    endpoints = [Endpoint(Address("127.0.0.1", port)) for port in range(len(models))]
+    for endpoint, model in zip(endpoints, models, strict=True):
+        endpoint.update([model], Metrics(waiting=0, kv_usage=0.0, cache_tokens=CACHE_TOKENS))
+    return endpoints
+
+
+def decision_us(picker: Picker, attempt: Attempt) -> float:
+    start_ns = time.perf_counter_ns()
+    with picker.route(attempt):
+        pass
+    return (time.perf_counter_ns() - start_ns) / 1e3
+
+
 def decisions_us() -> dict[tuple[str, str], list[float]]:
     """Each call is timed alone, and the cases take turns, so that a slow spell hits all alike."""
-    endpoints = [Endpoint(Address("127.0.0.1", port)) for port in range(len(MODELS))]
-    for endpoint, model in zip(endpoints, MODELS, strict=True):
-        endpoint.model = model
-    pickers = [Picker(endpoints, router, FITTED, ALPHA) for router in ("laar", "load_aware")]
+    pickers = [ModelPicker(endpoints_of(MODELS), router, FITTED, ALPHA) for router in ("laar", "load_aware")]
     prompts = {size: Body(API, body_of(tokens)).prompt for size, tokens in TOKENS.items()}
     cases = [(picker, size) for picker in pickers for size in TOKENS]
     times: dict[tuple[str, str], list[float]] = {(picker.router, size): [] for picker, size in cases}
     random = Random(0)
     for _ in range(DECISIONS):
         for picker, size in random.sample(cases, len(cases)):
-            start_ns = time.perf_counter_ns()
-            with picker.route(Attempt(prompts[size], TRIED)):
-                pass
-            times[picker.router, size].append((time.perf_counter_ns() - start_ns) / 1e3)
+            times[picker.router, size].append(decision_us(picker, Attempt(prompts[size], TRIED)))
     return times
+
+
+def replica_decisions_us(router: str, tokens: int) -> list[float]:
+    """Every index is full and every prompt is new, so each block is added and evicts another: the slowest case."""
+    picker = ReplicaPicker(endpoints_of(MODELS[:1] * REPLICAS), router)
+    for endpoint in picker.endpoints:
+        endpoint.index.add(range(CACHE_TOKENS), CACHE_TOKENS)
+    prompt = Body(API, body_of(tokens)).prompt
+    return [
+        decision_us(picker, Attempt(prompt, model=MODELS[0], session_id=name, cache_salt=name))
+        for name in map(str, range(REPLICA_DECISIONS))
+    ]
 
 
 def rewrite_us(content: bytes) -> float:
@@ -78,13 +104,13 @@ def rewrite_us(content: bytes) -> float:
 
 
 @asynccontextmanager
-async def instant_servers() -> AsyncIterator[list[str]]:
+async def instant_servers(models: list[str]) -> AsyncIterator[list[str]]:
     """One for each model. They answer as soon as they have read the request."""
 
     async def answer(request: web.Request) -> web.Response:
         await request.read()
         if request.path == "/v1/models":
-            return web.json_response({"data": [{"id": MODELS[urls.index(f"http://{request.host}")]}]})
+            return web.json_response({"data": [{"id": models[urls.index(f"http://{request.host}")]}]})
         return web.Response(text="vllm:num_requests_waiting 0.0\n" if request.path == "/metrics" else "{}")
 
     app = web.Application()
@@ -92,7 +118,7 @@ async def instant_servers() -> AsyncIterator[list[str]]:
     runner = web.AppRunner(app)
     await runner.setup()
     try:
-        for _ in MODELS:
+        for _ in models:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
         urls = [f"http://{Address(*address)}" for address in runner.addresses]
         yield urls
@@ -101,11 +127,11 @@ async def instant_servers() -> AsyncIterator[list[str]]:
 
 
 @asynccontextmanager
-async def router(urls: list[str]) -> AsyncIterator[str]:
+async def router(name: str, urls: list[str]) -> AsyncIterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         write_json(Path(folder, "laar.json"), FITTED)
         overrides = [f"endpoints=[{','.join(urls)}]", f"fitted={folder}/laar.json", f"out={folder}"]
-        overrides += [f"envoy.binary={get_envoy_path()}", "picker.port=0", "envoy.port=0"]
+        overrides += [f"router={name}", f"envoy.binary={get_envoy_path()}", "picker.port=0", "envoy.port=0"]
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "cascade", "route", *overrides, stdout=asyncio.subprocess.PIPE
         )
@@ -121,8 +147,13 @@ async def router(urls: list[str]) -> AsyncIterator[str]:
             await process.wait()
 
 
-async def report_envoy() -> None:
-    async with instant_servers() as urls, router(urls) as routed, aiohttp.ClientSession() as session:
+async def report_envoy(name: str) -> None:
+    models = MODELS[:1] * len(MODELS) if name in ROUTERS else MODELS
+    async with (
+        instant_servers(models) as urls,
+        router(name, urls) as routed,
+        aiohttp.ClientSession() as session,
+    ):
 
         async def latency_ms(url: str, content: bytes) -> float:
             start_s = time.perf_counter()
@@ -146,7 +177,7 @@ async def report_envoy() -> None:
             rate = REQUESTS // IN_FLIGHT * IN_FLIGHT / (time.perf_counter() - start_s)
             json_ms = median(rewrite_us(content) for _ in range(REQUESTS)) / 1e3
             print(
-                f"{size:>3} tokens, {len(content) / 1e3:.0f} kB: direct {direct:.2f} ms, routed {through:.2f} ms "
+                f"{size:>3} tokens, {len(content) / 1e3:.0f} kB: direct {direct:.2f} ms, {name} {through:.2f} ms "
                 f"({through / direct:.0f}×); added {median(added):.2f} ms, p99 {p99(added):.2f}, "
                 f"of which JSON {json_ms:.2f}; {rate:.0f} requests/s with {IN_FLIGHT} in flight"
             )
@@ -165,7 +196,12 @@ def main() -> int:
             f"{size:>3} tokens: LAAR decides in {ours:.1f} µs, p99 {p99(times['laar', size]):.1f}; "
             f"load-aware in {peer:.1f} µs ({ours / peer:.2f}×)"
         )
-    asyncio.run(report_envoy())
+    for size, tokens in TOKENS.items():
+        for name in ROUTERS:
+            each = replica_decisions_us(name, tokens)
+            print(f"{size:>3} tokens: {name} decides in {median(each):.1f} µs, p99 {p99(each):.1f}")
+    for name in ("laar", "llm_d", "dynamo"):  # the last also hears of each reply's first chunk
+        asyncio.run(report_envoy(name))
     checks = [
         ("The slower p99 of a decision, in µs", max(p99(times["laar", size]) for size in TOKENS), TARGET_US),
         (

@@ -1,7 +1,10 @@
 endpoints: []      # the vLLM servers, as [http://HOST:PORT,...]; each says which model it serves
-router: laar       # or load_aware, session_affinity, least_in_flight, fastest_untried, random
+# Among models: laar, fastest_untried, least_in_flight, load_aware or session_affinity.
+# Among replicas: llm_d, dynamo, sglang, cache_aware, prefill_load, least_requests, session, round_robin or random.
+router: laar
 fitted: null       # the file of LAAR's coefficients, which laar and fastest_untried need
 alpha: 0.7         # what a token in flight costs, beside one of the request's own
+index_tokens: null # of past prompts, remembered for each endpoint; null takes the size of its KV cache
 max_body_mb: 8     # a larger request is refused
 poll_s: 0.05       # between readings of an endpoint's metrics, as in llm-d
 poll_timeout_s: 5  # an endpoint that takes longer is dropped, until it answers again

@@ -1,4 +1,4 @@
-"""From a request's bytes to an endpoint, with no network."""
+"""From a request's bytes to one of several models, with no network."""
 
 import json
 from contextlib import ExitStack
@@ -7,26 +7,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cascade.router.config import Address, endpoint_address
+from cascade.router.config import endpoint_address
 from cascade.router.features import SAMPLE_CHARS, bucket_of, language_of
-from cascade.router.picker import Attempt, Endpoint, Picker
-from cascade.router.request import APIS, Body, Prompt, Refusal, model_header, tried_models
-from support.routed import fitted
+from cascade.router.metrics import Metrics
+from cascade.router.model_picker import ModelPicker
+from cascade.router.picker import Attempt
+from cascade.router.prompt import APIS, Prompt
+from cascade.router.request import Body, Refusal, model_header, tried_models
+from support.routed import endpoints_of, fitted, picked
 
 COMPLETION, CHAT = APIS
 SHORT = Prompt("hello", 5)
 
 
 def picker_of(*models, router="laar"):
-    endpoints = [Endpoint(Address("127.0.0.1", port)) for port in range(1, len(models) + 1)]
-    for endpoint, model in zip(endpoints, models, strict=True):
-        endpoint.model = model
-    return Picker(endpoints, router, fitted(), 0.7)
-
-
-def picked(picker, *attempt, **fields):
-    with picker.route(Attempt(*attempt, **fields)) as (endpoint, _):
-        return picker.endpoints.index(endpoint)
+    return ModelPicker(endpoints_of(*models), router, fitted(), 0.7)
 
 
 @pytest.mark.parametrize(
@@ -79,10 +74,35 @@ def test_buckets_part_at_the_geometric_mean():
             Prompt("値は", 5),
         ),
         (CHAT, {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, Prompt("", 0)),
+        (CHAT, {"messages": [{"role": "user", "content": ["hi", {"text": "値は"}]}]}, Prompt("hi値は", 4)),
+        (
+            CHAT,
+            {"messages": [{"role": "user", "content": [{"image_url": "x", "text": None}]}]},
+            Prompt("", 0),
+        ),
+        (CHAT, {"messages": [{"author": {"role": "user"}, "content": [{"text": "hi"}]}]}, Prompt("hi", 2)),
+        (COMPLETION, {"prompt_embeds": "AAAA"}, Prompt("", 0)),
+        (COMPLETION, {"prompt": None, "prompt_embeds": ["AAAA"]}, Prompt("", 0)),
+        (COMPLETION, {"prompt": "", "prompt_embeds": "AAAA"}, Prompt("", 0)),
+        (COMPLETION, {"prompt": [5.0, 6]}, Prompt("", 0, 2)),
+        (COMPLETION, {"prompt": [["5", 2**70]]}, Prompt("", 0, 2)),
     ],
 )
 def test_each_form_of_prompt_is_read(api, body, prompt):
-    assert Body(api, json.dumps(body).encode()).prompt == prompt
+    assert Body(api, json.dumps(body).encode()).prompt._replace(encoded=b"") == prompt
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'{"prompt": "a", "logit_bias": {"7": -Infinity}}',
+        b'{"prompt": "a", "top_p": 1e999}',
+        b'{"prompt": "a\\ud83d", "user": "\\ud83d"}',
+        '{"prompt": "値"}'.encode("utf-8-sig"),
+    ],
+)
+def test_json_that_only_pythons_parser_takes_is_passed_on(content):
+    assert json.loads(Body(COMPLETION, content).for_model("b")) == json.loads(content) | {"model": "b"}
 
 
 def test_only_the_model_is_rewritten():
@@ -121,6 +141,10 @@ def test_language_and_length_change_the_pick():
     assert [picked(picker, prompt) for prompt in prompts] == [0, 1, 1, 0, 1]
 
 
+def test_the_model_that_a_request_names_does_not_bind_laar():
+    assert picked(picker_of("small", "large"), SHORT, model="large") == 0
+
+
 def test_a_retry_avoids_every_replica_of_the_tried_model():
     assert picked(picker_of("small", "small", "large"), SHORT, "small") == 2
 
@@ -129,7 +153,7 @@ def test_tokens_in_flight_push_requests_away_until_they_end():
     """small costs 0.02·(25 + 17.5 n) with n in flight, and large 0.034·25."""
     picker = picker_of("small", "large")
     with ExitStack() as stack:
-        models = [stack.enter_context(picker.route(Attempt(SHORT)))[1] for _ in range(3)]
+        models = [stack.enter_context(picker.route(Attempt(SHORT))).model for _ in range(3)]
         assert models == ["small", "small", "large"]
         assert [endpoint.tokens_in_flight for endpoint in picker.endpoints] == [50, 25]
     assert [(each.tokens_in_flight, each.requests_in_flight) for each in picker.endpoints] == [(0, 0)] * 2
@@ -137,7 +161,7 @@ def test_tokens_in_flight_push_requests_away_until_they_end():
 
 def test_the_baselines_read_their_own_signals():
     picker = picker_of("small", "unfitted", router="load_aware")
-    picker.endpoints[0].waiting = 1
+    picker.endpoints[0].metrics = Metrics(waiting=1)
     assert {picked(picker, SHORT, "unfitted") for _ in range(30)} == {1}
 
     picker = picker_of("small", "unfitted", router="session_affinity")
@@ -145,14 +169,15 @@ def test_the_baselines_read_their_own_signals():
     assert {picked(picker, SHORT, session_token="garbled") for _ in range(60)} == {0, 1}
 
     picker = picker_of("small", "unfitted", router="least_in_flight")
-    with picker.route(Attempt(SHORT)) as (busy, _):
-        assert {picker.endpoints[picked(picker, SHORT)] is busy for _ in range(30)} == {False}
+    with picker.route(Attempt(SHORT)) as busy:
+        assert {picker.endpoints[picked(picker, SHORT)] is busy.endpoint for _ in range(30)} == {False}
 
     assert picked(picker_of("large", "small", router="fastest_untried"), Prompt("値は", 2)) == 1
 
 
 def test_a_dropped_endpoint_loses_its_sessions():
-    picker = picker_of(None, "large", router="session_affinity")
+    picker = picker_of("small", "large", router="session_affinity")
+    picker.endpoints[0].drop()
     assert picked(picker, SHORT, session_token=picker.endpoints[0].session_token) == 1
 
 

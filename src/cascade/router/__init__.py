@@ -1,1 +1,1 @@
-"""LAAR and its baselines as an Envoy Endpoint Picker."""
+"""An Envoy Endpoint Picker, with LAAR for several models and the simulator's routers for replicas."""

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from cascade.config.schema import NonNegative, Section
 from cascade.errors import InputError
+from cascade.router.prefixes import BLOCK_TOKENS
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Seconds = Annotated[float, Meta(ge=1e-3, le=1e6)]
@@ -29,6 +30,7 @@ class RouteConfig(Section, frozen=True):
     router: str
     fitted: str | None
     alpha: NonNegative
+    index_tokens: Annotated[int, Meta(ge=BLOCK_TOKENS)] | None
     max_body_mb: Annotated[float, Meta(ge=1e-3, le=1000)]
     poll_s: Seconds
     poll_timeout_s: Seconds

@@ -12,13 +12,18 @@ from cascade.errors import InputError
 from cascade.files import write_text
 from cascade.router import messages
 from cascade.router.config import Address
-from cascade.router.request import SESSION_HEADER, TRIED_HEADER
+from cascade.router.request import SESSION_HEADER, SESSION_ID_HEADERS, TRIED_HEADER
 
 _TEMPLATE = Path(__file__).with_name("envoy.yaml.jinja")
 
 
 def write_config(
-    path: Path, listener: Address, picker: Address, endpoints: Sequence[Address], timeout_s: float
+    path: Path,
+    listener: Address,
+    picker: Address,
+    endpoints: Sequence[Address],
+    timeout_s: float,
+    report_first_token: bool,
 ) -> None:
     template = jinja2.Template(
         _TEMPLATE.read_text(), undefined=jinja2.StrictUndefined, keep_trailing_newline=True
@@ -28,7 +33,10 @@ def write_config(
         picker=picker.reachable(),
         endpoints=endpoints,
         timeout=f"{timeout_s:.3f}s",
-        headers=[":method", ":path", TRIED_HEADER, SESSION_HEADER],
+        headers=[":method", ":path", TRIED_HEADER, SESSION_HEADER, *SESSION_ID_HEADERS],
+        report_first_token=report_first_token,
+        request_id=messages.REQUEST_ID,
+        first_token_of=messages.FIRST_TOKEN_OF,
         destination=messages.DESTINATION,
         destination_namespace=messages.DESTINATION_NAMESPACE,
         subset_namespace=messages.SUBSET_NAMESPACE,

@@ -16,6 +16,8 @@ from cascade.router.request import MODEL_HEADER, SESSION_HEADER, TRIED_HEADER, m
 DESTINATION, DESTINATION_NAMESPACE = "x-gateway-destination-endpoint", "envoy.lb"
 SUBSET, SUBSET_NAMESPACE = "x-gateway-destination-endpoint-subset", "envoy.lb.subset_hint"
 CHUNK_BYTES = 62_000
+# Our own gRPC metadata, each with Envoy's id of the request: on its stream, and on one that its first token opens.
+REQUEST_ID, FIRST_TOKEN_OF = "x-cascade-request-id", "x-cascade-first-token-of"
 
 REQUEST_TRAILERS = bytes(ext_proc.ProcessingResponse(request_trailers=ext_proc.TrailersResponse()))
 RESPONSE_TRAILERS = bytes(ext_proc.ProcessingResponse(response_trailers=ext_proc.TrailersResponse()))
@@ -36,8 +38,9 @@ def subset_of(message: ext_proc.ProcessingRequest) -> set[str] | None:
     )
     if hint is None or SUBSET not in hint.fields:
         return None
-    addresses = hint.fields[SUBSET].list_value
-    return {value.string_value or "" for value in addresses.values} if addresses else set()
+    given = hint.fields[SUBSET]  # a list, or one string with commas
+    values = given.list_value.values if given.list_value else [given]
+    return {address.strip() for value in values for address in (value.string_value or "").split(",")}
 
 
 @lru_cache(maxsize=1024)

@@ -1,8 +1,8 @@
-"""Keep an endpoint's model and queue up to date, and drop it while it does not answer."""
+"""Keep an endpoint's models and metrics up to date, and drop it while it does not answer."""
 
 import asyncio
 import logging
-import re
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -14,12 +14,12 @@ from msgspec import Meta
 
 from cascade.errors import InputError
 from cascade.live.client import FAILURES, describe
-from cascade.router.picker import Endpoint
+from cascade.router.endpoint import Endpoint
+from cascade.router.metrics import Metrics, read_metrics
 
 log = logging.getLogger(__name__)
 
-# One line for each of a server's engines.
-_WAITING = re.compile(rb"\nvllm:num_requests_waiting(?:\{.*\})? (\d\S*)")
+_MODELS_REFRESH_S = 1.0  # a server may load a LoRA adapter at any time
 
 
 class _Model(msgspec.Struct):
@@ -34,7 +34,8 @@ class _Models(msgspec.Struct):
 class Probe:
     endpoint: Endpoint
     session: aiohttp.ClientSession
-    choose_model: Callable[[Sequence[str]], str]
+    usable_models: Callable[[Sequence[str]], Sequence[str]]
+    _listed_s: float = 0.0
     _said: str = ""
 
     async def watch(self, poll_s: float) -> None:
@@ -43,29 +44,30 @@ class Probe:
             try:
                 await self.poll()
             except InputError as error:
+                self.endpoint.drop()
                 self._say(f"is dropped: {error}")
 
     async def poll(self) -> None:
-        """Update the endpoint's model and queue, or drop it. Raise InputError if its model cannot be scored."""
+        """Update the endpoint, or drop it. Raise InputError if its model cannot be scored."""
         try:
-            # Asked anew after a gap, since the server may be back with another model.
-            model = self.endpoint.model or self.choose_model(await self._served())
-            waiting = await self._waiting()
+            models = await self._models()
+            metrics = read_metrics(await self._get("/metrics", HTTPStatus.NOT_FOUND))
         except InputError:
             raise
         except (*FAILURES, OverflowError) as error:
-            self.endpoint.model = None
+            self.endpoint.drop()
             self._say(f"is dropped: {describe(error)}")
         else:
-            self.endpoint.model, self.endpoint.waiting = model, waiting or 0
-            self._say(f"serves {model}" + (", and does not report its queue" if waiting is None else ""))
+            self.endpoint.update(models, metrics)
+            self._say(f"serves {', '.join(models)}{_unreported(metrics)}")
 
-    async def _served(self) -> list[str]:
-        return [model.id for model in msgspec.json.decode(await self._get("/v1/models"), type=_Models).data]
-
-    async def _waiting(self) -> int | None:
-        counts = _WAITING.findall(b"\n" + await self._get("/metrics", HTTPStatus.NOT_FOUND))
-        return int(sum(map(float, counts))) if counts else None
+    async def _models(self) -> Sequence[str]:
+        # Asked anew after any gap, since the server may be back with another model.
+        if self.endpoint.is_live and time.monotonic() < self._listed_s + _MODELS_REFRESH_S:
+            return self.endpoint.models
+        listing = msgspec.json.decode(await self._get("/v1/models"), type=_Models)
+        self._listed_s = time.monotonic()
+        return self.usable_models([model.id for model in listing.data])
 
     async def _get(self, path: str, *tolerated: HTTPStatus) -> bytes:
         async with self.session.get(
@@ -79,3 +81,9 @@ class Probe:
         if news != self._said:
             log.info("%s %s", self.endpoint.address, news)
         self._said = news
+
+
+def _unreported(metrics: Metrics) -> str:
+    names = ("queue", "KV cache's use", "KV cache's size")
+    missing = [name for name, value in zip(names, metrics, strict=True) if value is None]
+    return f", and does not report its {' or its '.join(missing)}" if missing else ""

@@ -1,15 +1,22 @@
-"""A client's request: its prompt, the models that it has tried, and its body for the picked one."""
+"""A client's request: its session, the models that it has tried, and its body for the picked one."""
 
+import json
+from collections.abc import Mapping
 from functools import lru_cache
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote
 
 import msgspec
 
+from cascade.router.prompt import APIS
+
 MODEL_HEADER = "x-cascade-model"  # in a reply: the model that gave it
 TRIED_HEADER = "x-cascade-tried"  # in a retry: those of the earlier attempts, joined by commas
 SESSION_HEADER = "x-session-token"  # llm-d's, in both
+# In the vLLM router's order. It also takes x-request-id, which Envoy makes anew for each request.
+SESSION_ID_HEADERS = ("x-session-id", "x-user-id", "x-tenant-id", "x-correlation-id", "x-trace-id")
+_SESSION_ID_FIELDS = ("user", "session_id", "user_id")
 
 
 class Refusal(Exception):
@@ -20,63 +27,44 @@ class Refusal(Exception):
         self.status = status
 
 
-class Prompt(NamedTuple):
-    text: str  # the user's, which shows the language
-    chars: int  # of all of it
-    tokens: int = 0  # counted in place of characters, when it came as token ids
-
-
-class _Part(msgspec.Struct):
-    text: str = ""  # an image has none
-
-
-class _Message(msgspec.Struct):
-    role: str = ""
-    content: str | list[_Part] | None = None
-
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            return "".join(part.text for part in self.content)
-        return self.content or ""
-
-
-class _Chat(msgspec.Struct):
-    messages: list[_Message]
-
-    def read(self) -> Prompt:
-        if not self.messages:
-            raise Refusal(HTTPStatus.BAD_REQUEST, "the list of messages is empty")
-        said = [message for message in self.messages if message.role == "user"] or self.messages
-        return Prompt(said[-1].text(), sum(len(message.text()) for message in self.messages))
-
-
-class _Completion(msgspec.Struct):
-    prompt: str | list[str | int | list[int]]
-
-    def read(self) -> Prompt:
-        if not self.prompt:
-            raise Refusal(HTTPStatus.BAD_REQUEST, "the prompt is empty")
-        parts = self.prompt if isinstance(self.prompt, list) else [self.prompt]
-        texts = [part for part in parts if isinstance(part, str)]
-        tokens = sum(1 if isinstance(part, int) else len(part) for part in parts if not isinstance(part, str))
-        return Prompt(texts[-1] if texts else "", sum(map(len, texts)), tokens)
-
-
-APIS: dict[str, type[_Completion | _Chat]] = {"/v1/completions": _Completion, "/v1/chat/completions": _Chat}
-
-
 class Body:
-    """A request's JSON body, of which every field but `model` is passed on byte for byte. A bad one raises Refusal."""
+    """A request's JSON body, of which every field but `model` is passed on unchanged. A bad one raises Refusal."""
 
     def __init__(self, api: str, content: bytes) -> None:
         try:
-            self._fields = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
-            self.prompt = msgspec.json.decode(content, type=APIS[api]).read()
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            self._fields, self._values = _decode(content)
+            self.prompt = msgspec.convert(self._values, APIS[api]).read()
+        except (ValueError, RecursionError) as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, f"bad request body: {error}") from error
+        self.model = _name(self._values.get("model"))
+        self.cache_salt = _name(self._values.get("cache_salt"))
+
+    def session_id(self, headers: Mapping[str, str]) -> str:
+        """Return the first name that the request gives its session, or "" if it gives none."""
+        params = self._values.get("session_params")
+        names = [
+            *map(headers.get, SESSION_ID_HEADERS),
+            params.get("session_id") if isinstance(params, dict) else None,
+            *map(self._values.get, _SESSION_ID_FIELDS),
+        ]
+        return next(filter(None, map(_name, names)), "")
 
     def for_model(self, model: str) -> bytes:
         return msgspec.json.encode({**self._fields, "model": model})
+
+
+def _decode(content: bytes) -> tuple[dict[str, msgspec.Raw], dict[str, Any]]:
+    """Return a JSON object's fields, both encoded and decoded."""
+    try:
+        return msgspec.json.decode(content, type=dict[str, msgspec.Raw]), msgspec.json.decode(content)
+    except msgspec.DecodeError:
+        # vLLM reads with Python's parser, which also takes -Infinity, half a surrogate pair and a byte order mark.
+        values = msgspec.convert(json.loads(content), dict[str, Any])
+        return {name: msgspec.Raw(json.dumps(value)) for name, value in values.items()}, values
+
+
+def _name(value: object) -> str:
+    return str(value) if isinstance(value, str | int) else ""
 
 
 def model_header(model: str) -> str:

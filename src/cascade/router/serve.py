@@ -9,16 +9,31 @@ from typing import Any, NamedTuple
 
 import aiohttp
 import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.live.client import authorization
+from cascade.policy import laar, routing
 from cascade.router import envoy
 from cascade.router.config import Address, Listener, RouteConfig, endpoint_address, resolve
+from cascade.router.endpoint import Endpoint
 from cascade.router.fitted import Fitted
-from cascade.router.picker import Endpoint, Picker
+from cascade.router.model_picker import ModelPicker
+from cascade.router.picker import Picker
 from cascade.router.probe import Probe
-from cascade.router.processor import Processor
+from cascade.router.processor import SERVICE, Processor
+from cascade.router.replica_picker import READ_PENDING_TOKENS, ReplicaPicker
+
+_GRPC_OPTIONS = {
+    "grpc.so_reuseport": 0,
+    "grpc.max_receive_message_length": -1,
+    # By default it cancels some of a burst once 1,000 calls wait to be taken up, and all from 3,000.
+    "grpc.server.max_pending_requests": 2**31 - 1,
+    "grpc.server.max_pending_requests_hard_limit": 2**31 - 1,
+}
+# What gateways and the Inference Extension's Kubernetes probes ask about.
+_HEALTH_SERVICES = ("", SERVICE, "liveness", "readiness", "inference-extension")
 
 
 class Router(NamedTuple):
@@ -35,8 +50,7 @@ async def serving(config: RouteConfig) -> AsyncIterator[Router]:
     addresses = list(dict.fromkeys(map(endpoint_address, config.endpoints)))
     if not addresses:
         raise InputError("name the servers to route to, as endpoints=[http://HOST:PORT,...]")
-    fitted = read_json(Path(config.fitted).expanduser(), Fitted) if config.fitted else None
-    picker = Picker([Endpoint(address) for address in addresses], config.router, fitted, config.alpha)
+    picker = _picker(config, [Endpoint(address) for address in addresses])
 
     async with AsyncExitStack() as stack:
         tasks = await _start_probes(stack, picker, config)
@@ -48,12 +62,29 @@ async def serving(config: RouteConfig) -> AsyncIterator[Router]:
         )
         if listener.reachable() in addresses:
             raise InputError(f"{listener.reachable()} is an endpoint, so give Envoy another envoy.port")
-        envoy.write_config(path, listener, own_address, addresses, config.envoy.timeout_s)
+        envoy.write_config(
+            path,
+            listener,
+            own_address,
+            addresses,
+            config.envoy.timeout_s,
+            report_first_token=config.router in READ_PENDING_TOKENS,
+        )
         if binary:
             process = await stack.enter_async_context(envoy.running(binary, path, listener))
             tasks.append(asyncio.create_task(_outlive(process)))
             stack.callback(tasks[-1].cancel)
         yield Router(picker, own_address, f"http://{listener.reachable()}", path, tasks)
+
+
+def _picker(config: RouteConfig, endpoints: list[Endpoint]) -> Picker:
+    fitted = read_json(Path(config.fitted).expanduser(), Fitted) if config.fitted else None
+    if config.router in routing.ROUTERS:
+        return ReplicaPicker(endpoints, config.router, config.index_tokens)
+    if config.router in laar.RANKS:
+        return ModelPicker(endpoints, config.router, fitted, config.alpha)
+    known = dict.fromkeys([*laar.RANKS, *routing.ROUTERS])
+    raise InputError(f"unknown router {config.router!r}; choose from {', '.join(known)}")
 
 
 async def _start_probes(
@@ -65,7 +96,7 @@ async def _start_probes(
         headers=authorization(),
     )
     await stack.enter_async_context(session)
-    probes = [Probe(endpoint, session, picker.choose_model) for endpoint in picker.endpoints]
+    probes = [Probe(endpoint, session, picker.usable_models) for endpoint in picker.endpoints]
     errors = await asyncio.gather(*(probe.poll() for probe in probes), return_exceptions=True)
     for probe, error in zip(probes, errors, strict=True):
         if error:
@@ -79,9 +110,12 @@ async def _start_probes(
 async def _start_picker(stack: AsyncExitStack, picker: Picker, config: RouteConfig) -> Address:
     address = free_address(config.picker, "picker")
     handler = Processor(picker, round(config.max_body_mb * 1e6)).handler()
-    server = grpc.aio.server(
-        handlers=[handler], options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", -1)]
-    )
+    server = grpc.aio.server(handlers=[handler], options=list(_GRPC_OPTIONS.items()))
+    # Ready even with no live endpoint, so that a client gets the picker's 503 and its cause.
+    checks = health.aio.HealthServicer()
+    for service in _HEALTH_SERVICES:
+        await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     server.add_insecure_port(str(address))
     await server.start()
     stack.push_async_callback(server.stop, None)

@@ -1,5 +1,6 @@
 """Route requests among vLLM servers, as Envoy's Endpoint Picker. For example:
 
+cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] router=llm_d envoy.binary=envoy
 cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] fitted=laar.json envoy.binary=envoy
 """
 

@@ -9,8 +9,17 @@ defaults:
 
 cluster:
   instances: ${oc.select:model.paper.instances,1}
-  router: cache_aware    # or prefill_load, round_robin or random
+  router: cache_aware    # or prefill_load, round_robin, random, least_requests, session, llm_d, dynamo or sglang
   ties: in_turn          # instances that a router ranks alike take turns; first always takes the lowest
+  signal_delay_s: null   # the router reads the instances' loads this often; by default 0.05 for llm_d, else 0
+  prefix_index: null     # what it knows of their caches: exact, approximate or none; by default as the real one
+  prefill_instances: 0   # above 0, these compute the prompts, and `instances` decode
+  prefill_tensor_parallel: null  # of a prefiller; by default a decoder's
+  prefill_token_budget: null
+  prefill_max_seqs: null
+  prefill_min_tokens: 16 # a decoder that lacks fewer of a prompt's tokens computes them itself
+  kv_link_gb_s: 50       # of each instance, for the hand-off. Assumed: one 400 Gb/s port
+  kv_link_latency_ms: 1.0
 
 engine:
   token_budget: 512      # tokens in a step; auto is vLLM's default for the GPU
@@ -27,6 +36,8 @@ memory:                  # per instance. The sizes and speeds are our assumption
   nvme_gb_s: 14
   dram_latency_ms: 0.1   # δ, the fixed cost of a transfer
   nvme_latency_ms: 1.0
+  pools: shared          # by all instances, or local to each
+  timed_writes: false    # writes to the pools take their links, so that reads wait behind them
 
 slo:
   ttft_s: null           # one target for all classes, or some classes' own: {chat: 0.5, batch: 30}
@@ -36,9 +47,13 @@ slo:
 
 load:
   speedup: 1.0           # arrival times are divided by it
-  concurrency: null      # a closed loop: this many requests in flight, each sent when another ends
+  concurrency: null      # a closed loop: this many requests or sessions in flight, each sent when another ends
   rate_rps: null         # an open loop at this rate, in place of the trace's times
   burstiness: 1.0        # the gamma shape of that loop's gaps: 1 is Poisson, and less is burstier
+  turns: null            # recorded, or after_reply: a turn follows the reply before it; by default as the trace suggests
+  max_idle_s: null       # a cap on the think time between turns
+  duration_s: null       # send for this long. With a concurrency or a rate, the trace is recycled with fresh ids
+  warmup_s: 0.0          # requests sent in this first time are left out of the summary
 
 fit:
   seed: 0                # of the kernel samples and the calibration trace, which no evaluation shares

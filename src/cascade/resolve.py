@@ -3,6 +3,7 @@
 Those files are a profile, a model's config.json and a policy file.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from cascade.auto import with_auto_sizes
 from cascade.config.checkpoint import Checkpoint
 from cascade.config.compose import checked, compose, key_of, to_override
 from cascade.config.folders import built_in
-from cascade.config.schema import Config, HardwareConfig, PolicyConfig
+from cascade.config.schema import PREFILLER_KEYS, Config, HardwareConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
 from cascade.resolve_model import CONTESTED_KEYS, settle
@@ -58,6 +59,11 @@ def _to_config(values: Mapping[str, Any]) -> Config:
     sections["model"] = dict(sections["model"])
     typed_keys = sections["model"].pop(_TYPED_KEYS, ())
     config = checked(sections, Config)
+    unused = [f"cluster.{key}" for key in PREFILLER_KEYS if getattr(config.cluster, key)]
+    if unused and not config.cluster.prefill_instances:
+        logging.getLogger("cascade").warning(
+            "With no cluster.prefill_instances, nothing reads %s.", " or ".join(unused)
+        )
     model, hardware = settle(config.model, config.hardware, typed_keys)
     return replace(
         config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config.policy)

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from cascade.config.schema import Config
 from cascade.files import FORMAT_VERSION
 from cascade.results.causes import Columns, cause_ids
-from cascade.results.metrics import against_slos, latencies, summarize
+from cascade.results.metrics import against_slos, latencies
 from cascade.results.result import Result
+from cascade.results.sessions import session_columns, summarize_load
 from cascade.results.slo import Slo, by_name, by_request, class_slos
 from cascade.results.versions import versions
 from cascade.sim.engine import Engine, load_code
 from cascade.sim.log import LogFilter
-from cascade.sim.records import columns_of
+from cascade.sim.records import NONE, columns_of
+from cascade.sim.recycling import run_load, sent_rows
 from cascade.sim.system import System
-from cascade.traces.load import is_closed_loop
 from cascade.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -38,14 +39,16 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
     started_s = time.process_time()
     load_code(config.policy)
     loaded_s = time.process_time()
-    engine = Engine.from_config(config, system, trace, slos).run()
+    engine, trace = run_load(config, system, trace, slos)
     timings = {"engine_cpu_s": time.process_time() - loaded_s, "compile_or_load_cpu_s": loaded_s - started_s}
-    outcomes = columns_of(engine.requests, (*_OUTCOMES, *_PARTS_OF_TTFT, *_COUNTS))
+    outcomes, sent = _outcomes(engine), sent_rows(engine) if config.load.duration_s else np.arange(len(trace))
     counters = {name: int(engine.instances[name].sum()) for name in _COUNTERS}
     guardband = float(engine.instances[0].estimator.guardband)
     del engine  # what follows can then reuse its memory
 
     columns = _columns(config, system, trace, slos, outcomes)
+    if len(sent) < len(trace):
+        columns = {name: values[sent] for name, values in columns.items()}
     summary = {
         "format_version": FORMAT_VERSION,
         "trace": trace.name,
@@ -59,7 +62,7 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
         "rate_rps": config.load.rate_rps,
         "synthetic": trace.synthetic,
         "source": source_label(trace, system),
-        **summarize(columns, trace.classes, closed_loop=is_closed_loop(trace, config.load)),
+        **summarize_load(columns, trace, config.load, sent),
         **counters,
         "guardband": guardband,
         "slo": by_name(slos, trace),
@@ -67,16 +70,21 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
     manifest = {
         "format_version": FORMAT_VERSION,
         "config": msgspec.to_builtins(config),
-        "system": msgspec.to_builtins(system._asdict() | {"estimator": system.estimator._asdict()}),
+        "system": msgspec.to_builtins(_by_name(system)),
         "trace": trace.provenance(),
         "versions": versions(),
         "timings": timings,
     }
-    return Result(summary, manifest, columns, trace.classes, partial(_steps, config, system, trace, slos))
+    steps = partial(_steps, config, system, trace, slos)
+    return Result(summary, manifest, columns, trace.classes, steps, _tenants=trace.tenants)
 
 
 def setup(config: Config, system: System) -> dict[str, Any]:
     """What an instance is made of. Every result states it, since these few values decide the most."""
+    prefillers = {
+        "prefill_instances": config.cluster.prefill_instances,
+        "prefill_tensor_parallel": config.prefiller().model.tensor_parallel,
+    }
     return {
         "preset": config.preset,
         "tensor_parallel": config.model.tensor_parallel,
@@ -85,6 +93,8 @@ def setup(config: Config, system: System) -> dict[str, Any]:
         "hbm_tokens": system.hbm_tokens,
         "dram_gb": config.memory.dram_gb,
         "nvme_gb": config.memory.nvme_gb,
+        "pools": config.memory.pools,
+        **(prefillers if config.cluster.prefill_instances else {}),
     }
 
 
@@ -92,12 +102,41 @@ def source_label(trace: Trace, system: System) -> str:
     return f"Simulated on {trace.label}; step times {system.step_time.source}"
 
 
+def _by_name(system: System) -> dict[str, Any]:
+    prefiller = {"prefiller": system.prefiller and _by_name(system.prefiller)}
+    return system._asdict() | {"estimator": system.estimator._asdict()} | prefiller
+
+
+def _outcomes(engine: Engine) -> dict[str, NDArray[Any]]:
+    outcomes = columns_of(engine.requests, (*_OUTCOMES, *_PARTS_OF_TTFT, *_COUNTS))
+    if len(engine.state.handoffs):
+        prefiller, tier = columns_of(engine.state.handoffs, ("prefiller", "tier")).values()
+        outcomes["handoff_s"] = np.where(outcomes["rejected"], np.nan, engine.requests["handoff_s"])
+        outcomes["prefill_instance"] = np.where(prefiller == NONE, -1, prefiller)
+        outcomes["tier"] = np.maximum(outcomes["tier"], tier)
+    return outcomes
+
+
+def _idle_ttft_s(config: Config, system: System, trace: Trace, outcomes: Columns) -> NDArray[np.float64]:
+    """What the request would have taken with the same hit on idle instances, with a free hand-off."""
+    tokens, cached = trace.input_tokens, outcomes["cached_tokens"]
+    # With no decode to keep pace for, a policy that sizes its own steps takes the largest.
+    idle_s = system.step_time.prefill_s(config.most_tokens, tokens - cached, cached) + system.outside_s(
+        tokens
+    )
+    if "handoff_s" not in outcomes or system.prefiller is None:
+        return idle_s
+    prefill_s = _idle_ttft_s(config.prefiller(), system.prefiller, trace, {"cached_tokens": cached})
+    last_token_s = (
+        system.step_time.prefill_s(1, 1, tokens - 1) + system.outside_s(tokens) - system.request_overhead_s
+    )
+    return np.where(outcomes["prefill_instance"] < 0, idle_s, prefill_s + last_token_s)
+
+
 def _columns(config: Config, system: System, trace: Trace, slos: Sequence[Slo], outcomes: Columns) -> Columns:
     """The columns of requests.parquet."""
     sent_s, rejected, cached = outcomes["sent_s"], outcomes["rejected"], outcomes["cached_tokens"]
     times = latencies(sent_s, outcomes["first_token_s"], outcomes["finish_s"], trace.output_tokens)
-    # With no decode to keep pace for, a policy that sizes its own steps takes the largest.
-    idle_s = system.step_time.prefill_s(config.most_tokens, trace.input_tokens - cached, cached)
     for name in _PARTS_OF_TTFT:
         outcomes[name][rejected] = np.nan
     outcomes["instance"][rejected] = -1
@@ -110,18 +149,19 @@ def _columns(config: Config, system: System, trace: Trace, slos: Sequence[Slo], 
         **times,
         "cached_tokens": cached,
         **against_slos(times, *by_request(slos, trace)),
-        "idle_ttft_s": idle_s + system.outside_s(trace.input_tokens),
+        "idle_ttft_s": _idle_ttft_s(config, system, trace, outcomes),
         **{name: outcomes[name] for name in (*_PARTS_OF_TTFT, "instance", *_COUNTS)},
     }
-    return columns | {"cause_id": cause_ids(columns)}
+    handoff = {name: outcomes[name] for name in ("handoff_s", "prefill_instance") if name in outcomes}
+    return columns | {"cause_id": cause_ids(columns | handoff), **session_columns(trace), **handoff}
 
 
 def _steps(config: Config, system: System, trace: Trace, slos: Sequence[Slo]) -> "pd.DataFrame":
     """Run the simulation again with its steps logged, which most runs would not want to pay for."""
     import pandas as pd
 
-    engine = Engine.from_config(config, system, trace, slos, LogFilter(range(config.cluster.instances))).run()
-    steps = engine.log().steps
+    logged = LogFilter(range(config.cluster.instances + config.cluster.prefill_instances))
+    steps = Engine.from_config(config, system, trace, slos, logged).run().log().steps
     steps = steps[steps["decodes"] + steps["prefill_tokens"] > 0]
     counts = ("decodes", "prefill_tokens", "context_tokens", "waiting", "running")
     columns = {

@@ -64,7 +64,20 @@ def load_system(config: Config) -> System:
     footprint.hbm_tokens(config.model, config.hardware, config.engine)  # fails if the weights do not fit
     step_time = load_step_time(config)
     fit = _cached(f"estimator-{estimator_key(config)}", EstimatorFit, lambda: calibrate(config, step_time))
-    return assemble(config, step_time, fit)
+    return with_prefiller(config, assemble(config, step_time, fit))
+
+
+def with_prefiller(config: Config, system: System) -> System:
+    """Add the system of `cluster.prefill_instances`, which has fits of its own if it is unlike a decoder."""
+    if not config.cluster.prefill_instances:
+        return system
+    own = config.prefiller()
+    if config.hardware.profile and own.model != config.model:
+        raise InputError(
+            "hardware.profile times one width, so cluster.prefill_tensor_parallel cannot be another"
+        )
+    is_alike = (own.model, own.engine) == (config.model, config.engine)
+    return system._replace(prefiller=system if is_alike else load_system(own))
 
 
 def _cached(name: str, schema: type[T], make: Callable[[], T]) -> T:

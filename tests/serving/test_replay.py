@@ -15,7 +15,7 @@ from cascade.cli.main import main
 from cascade.config.schema import LoadConfig
 from cascade.live import sender
 from cascade.live.client import Endpoint
-from cascade.traces.load import earliest_send_s
+from cascade.traces.load import schedule
 from profiling.benchmarks.files import read_results
 from profiling.benchmarks.run import Workload
 from support.cases import Req, make_trace
@@ -133,7 +133,7 @@ def test_a_rate_replaces_the_traces_times_and_no_request_waits_for_a_reply(serve
     server.held_until = 21
     requests, summary = replayed(server, [HELD] * 21, "load.rate_rps=80", f"load.burstiness={burstiness}")
     load = LoadConfig(speedup=1, rate_rps=80, burstiness=burstiness)
-    assert requests.arrival_s.tolist() == earliest_send_s(make_trace([Req(0, 1)] * 21), load, seed=0).tolist()
+    assert requests.arrival_s.tolist() == schedule(make_trace([Req(0, 1)] * 21), load, seed=0).send_s.tolist()
     assert requests.arrival_s[20] == pytest.approx(20 / 80)
     assert requests.send_lag_s.min() > -1e-6
     assert server.most_in_flight == 21

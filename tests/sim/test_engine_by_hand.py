@@ -91,7 +91,7 @@ def test_the_random_router_spreads_requests_by_the_seed_alone():
 def test_the_prefill_load_router_sees_hits_and_prefills_but_no_decodes():
     trace = [Req(0, 300, 900), Req(0.01, 64, ids=A), Req(0.4, 70, ids=A), Req(0.5, 30)]
     # Costs: a tie; 200 + 64 against 64; 70 against 6; and a tie, though the first instance still decodes.
-    requests, _ = run_case(trace, cluster={"instances": 2, "router": "prefill_load"})
+    requests, _ = run_case(trace, cluster={"instances": 2, "router": "prefill_load", "ties": "first"})
     assert requests.instance.tolist() == [0, 1, 1, 0]
 
 

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from cascade.sim.cluster import Cluster, InstanceType, cluster_of
 from cascade.sim.engine import Engine
 from cascade.sim.log import LogFilter
 from cascade.sim.step_time import StepTime
-from cascade.sim.workload import Waits, Workload
+from cascade.sim.workload import Workload
 from cascade.simulation import simulate
+from cascade.traces.load import Waits
 from support.cases import Req, make_config, make_slos, make_system, make_trace, outcomes, run_case
 
 
@@ -27,7 +29,7 @@ def two_types(router="cache_aware", **memory):
     slow = StepTime(source="assumed", knots_tokens=(0, 1000), base_ms=(0.0, 2000.0))
     systems = make_system(small, context_tokens=200), make_system(large, step_time=slow, kv_bytes_per_token=7)
     types = [InstanceType(s, c.engine, c.memory, 1) for s, c in zip(systems, (small, large), strict=True)]
-    return Cluster(types, small.policy, router)
+    return Cluster(types, small.policy, replace(small.cluster, router=router))
 
 
 def test_a_closed_loop_sends_the_next_request_when_any_one_ends():

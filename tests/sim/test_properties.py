@@ -5,9 +5,12 @@ import random
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
+from msgspec.structs import replace
 
-from cascade.config.schema import Switches
+from cascade.config.schema import Switches, flatten
+from cascade.policy import routing
 from cascade.policy.budget import Estimator
 from cascade.policy.switches import ORDERS
 from cascade.sim.cluster import Cluster, InstanceType
@@ -15,15 +18,18 @@ from cascade.sim.engine import Engine
 from cascade.sim.kv_size import decode_bytes
 from cascade.sim.log import LogFilter
 from cascade.sim.records import NONE
+from cascade.sim.state import AT_PREFILLER
 from cascade.sim.step_time import StepTime
-from cascade.sim.workload import Waits, Workload
+from cascade.sim.workload import Workload
+from cascade.traces.load import Waits
 from support import reference
 from support.cases import POLICIES, Req, make_config, make_slos, make_system, make_trace, own_policy
 
 TPOT_SLO_S = 0.0123
-PARTS = ("queue_s", "restore_s", "preemption_s", "prefill_s")
+PARTS = ("queue_s", "restore_s", "preemption_s", "prefill_s", "handoff_s")
 COUNTS = ("rejected", "instance", "tier", "preemptions", "cached_tokens", "restored_tokens", "nvme_tokens")
 ROUTERS = ("cache_aware", "prefill_load", "round_robin")
+FLEETS = range(300_000, 400_000)  # the seeds of `random_fleet`
 
 
 def random_requests(rng):
@@ -96,11 +102,50 @@ def engine_inputs(config, system, requests):
         InstanceType(system, config.engine, config.memory, config.cluster.instances),
     )
     workload = Workload(trace, make_slos(requests, TPOT_SLO_S), trace.arrival_s)
-    return Cluster([kind], config.policy, config.cluster.router), workload
+    return Cluster([kind], config.policy, config.cluster), workload
+
+
+def random_fleet(seed):
+    """A case with any router, and some of sessions, reused replies, local pools, timed writes and prefillers."""
+    config, system, requests = random_case(seed)
+    rng = random.Random(f"fleet {seed}")
+    cluster = {
+        "router": rng.choice(routing.ROUTERS),
+        "signal_delay_s": rng.choice([None, None, 0, 0.031, 0.47]),
+        "prefix_index": rng.choice([None, None, None, "exact", "approximate", "none"]),
+        "prefill_min_tokens": rng.choice([0, 16, 100]),
+        "kv_link_gb_s": rng.choice([0.9, 47]),
+    }
+    memory = {"pools": rng.choice(["shared", "local"]), "timed_writes": rng.random() < 0.4}
+    config = config.changed(dict(flatten({"cluster": cluster, "memory": memory})))
+    for r in requests:
+        r.session = rng.randrange(12)
+        if rng.random() < 0.5:  # the rest of its ids are then those of its reply
+            r.input_tokens = max(r.input_tokens - rng.randint(0, 70), 1)
+    cluster, workload = engine_inputs(config, system, requests)
+    if rng.random() < 0.6:
+        other, other_system, _ = random_case(seed + 1)
+        other_system = system._replace(hbm_tokens=other_system.hbm_tokens, estimator=other_system.estimator)
+        engine = replace(other.engine, async_scheduling=rng.random() < 0.4)
+        prefillers = InstanceType(other_system, engine, config.memory, rng.randint(1, 2), prefills_only=True)
+        cluster = cluster._replace(types=[*cluster.types, prefillers])
+    if rng.random() < 0.6:
+        session = workload.trace.conversation
+        pairs = [
+            (r, e)
+            for r in range(len(session))
+            for e in range(r)
+            if session[r] == session[e] and rng.random() < 0.4
+        ]
+        waits = Waits([r for r, _ in pairs], [e for _, e in pairs], rng.choices([0, 0.05], k=len(pairs)))
+        workload = workload._replace(waits=waits, session=session, concurrency=rng.choice([None, 1, 4]))
+    return cluster, workload._replace(seed=seed), requests
 
 
 def random_inputs(seed):
     """Past seed 279, a case may also have a second type of instance, a closed loop, and requests that wait."""
+    if seed in FLEETS:
+        return random_fleet(seed)
     config, system, requests = random_case(seed)
     rng = random.Random(-seed)
     if seed >= 280 and rng.random() < 0.5:
@@ -142,8 +187,8 @@ def assert_matches_the_reference(cluster, workload, requests):
         np.testing.assert_allclose(batches, instance.batches, rtol=0, atol=1e-9)
 
 
-# In the last case, an eviction cannot make room until a restore has landed.
-@pytest.mark.parametrize("seed", [*range(420), 200199])
+# In the last two cases, an eviction cannot make room until a restore has landed, or a decoder has pulled.
+@pytest.mark.parametrize("seed", [*range(420), *FLEETS[:250], 200199, 310501])
 def test_matches_the_reference(seed):
     assert_matches_the_reference(*random_inputs(seed))
 
@@ -182,11 +227,35 @@ def test_the_random_cases_reach_every_mechanism():
             "every layer slides": kind.system.window_bytes_per_token == kind.system.kv_bytes_per_token,
         }
         seen.update(name for name, is_used in parts.items() if is_used)
-    assert len(seen) == 13 + len(COUNTS) + len(PARTS)
+    assert len(seen) == 13 + len(COUNTS) + len(PARTS) - 1  # only a fleet hands off
     assert min(seen.values()) >= 10, seen
 
 
-@pytest.mark.parametrize("seed", range(1000, 1010))
+def test_the_random_fleets_reach_every_mechanism():
+    seen = Counter()
+    for seed in FLEETS[:250]:
+        cluster, workload, _ = random_inputs(seed)
+        engine = Engine(cluster, workload).run()
+        sim, requests, memory = engine.state, engine.requests, cluster.types[0].memory
+        handed_off = sim.handoffs["prefiller"] != NONE
+        parts = {
+            cluster.settings.router: True,
+            "hand-off": handed_off.any(),
+            "local prefill": not handed_off.all(),
+            "preempted decoder": handed_off.any() and engine.instances[0].preemptions,
+            "async prefiller": handed_off.any() and cluster.types[-1].engine.async_scheduling,
+            "reused reply": (requests["path_blocks"] > requests["input_tokens"] // 16).any(),
+            "local restore": memory.pools == "local" and requests["restored_tokens"].any(),
+            "restore beside writes": memory.timed_writes and requests["restored_tokens"].any(),
+            "sessions in a closed loop": len(sim.sessions),
+            "rejected turn": requests["rejected"][list(workload.waits.earlier)].any(),
+        }
+        seen.update(name for name, is_used in parts.items() if is_used)
+    assert len(seen) == 9 + len(routing.ROUTERS)
+    assert min(seen.values()) >= 10, seen
+
+
+@pytest.mark.parametrize("seed", [*range(1000, 1010), *range(3100, 3106)])
 def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
     for each in range(100 * seed, 100 * seed + 100):
         engine = Engine(*random_inputs(each)[:2]).run()
@@ -199,12 +268,19 @@ def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
         assert (done["first_token_s"] <= done["finish_s"]).all()
         parts_s = sum(done[name] for name in PARTS)
         np.testing.assert_allclose(parts_s, done["first_token_s"] - done["sent_s"], atol=1e-9)
-        for name in ("num_running", "num_tier2_running", "num_requests", "pending_tokens", "context_tokens"):
+        for name in (
+            "num_running",
+            "num_tier2_running",
+            "num_requests",
+            "pending_tokens",
+            "context_tokens",
+            "active_tokens",
+        ):
             assert not engine.instances[name].any(), name
         assert engine.instances["free_bytes"].tolist() == engine.instances["sizes"]["hbm_bytes"].tolist()
 
 
-@pytest.mark.parametrize("seed", range(280, 340))
+@pytest.mark.parametrize("seed", [*range(280, 340), *FLEETS[:60]])
 def test_no_request_is_sent_before_its_waits_end_or_beyond_the_concurrency(seed):
     cluster, workload, _ = random_inputs(seed)
     workload = workload._replace(overhead_s=0.003)
@@ -214,11 +290,13 @@ def test_no_request_is_sent_before_its_waits_end_or_beyond_the_concurrency(seed)
     assert (sent_s >= workload.send_s).all()
     for waiting, earlier, delay_s in zip(*workload.waits, strict=True):
         assert sent_s[waiting] >= end_s[earlier] + delay_s
+    by_session = pd.DataFrame({"sent_s": sent_s, "end_s": end_s}).groupby(requests["session"])
+    sent_s, end_s = by_session.sent_s.min().to_numpy(), by_session.end_s.max().to_numpy()
     in_flight = ((sent_s[:, None] >= sent_s) & (sent_s[:, None] < end_s)).sum(axis=1)
     assert in_flight.max() <= (workload.concurrency or math.inf)
 
 
-@pytest.mark.parametrize("seed", range(2000, 2004))
+@pytest.mark.parametrize("seed", [*range(2000, 2004), *range(3200, 3203)])
 def test_logging_and_skipping_steps_change_nothing(seed):
     """A logged instance goes through every step, and the others skip those that only decode."""
     for each in range(100 * seed, 100 * seed + 100):
@@ -248,10 +326,15 @@ def held_and_evictable(sim, instance):
                 instance.sizes, request.computed_tokens
             )
         r = sim.running_links[r].next
+    # A prefiller also holds what its decoders have yet to pull. An entry that it has released has another node.
+    for r in np.flatnonzero(sim.handoffs["prefiller"] == instance.index):
+        entry = sim.hbm.entries[sim.handoffs[r].entry]
+        is_held = entry.users and (entry.node, entry.instance) == (sim.requests[r].node, instance.index)
+        held += sim.handoffs[r].private_bytes * bool(is_held and sim.requests[r].stage != AT_PREFILLER)
     return held, entries["cached_blocks"][entries["users"] == 0].sum()
 
 
-@pytest.mark.parametrize("seed", [*range(14), *range(280, 286)])
+@pytest.mark.parametrize("seed", [*range(14), *range(280, 286), *FLEETS[:10]])
 def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
     cluster, workload, requests = random_inputs(seed)
     if seed < 280:
@@ -269,8 +352,10 @@ def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
             assert evictable == instance.evictable_blocks
             assert evictable * instance.sizes.cached_block_bytes <= instance.free_bytes
             assert held + instance.free_bytes == instance.sizes.hbm_bytes
-        for pool in (sim.dram, sim.nvme):
-            assert pool.rows["cached_blocks"].sum() == pool.usage.used_blocks <= pool.usage.capacity_blocks
+        for pool in (sim.dram, sim.nvme, sim.placements):
+            for owner, usage in enumerate(pool.usage):
+                held = pool.rows["cached_blocks"][pool.rows["owner"] == owner].sum()
+                assert held == usage.used_blocks <= usage.capacity_blocks
         assert sim.requests.tobytes() == compiled.run(until_s).requests.tobytes()
     assert (
         sim.requests["finish_s"].tobytes() == Engine(cluster, workload).run().requests["finish_s"].tobytes()

@@ -7,10 +7,11 @@ import math
 from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from cascade.policy import budget, order, pace, restore, tiers
+from cascade.policy import budget, order, pace, restore, routing, tiers
 from cascade.policy.own import OwnRules
 from cascade.policy.own_file import PolicyFile
 from cascade.policy.switches import policy_estimator, switches
@@ -36,7 +37,12 @@ class Request:
             for b in range(blocks_for(spec.input_tokens + spec.output_tokens))
         ]
         self.prompt_keys = self.keys[: spec.input_tokens // BLOCK]
+        # Once it has finished, its reply's blocks go by the ids that the trace gives them.
+        known = min(len(spec.ids), (spec.input_tokens + spec.output_tokens - 1) // BLOCK)
+        self.reply_keys = [tuple(spec.ids[: b + 1]) for b in range(len(self.prompt_keys), known)]
         self.tier, self.instance = 1, 0
+        self.prefiller = self.decoder = None
+        self.awaits_pull = self.pulling = False
         self.computed = self.generated_tokens = self.chunk = self.staged = self.lost = 0
         self.held = self.shared = self.window = 0  # tokens it has room for; cached blocks of those; a limit
         self.pending = self.reusable_tokens = self.preemptions = self.cached_tokens = 0
@@ -56,11 +62,13 @@ class Pool:
         self.capacity, self.lru = capacity, {}
 
     def store(self, keys, blocks):
+        added = min(sum(key not in self.lru for key in keys[:blocks]), self.capacity)
         for b in reversed(range(len(keys))):
             if self.lru.pop(keys[b], False) or b < blocks:
                 self.lru[keys[b]] = True
         while len(self.lru) > self.capacity:
             del self.lru[next(iter(self.lru))]
+        return added
 
 
 class Link:
@@ -83,8 +91,8 @@ class Step:
 
 
 class Instance:
-    def __init__(self, policy, kind, dram, nvme, ttft_slo_s, tpot_slo_s):
-        system = kind.system
+    def __init__(self, cluster, kind, dram, nvme, ttft_slo_s, tpot_slo_s):
+        system, policy = kind.system, cluster.policy
         own = PolicyFile(Path(policy.path)).guarded(pytest.fail) if policy.path else {}
         self.policy = switches(policy, OwnRules(**own))
         self.system, self.dram, self.nvme = system, dram, nvme
@@ -95,6 +103,12 @@ class Instance:
         self.block_bytes = system.kv_bytes_per_token * BLOCK
         self.dram_link = Link(kind.memory.dram_latency_ms, kind.memory.dram_gb_s)
         self.nvme_link = Link(kind.memory.nvme_latency_ms, kind.memory.nvme_gb_s)
+        self.kv_link = Link(cluster.settings.kv_link_latency_ms, cluster.settings.kv_link_gb_s)
+        self.prefills_only, self.timed_writes = kind.prefills_only, kind.memory.timed_writes
+        self.expected, self.handed = (
+            [],
+            [],
+        )  # requests that are at a prefiller; the blocks that a prefiller holds
         self.cache = {}  # HBM's full blocks, least recently released first
         self.waiting, self.staging, self.running, self.promotable = [], [], [], []
         self.batches, self.retried_s = [], None
@@ -143,14 +157,16 @@ class Instance:
     # HBM
 
     def pinned(self):
-        return {key for r in self.running for key in r.keys if key in self.cache}
+        return {key for r in self.running + self.handed for key in r.keys if key in self.cache}
 
     def size(self, tokens, window):
         blocks = blocks_for(tokens)
         return blocks * self.full_bytes + min(blocks, window) * self.window_bytes + self.system.state_bytes
 
     def free(self):
-        private = sum(self.size(r.held, r.window) - r.shared * self.full_bytes for r in self.running)
+        private = sum(
+            self.size(r.held, r.window) - r.shared * self.full_bytes for r in self.running + self.handed
+        )
         return self.hbm_bytes - len(self.pinned()) * self.full_bytes - private
 
     def evict(self):
@@ -173,7 +189,11 @@ class Instance:
 
     def leave(self, r):
         self.running.remove(r)
-        r.decoding, pinned = False, self.pinned()
+        r.decoding = False
+        self.release(r)
+
+    def release(self, r):
+        pinned = self.pinned()
         for key in reversed(r.keys):
             if key in self.cache and key not in pinned:
                 self.cache[key] = self.cache.pop(key)
@@ -187,6 +207,8 @@ class Instance:
             min(held_prefix(s, r.keys), limit) for s in (self.cache, self.dram.lru, self.nvme.lru)
         )
         r.reusable_tokens = max(hbm, dram, nvme) * BLOCK
+        if r.awaits_pull:
+            r.reusable_tokens, dram, nvme = r.input_tokens - 1, 0, 0
         self.estimate(r)
         return hbm, max(dram - hbm, 0), max(nvme - max(hbm, dram), 0)
 
@@ -221,10 +243,49 @@ class Instance:
         else:
             self.planned.stall_end_s = done_s
 
+    def write(self, pool, link, keys, blocks, now):
+        if (added := pool.store(keys, blocks)) and self.timed_writes:
+            link.send(added * self.block_bytes, now)
+
+    def write_through(self, keys, now):
+        self.write(self.dram, self.dram_link, keys, len(keys), now)
+        self.write(self.nvme, self.nvme_link, keys, len(keys), now)
+
+    # Hand-offs
+
+    def lacking_bytes(self, r, hit_blocks):
+        return self.size(r.input_tokens, self.decode_window) - hit_blocks * self.full_bytes
+
+    def transfer_s(self, r, hit_blocks):
+        return self.kv_link.latency_s + self.lacking_bytes(r, hit_blocks) * self.kv_link.s_per_byte
+
+    def hand_off(self, r, now):
+        self.write_through(r.prompt_keys, now)
+        self.running.remove(r)
+        r.hold = SimpleNamespace(
+            keys=r.prompt_keys, held=r.held, window=r.window, shared=r.shared, until_s=math.inf, index=r.index
+        )
+        self.handed.append(r.hold)
+        r.generated_tokens = r.computed = r.lost = r.staged = 0
+        r.finishing = r.restaged = False
+        r.awaits_pull, r.tier, r.deadline_s = True, 1, r.sent_s + r.slo_s
+        r.decoder.expected.remove(r)
+        r.decoder.pass_api_server(r, now)
+
+    def pull(self, r, now):
+        source = r.prefiller
+        r.held, r.shared = r.input_tokens - 1, held_prefix(self.cache, r.keys)
+        start_s = max(now, self.kv_link.free_s, source.kv_link.free_s)
+        r.ready_s = r.hold.until_s = start_s + self.transfer_s(r, r.shared)
+        self.kv_link.free_s = source.kv_link.free_s = r.ready_s
+        r.awaits_pull, r.pulling = False, True
+        if not source.in_flight:
+            source.wake_s = min(source.wake_s, r.ready_s)
+
     # Scheduling
 
     def fits(self, r):
-        tokens, system = r.input_tokens + r.output_tokens, self.system
+        tokens, system = r.input_tokens + (1 if self.prefills_only else r.output_tokens), self.system
         return (
             tokens <= system.context_tokens and self.size(tokens - 1, self.prefill_window) <= self.hbm_bytes
         )
@@ -235,21 +296,25 @@ class Instance:
             self.promotable.append(r)
 
     def receive(self, r, now):
-        own_s = self.system.api_request_s + self.system.api_token_s * r.input_tokens
-        if not own_s:
+        if not (self.system.api_request_s or self.system.api_token_s):
             return self.arrive(r, now)
-        start_s = max(self.api_free_s, now)
-        r.parts.update(queue_s=start_s - now, prefill_s=own_s)
-        r.arrival_s = self.api_free_s = start_s + own_s
         r.pending = r.input_tokens - self.hit_tokens(r)
-        return self.in_api.append(r)
+        return self.pass_api_server(r, now)
+
+    def pass_api_server(self, r, now):
+        own_s = self.system.api_request_s + self.system.api_token_s * r.input_tokens
+        start_s = max(self.api_free_s, now)
+        r.parts["queue_s"] += start_s - now
+        r.parts["prefill_s"] += own_s
+        r.arrival_s = self.api_free_s = start_s + own_s
+        self.in_api.append(r)
 
     def hit_tokens(self, r):
         return min(held_prefix(self.cache, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
 
     def arrive(self, r, now):
         found = self.find(r)
-        r.pending = r.input_tokens - found[0] * BLOCK
+        r.pending = 1 if r.awaits_pull else r.input_tokens - found[0] * BLOCK
         r.tier = tiers.tier_on_arrival(self.policy, r)
         if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
             self.enqueue(r)
@@ -263,8 +328,9 @@ class Instance:
             self.policy, r.latest_start_s - now, blocks * self.block_bytes, self.dram_link.path(now)
         )
         if not r.generated_tokens and affordable and 0 < blocks <= self.dram.capacity:
-            self.dram.store(r.prompt_keys, blocks)
+            self.write(self.dram, self.dram_link, r.prompt_keys, blocks, now)
         self.leave(r)
+        r.pulling = False
         r.preemptions += 1
         r.evicted, r.restaged, r.staged, self.preempted = True, False, 0, True
         r.lost, r.ready_s = max(r.lost, r.computed), min(r.ready_s, now)
@@ -317,13 +383,15 @@ class Instance:
             return
         self.running.append(r)
         r.held, r.shared, r.window = sum(plan) * BLOCK, plan[0], self.prefill_window
+        if r.awaits_pull:
+            self.pull(r, now)
         self.evict()
         if plan[1] or plan[2]:
             self.load(r, plan[1], plan[2], now)
-        r.evicted, r.computed, r.reusable_tokens = False, sum(plan) * BLOCK, sum(plan) * BLOCK
+        r.evicted, r.computed, r.reusable_tokens = False, r.held, r.held
         r.pending = r.known - r.computed
         self.estimate(r)
-        if not r.preemptions:
+        if not (r.preemptions or r.pulling):
             r.cached_tokens = r.computed
 
     def prefill_tokens(self):
@@ -357,6 +425,10 @@ class Instance:
                 return
 
     def review(self, now):
+        for hold in sorted(self.handed, key=lambda each: (each.until_s, each.index)):
+            if hold.until_s <= now:
+                self.handed.remove(hold)
+                self.release(hold)
         for r in sorted(self.staging, key=lambda r: (r.ready_s, r.index)):
             if r.ready_s <= now:
                 self.staging.remove(r)
@@ -420,8 +492,9 @@ class Instance:
 
     def idle(self, now):
         landings = [r.ready_s for r in self.staging + self.running if r.ready_s > now]
+        landings += [hold.until_s for hold in self.handed if hold.until_s < math.inf]
         self.wake_s = min(landings, default=math.inf)
-        if self.preempted and (self.retried_s != now or not landings):
+        if self.preempted and (self.retried_s != now or not (landings or self.handed)):
             self.wake_s = self.retried_s = now
 
     def plan_step(self, now, start_s):
@@ -471,7 +544,7 @@ class Instance:
             r.computed, r.chunk = r.computed + r.decoding, 0
         for r in step.decodes + ended:
             r.generated_tokens += 1
-            r.finishing = r.generated_tokens == r.output_tokens
+            r.finishing = r.generated_tokens == r.output_tokens or self.prefills_only
             r.decoding = not r.finishing
             if r.decoding:
                 r.window = self.decode_window
@@ -486,14 +559,26 @@ class Instance:
             if r in self.running:
                 self.share(r, r.computed)
         for r in step.sampled:
+            if self.prefills_only:
+                self.hand_off(r, now)
+                continue
             if math.isnan(r.first_token_s):
                 r.first_token_s = now
-                for pool in (self.dram, self.nvme):
-                    pool.store(r.prompt_keys, len(r.prompt_keys))
+                self.write_through(r.prompt_keys, now)
             if r.finishing:
                 r.finish_s = r.end_s = now
                 if r in self.running:
+                    self.rename_reply(r, now)
                     self.leave(r)
+
+    def rename_reply(self, r, now):
+        if r.reply_keys:
+            first = len(r.prompt_keys)
+            for key in r.keys[first:]:
+                self.cache.pop(key, None)
+            r.keys[first : first + len(r.reply_keys)] = r.reply_keys
+            self.share(r, r.computed)
+            self.write_through(r.prompt_keys + r.reply_keys, now)
 
     def account(self, start, end):
         """Split the time between two events, in which nothing changes, for all that await a first token."""
@@ -502,7 +587,9 @@ class Instance:
             if math.isnan(r.first_token_s):
                 restoring = min(max(max(step.stall_end_s, r.ready_s) - start, 0), end - start)
                 rest = end - start - restoring
-                r.parts["restore_s"] += restoring
+                pulling = min(max(r.ready_s - start, 0), end - start) * r.pulling
+                r.parts["handoff_s"] += pulling
+                r.parts["queue_s" if r.pulling else "restore_s"] += restoring - pulling
                 if r in step.repeated:
                     r.parts["preemption_s"] += rest * step.repeated[r]
                     r.parts["prefill_s"] += rest * (1 - step.repeated[r])
@@ -510,74 +597,165 @@ class Instance:
                     r.parts["preemption_s" if r.evicted else "queue_s"] += rest
 
 
-def route(cluster, instances, r, arrived):
-    def cost(instance):
-        others = instance.requests() + instance.in_api
-        tokens = sum(other.pending for other in others) + r.input_tokens - instance.hit_tokens(r)
-        count = len(others) + 1
-        if cluster.router == "prefill_load":
-            return tokens
-        if not cluster.policy.route_by_load:
-            return tokens * count
-        held = instance.hbm_bytes - instance.free() + tokens * instance.system.kv_bytes_per_token
-        load = max(count / instance.slots, held / instance.hbm_bytes)
-        return (tokens + instance.token_budget) * load * load
+class Router:
+    def __init__(self, cluster, instances, workload):
+        self.settings, self.instances, self.workload = cluster.settings, instances, workload
+        name = self.settings.router
+        self.rule = routing.ROUTERS.index(name)
+        if name == "cache_aware" and cluster.policy.route_by_load:
+            self.rule = routing.BY_LOAD
+        self.index = self.settings.prefix_index or ("approximate" if name in ("llm_d", "sglang") else "exact")
+        self.placed = [
+            Pool(math.inf if name == "sglang" else each.hbm_bytes // each.block_bytes) for each in instances
+        ]
+        self.delay_s = self.settings.signal_delay_s
+        if self.delay_s is None:
+            self.delay_s = 0.05 * (name == "llm_d")
+        self.loads, self.readings, self.routed, self.prefills = self.read(), 0, 0, 0
 
-    turn = arrived % len(instances)
-    fitting = [each for each in instances[turn:] + instances[:turn] if each.fits(r)]
-    return min(fitting, key=(lambda _: 0) if cluster.router == "round_robin" else cost, default=None)
+    def read(self):
+        sent = [each.requests() + each.in_api + each.expected for each in self.instances]
+        return [
+            {
+                "requests": len(own),
+                "waiting": len(each.waiting + each.staging),
+                "kv_usage": (each.hbm_bytes - each.free()) / each.hbm_bytes,
+                "pending_tokens": sum(r.pending for r in each.requests() + each.in_api),
+                "active_tokens": sum(r.input_tokens for r in own),
+            }
+            for each, own in zip(self.instances, sent, strict=True)
+        ]
+
+    def refresh(self, now):
+        if self.delay_s and math.floor(now / self.delay_s) > self.readings:
+            self.loads, self.readings = self.read(), math.floor(now / self.delay_s)
+
+    def candidate(self, index, r):
+        each = self.instances[index]
+        stores = {
+            "exact": [each.cache, each.dram.lru, each.nvme.lru],
+            "approximate": [self.placed[index].lru, {}, {}],
+        }
+        hbm, dram, nvme = (
+            min(held_prefix(store, r.keys), (r.input_tokens - 1) // BLOCK) * BLOCK
+            for store in stores.get(self.index, [{}] * 3)
+        )
+        return SimpleNamespace(
+            **self.loads[index],
+            key=index,
+            hbm_tokens=hbm,
+            dram_tokens=max(dram - hbm, 0),
+            nvme_tokens=max(nvme - max(hbm, dram), 0),
+            slots=each.slots,
+            token_budget=each.token_budget,
+            capacity_tokens=each.hbm_bytes // each.block_bytes * BLOCK,
+        )
+
+    def pick(self, r, candidates, prefills_only, turn):
+        pool = [index for index, each in enumerate(self.instances) if each.prefills_only == prefills_only]
+        for index, candidate in enumerate(candidates):
+            candidate.eligible = index in pool and self.instances[index].fits(r)
+        draw = (self.workload.seed * 0x9E3779B1 + self.routed) % 2**32
+        decodes_only = not prefills_only and len(pool) < len(candidates)
+        query = routing.Query(
+            r.input_tokens,
+            int(self.workload.trace.conversation[r.index]),
+            draw,
+            pool[turn % len(pool)],
+            decodes_only,
+        )
+        if (index := routing.pick(self.rule, candidates, query)) < 0:
+            return None
+        self.placed[index].store(r.prompt_keys, len(r.prompt_keys))
+        return self.instances[index]
+
+    def route(self, r, now):
+        if not self.delay_s:
+            self.loads = self.read()
+        candidates = [self.candidate(index, r) for index in range(len(self.instances))]
+        r.decoder = self.pick(r, candidates, False, self.routed)
+        if r.decoder:
+            r.instance = self.instances.index(r.decoder)
+            hit_tokens = candidates[r.instance].hbm_tokens
+            if (
+                self.instances[-1].prefills_only
+                and r.input_tokens - hit_tokens >= self.settings.prefill_min_tokens
+            ):
+                r.prefiller = self.pick(r, candidates, True, self.prefills)
+                self.prefills += 1
+        self.routed += 1
+        if r.prefiller:
+            step_s = budget.latency_s(r.decoder.estimator, 1, r.input_tokens - 1, 0, 0)
+            r.deadline_s -= r.decoder.transfer_s(r, hit_tokens // BLOCK) + step_s
+            r.decoder.expected.append(r)
+            r.prefiller.receive(r, now)
+        elif r.decoder:
+            r.decoder.receive(r, now)
+        else:
+            r.rejected, r.end_s = True, now
 
 
 def send_s(r, requests, workload):
     """When a request is sent, or infinity while that is not yet known."""
+    session = range(len(requests)) if workload.session is None else workload.session
     times_s = [r.earliest_s]
     times_s += [
         requests[earlier].end_s + delay_s
         for waiting, earlier, delay_s in zip(*workload.waits, strict=True)
         if waiting == r.index
     ]
-    if workload.concurrency and r.index >= workload.concurrency:
-        ends_s = sorted(other.end_s for other in requests if not math.isnan(other.end_s))
-        times_s += ends_s[r.index - workload.concurrency :][:1] or [math.nan]
-    return math.inf if any(map(math.isnan, times_s)) else max(times_s)
+    if workload.concurrency and session[r.index] >= workload.concurrency:
+        members_s = defaultdict(list)
+        for other in requests:
+            members_s[session[other.index]].append(other.end_s)
+        ends_s = sorted(max(each) for each in members_s.values() if not any(map(math.isnan, each)))
+        times_s += ends_s[session[r.index] - workload.concurrency :][:1] or [math.nan]
+    return math.inf if any(map(math.isnan, times_s)) or max(times_s) >= workload.stop_s else max(times_s)
+
+
+def make_instances(cluster, workload):
+    kinds = [kind for kind in cluster.types for _ in range(kind.instances)]
+    block_bytes = kinds[0].system.kv_bytes_per_token * BLOCK
+
+    def pools(owners):
+        sizes_gb = [(kind.memory.dram_gb, kind.memory.nvme_gb) for kind in owners]
+        return [Pool(sum(gb * 1e9 for gb in tier) // block_bytes) for tier in zip(*sizes_gb, strict=True)]
+
+    shared, tightest_s = pools(kinds), [min(column) for column in zip(*workload.slos, strict=True)]
+    is_local = kinds[0].memory.pools == "local"
+    return [Instance(cluster, kind, *(pools([kind]) if is_local else shared), *tightest_s) for kind in kinds]
 
 
 def simulate(cluster, workload, specs):
     """The requests and the instances at the end."""
-    kinds = [kind for kind in cluster.types for _ in range(kind.instances)]
-    block_bytes = kinds[0].system.kv_bytes_per_token * BLOCK
-    pools = [
-        Pool(sum(getattr(kind.memory, size) * 1e9 * kind.instances for kind in cluster.types) // block_bytes)
-        for size in ("dram_gb", "nvme_gb")
-    ]
-    tightest_s = [min(column) for column in zip(*workload.slos, strict=True)]
-    instances = [Instance(cluster.policy, kind, *pools, *tightest_s) for kind in kinds]
+    instances = make_instances(cluster, workload)
+    router = Router(cluster, instances, workload)
     requests = [Request(index, spec) for index, spec in enumerate(specs)]
-    ends_first = len(workload.waits.request) > 0 or (workload.concurrency or math.inf) < len(requests)
+    sessions = len(requests) if workload.session is None else max(workload.session) + 1
+    ends_first = len(workload.waits.request) > 0 or (workload.concurrency or math.inf) < sessions
+    ends_first |= instances[-1].prefills_only
     unsent, now, due = list(requests), 0.0, None
     while True:
         instance = min(instances, key=lambda each: (each.wake_s, not (ends_first and each.ends_early())))
         due = due or min(((send_s(r, requests, workload), r.index) for r in unsent), default=(math.inf,))
-        coming = min([due, *((r.arrival_s, r.index) for each in instances for r in each.in_api)])
+        in_api = {(r.arrival_s, r.index): each for each in instances for r in each.in_api}
+        coming = min([due, *in_api])
         then, now = now, min(instance.wake_s, coming[0])
         if now == math.inf:
             return requests, instances
+        router.refresh(now)
         for each in instances:
             each.account(then, now)
         if ends_first and instance.ends_early() and instance.wake_s == now:
             instance.finish_step(now)
             due = None
         elif coming[0] == now and coming != due:
-            chosen = instances[requests[coming[1]].instance]
-            chosen.arrive(chosen.in_api.pop(0), now)
+            in_api[coming].in_api.remove(requests[coming[1]])
+            in_api[coming].arrive(requests[coming[1]], now)
         elif due[0] == now:
             r, due = requests[due[1]], None
             r.sent_s, r.arrival_s, r.deadline_s = now, now, now + r.slo_s
-            if chosen := route(cluster, instances, r, len(requests) - len(unsent)):
-                r.instance = instances.index(chosen)
-                chosen.receive(r, now)
-            else:
-                r.rejected, r.end_s = True, now
+            router.route(r, now)
             unsent.remove(r)
         else:
             instance.wake(now)

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cascade.results.result import CAVEATS
+from cascade.results.sessions import early_turns_note
 
 _SHOWN = (
     *("requests", "rejected", "violation_rate", "goodput_tok_s", "cached_share", "jain_length", "jain_class"),
     *("worst_bin_attainment", "ttft_p50_s", "ttft_p99_s", "tpot_p99_s", "tier2_share", "tier2_ttft_p99_s"),
     *("preemptions", "throughput_tok_s", "ttft_mean_s", "tpot_mean_s", "e2e_mean_s"),
+    *("sessions", "sessions_cut", "session_mean_s", "session_p90_s"),
 )
 
 
@@ -20,20 +22,29 @@ def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
     ]:
         print(f"Requests are sent by {' and '.join(load)}, not at the trace's times.")
     print(f"{summaries[0]['source']}.")
-    print(*describe_setup(summaries[0]), "", sep="\n")
-    print_table({summary["policy"]: {key: summary[key] for key in _SHOWN} for summary in summaries})
+    notes = [f"Under {each['policy']}, {note}" for each in summaries if (note := early_turns_note(each))]
+    print(*describe_setup(summaries[0]), *notes, "", sep="\n")
+    print_table({each["policy"]: {key: each[key] for key in _SHOWN if key in each} for each in summaries})
 
 
 def describe_setup(setup: Mapping[str, Any]) -> list[str]:
     """An instance's precisions and pools, then the caveats. `setup` is a summary, or those keys of one."""
     sizes_gb = {"DRAM": setup["dram_gb"], "NVMe": setup["nvme_gb"]}
     pools = " and ".join(f"{gb:,g} GB of {name}" for name, gb in sizes_gb.items() if gb)
-    gpus = "1 GPU" if setup["tensor_parallel"] == 1 else f"{setup['tensor_parallel']} GPUs"
+    gpus, kind = _gpus(setup["tensor_parallel"]), "local pools" if setup["pools"] == "local" else "pools"
     instance = (
         f"An instance has {gpus}, {setup['weight_dtype']} weights, {setup['hbm_tokens']:,} tokens of "
-        f"{setup['kv_cache_dtype']} KV cache in HBM, and {f'pools of {pools}' if pools else 'no pools'}."
+        f"{setup['kv_cache_dtype']} KV cache in HBM, and {f'{kind} of {pools}' if pools else 'no pools'}."
     )
+    if count := setup.get("prefill_instances"):
+        instance += (
+            f" Prompts are computed on {count} more, of {_gpus(setup['prefill_tensor_parallel'])} each."
+        )
     return [instance, *(setup[key] for key in CAVEATS if key in setup)]
+
+
+def _gpus(count: int) -> str:
+    return "1 GPU" if count == 1 else f"{count} GPUs"
 
 
 def print_table(columns: Mapping[str, Mapping[str, float | None]]) -> None:

@@ -148,8 +148,27 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
 
 class ClusterConfig(Section, frozen=True):
     instances: Annotated[int, Meta(ge=1, le=10_000)]
-    router: Literal["cache_aware", "prefill_load", "round_robin", "random"]
+    router: Literal[
+        "cache_aware",
+        "prefill_load",
+        "round_robin",
+        "random",
+        "least_requests",
+        "session",
+        "llm_d",
+        "dynamo",
+        "sglang",
+    ]
     ties: Literal["in_turn", "first"] = "first"  # as in results that were stored without this key
+    signal_delay_s: NonNegative | None = None
+    prefix_index: Literal["exact", "approximate", "none"] | None = None
+    prefill_instances: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    prefill_tensor_parallel: Count | None = None
+    prefill_token_budget: Annotated[int, Meta(ge=1, le=2**20)] | None = None
+    prefill_max_seqs: Count | None = None
+    prefill_min_tokens: Annotated[int, Meta(ge=0, le=10**9)] = 16
+    kv_link_gb_s: Positive = 50.0
+    kv_link_latency_ms: NonNegative = 1.0
 
 
 class EngineConfig(Section, frozen=True):
@@ -173,6 +192,8 @@ class MemoryConfig(Section, frozen=True):
     nvme_gb_s: Positive
     dram_latency_ms: NonNegative
     nvme_latency_ms: NonNegative
+    pools: Literal["shared", "local"] = "shared"
+    timed_writes: bool = False
 
 
 class SloConfig(Section, frozen=True):
@@ -192,8 +213,14 @@ class LoadConfig(Section, frozen=True):
     concurrency: Count | None = None
     rate_rps: Positive | None = None
     burstiness: Positive = 1.0
+    turns: Literal["recorded", "after_reply"] | None = None
+    max_idle_s: NonNegative | None = None
+    duration_s: Positive | None = None
+    warmup_s: NonNegative = 0.0
 
     def __post_init__(self) -> None:
+        if self.duration_s and self.warmup_s >= self.duration_s:
+            raise ValueError("load.warmup_s is a part of load.duration_s, so it must be shorter")
         if self.burstiness != 1 and not self.rate_rps:
             raise ValueError("load.burstiness shapes the gaps of load.rate_rps, which is not set")
         if self.speedup != 1 and self.ignores_times:
@@ -237,6 +264,13 @@ class Config(Section, frozen=True):
         """The most tokens that a step can hold, since a policy may let it grow past the engine's budget."""
         return max(self.engine.token_budget, self.policy.max_token_budget)
 
+    def prefiller(self) -> Self:
+        """The settings of a cluster whose instances are like this one's prefillers."""
+        changes = {key: getattr(self.cluster, own) for own, key in PREFILLER_KEYS.items()}
+        return self.changed(
+            {key: value for key, value in changes.items() if value} | {"cluster.prefill_instances": 0}
+        )
+
     def changed(self, changes: Mapping[str, object]) -> Self:
         """A copy with other values under keys such as "seed" or "cluster.instances". They are not checked."""
         config = self
@@ -247,8 +281,20 @@ class Config(Section, frozen=True):
         return config
 
 
+# The keys of `cluster` that a prefiller has in place of a decoder's.
+PREFILLER_KEYS = {
+    "prefill_tensor_parallel": "model.tensor_parallel",
+    "prefill_token_budget": "engine.token_budget",
+    "prefill_max_seqs": "engine.max_seqs",
+}
 # For `Config.changed`: one engine by itself, as a lone vLLM server is.
-LONE_INSTANCE = {"cluster.instances": 1, "memory.dram_gb": 0.0, "memory.nvme_gb": 0.0, "model.paper": None}
+LONE_INSTANCE = {
+    "cluster.instances": 1,
+    "cluster.prefill_instances": 0,
+    "memory.dram_gb": 0.0,
+    "memory.nvme_gb": 0.0,
+    "model.paper": None,
+}
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -89,8 +89,12 @@ def _stored_slos(summary: dict[str, Any], trace: Trace) -> list[Slo]:
 def _system(path: Path, stored: dict[str, Any]) -> System:
     try:
         estimator = [stored["estimator"][name] for name in Estimator._fields]
-        stored = System._field_defaults | stored | {"estimator": estimator}  # older runs lack the newer sizes
-        return msgspec.convert([stored[name] for name in System._fields], System)
+        prefiller = stored.get("prefiller") and _system(path, stored["prefiller"])
+        # Older runs lack the newer sizes.
+        stored = System._field_defaults | stored | {"estimator": estimator, "prefiller": None}
+        return msgspec.convert([stored[name] for name in System._fields], System)._replace(
+            prefiller=prefiller
+        )
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: its `system` cannot be read: {error}") from error
 

@@ -16,9 +16,10 @@ from cascade.live.sender import Arrival, Sent, send_all
 from cascade.results.causes import MET, Columns
 from cascade.results.metrics import against_slos, latencies, summarize
 from cascade.results.result import FAILED, Result
+from cascade.results.sessions import session_columns
 from cascade.results.slo import Slo, by_name, by_request
 from cascade.results.versions import versions
-from cascade.traces.load import earliest_send_s, is_closed_loop
+from cascade.traces.load import is_closed_loop, schedule
 from cascade.traces.trace import Trace
 
 # What only the engine knows. These columns are null, and the summary has none of these keys.
@@ -32,7 +33,7 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConf
     xargs = [{"slo_class": c, "ttft_slo_s": slo.ttft_s} for c, slo in zip(trace.classes, slos, strict=True)]
     arrivals = map(
         Arrival,
-        earliest_send_s(trace, load, seed).tolist(),
+        schedule(trace, load, seed).send_s.tolist(),
         prompts(trace, seed),
         trace.output_tokens.tolist(),
         (xargs[class_id] for class_id in trace.class_id),
@@ -61,7 +62,7 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConf
         "trace": trace.provenance(),
         "versions": versions(),
     }
-    return Result(summary, manifest, columns, trace.classes)
+    return Result(summary, manifest, columns, trace.classes, _tenants=trace.tenants)
 
 
 def _columns(trace: Trace, slos: Sequence[Slo], sent: Sent) -> Columns:
@@ -85,6 +86,7 @@ def _columns(trace: Trace, slos: Sequence[Slo], sent: Sent) -> Columns:
         **{name: np.ma.array(np.zeros(len(trace)), mask=True) for name in _UNSEEN_TIMES},
         **{name: np.ma.array(np.zeros(len(trace), np.int64), mask=True) for name in _UNSEEN_COUNTS},
         "cause_id": np.full(len(trace), MET),
+        **session_columns(trace),
         "send_lag_s": times_s[0] - arrival_s,
         "text_digest": np.array([None if reply.error else digest(reply.text) for reply in replies]),
         "error": np.array([reply.error or "" for reply in replies]),

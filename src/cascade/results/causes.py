@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 Columns = Mapping[str, NDArray[Any]]
 
-CAUSES = ("queueing", "restore", "preemption", "compound", "intrinsic", "tpot", "rejected")
+CAUSES = ("queueing", "restore", "preemption", "compound", "intrinsic", "tpot", "rejected", "handoff")
 MET = len(CAUSES)
 _PARTS_OF_TTFT = {
     "queueing": "queue_s",
     "restore": "restore_s",
     "preemption": "preemption_s",
     "prefill": "prefill_s",
+    "handoff": "handoff_s",  # only a run with prefillers has this column
 }
 LARGEST_CAUSES = (*_PARTS_OF_TTFT, "tpot", "rejected")
 
@@ -25,15 +26,14 @@ def cause_ids(requests: Columns) -> NDArray[np.int64]:
     A late first token is put down to an overhead if removing that one, and no other, would have met the SLO.
     """
     late_s = requests["ttft_s"] - requests["ttft_slo_s"]
-    enough = [requests[part] >= late_s for part in ("queue_s", "restore_s", "preemption_s")]
-    sole = np.sum(enough, axis=0) == 1
+    overheads = {cause: part for cause, part in _parts(requests).items() if cause != "prefill"}
+    enough = {cause: requests[part] >= late_s for cause, part in overheads.items()}
+    sole = np.sum(list(enough.values()), axis=0) == 1
     verdicts = {
         "rejected": requests["rejected"],
         "tpot": late_s <= 0,
         "intrinsic": requests["idle_ttft_s"] > requests["ttft_slo_s"],
-        "queueing": sole & enough[0],
-        "restore": sole & enough[1],
-        "preemption": sole & enough[2],
+        **{cause: sole & is_enough for cause, is_enough in enough.items()},
     }
     return np.select(
         [requests["met_slo"], *verdicts.values()],
@@ -47,6 +47,16 @@ def count_by_largest_cause(requests: Columns) -> dict[str, int]:
     ids = requests["cause_id"]
     others = {cause: ids == CAUSES.index(cause) for cause in ("tpot", "rejected")}
     late = np.flatnonzero((ids != MET) & ~others["tpot"] & ~others["rejected"])
-    largest = np.argmax([requests[part][late] for part in _PARTS_OF_TTFT.values()], axis=0)
-    counts = [*np.bincount(largest, minlength=len(_PARTS_OF_TTFT)), *map(np.sum, others.values())]
-    return dict(zip(LARGEST_CAUSES, map(int, counts), strict=True))
+    parts = _parts(requests)
+    largest = np.argmax([requests[part][late] for part in parts.values()], axis=0)
+    counts = [*np.bincount(largest, minlength=len(parts)), *map(np.sum, others.values())]
+    return dict(zip([*parts, *others], map(int, counts), strict=True))
+
+
+def count_by_cause(requests: Columns) -> dict[str, int]:
+    counts = dict(zip(CAUSES, np.bincount(requests["cause_id"], minlength=MET).tolist(), strict=False))
+    return {cause: count for cause, count in counts.items() if cause != "handoff" or "handoff_s" in requests}
+
+
+def _parts(requests: Columns) -> dict[str, str]:
+    return {cause: part for cause, part in _PARTS_OF_TTFT.items() if part in requests}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cascade.policy.tiers import TIER_2
-from cascade.results.causes import CAUSES, Columns, count_by_largest_cause
+from cascade.results.causes import Columns, count_by_cause, count_by_largest_cause
 from cascade.results.percentiles import percentiles
 
 _BIN_EDGES = (50, 75, 90, 95, 99)
@@ -43,7 +43,6 @@ def summarize(requests: Columns, classes: Sequence[str], *, closed_loop: bool = 
     # A closed loop offers its load until the last reply, and may have sent everything at the start.
     span_s = duration_s if closed_loop else float(np.ptp(arrival_s))
     tier2 = served & (requests["tier"] == TIER_2)
-    causes = np.bincount(requests["cause_id"], minlength=len(CAUSES))
     unrestored = {**requests, "ttft_s": ttft_s - requests["restore_s"]}
     would_meet = against_slos(unrestored, requests["ttft_slo_s"], requests["tpot_slo_s"])["met_slo"]
     return {
@@ -61,18 +60,18 @@ def summarize(requests: Columns, classes: Sequence[str], *, closed_loop: bool = 
         "jain_length": jain(list(by_length.values())),
         "jain_class": jain(list(by_class.values())),
         "worst_bin_attainment": min(by_length.values()),
-        "ttft_mean_s": _mean(ttft_s[served]),
-        "tpot_mean_s": _mean(tpot_s),
-        "e2e_mean_s": _mean(requests["e2e_s"][served]),
-        **_percentiles("ttft", ttft_s[served], (50, 90, 95, 99)),
-        **_percentiles("tpot", tpot_s, (50, 99)),
+        "ttft_mean_s": mean(ttft_s[served]),
+        "tpot_mean_s": mean(tpot_s),
+        "e2e_mean_s": mean(requests["e2e_s"][served]),
+        **named_percentiles("ttft", ttft_s[served], (50, 90, 95, 99)),
+        **named_percentiles("tpot", tpot_s, (50, 99)),
         "tier2_share": float(tier2.mean()),
-        **_percentiles("tier2_ttft", ttft_s[tier2], (50, 99)),
+        **named_percentiles("tier2_ttft", ttft_s[tier2], (50, 99)),
         "preemptions": int(requests["preemptions"].sum()),
         "restored_tokens": int(requests["restored_tokens"].sum()),
         "nvme_tokens": int(requests["nvme_tokens"].sum()),
         "violations_without_restore_time": int((~would_meet).sum()),
-        "violations_by_cause": {cause: int(causes[i]) for i, cause in enumerate(CAUSES)},
+        "violations_by_cause": count_by_cause(requests),
         "violations_by_largest_cause": count_by_largest_cause(requests),
         "attainment_by_length": by_length,
         "attainment_by_class": by_class,
@@ -100,10 +99,12 @@ def _ratio(numerator: float, denominator: float) -> float | None:
     return float(numerator / denominator) if denominator else None
 
 
-def _mean(times_s: NDArray[np.float64]) -> float | None:
+def mean(times_s: NDArray[np.float64]) -> float | None:
     return _ratio(times_s.sum(), len(times_s))
 
 
-def _percentiles(name: str, times_s: NDArray[np.float64], ranks: Sequence[int]) -> dict[str, float | None]:
+def named_percentiles(
+    name: str, times_s: NDArray[np.float64], ranks: Sequence[int]
+) -> dict[str, float | None]:
     values = percentiles(times_s, ranks).tolist() if len(times_s) else [None] * len(ranks)
     return {f"{name}_p{rank}_s": value for rank, value in zip(ranks, values, strict=True)}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 TRACE_FILE = "trace.npz"
 CAVEATS = ("precision_note", "trust")  # sentences that a summary has only where they apply
-_LABELS = ["class", "status", "cause"]
+_LABELS = ["class", "status", "cause", "tenant"]
 FAILED = 2  # in the `rejected` column of a live run
 
 
@@ -37,10 +37,11 @@ class Result:
     _classes: tuple[str, ...] = field(repr=False)
     _make_steps: "Callable[[], pd.DataFrame] | None" = field(default=None, repr=False, compare=False)
     _trace: Trace | None = field(default=None, repr=False)
+    _tenants: tuple[str, ...] = field(default=(), repr=False)  # with none, the class is the tenant
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
-        """A row a request, in arrival order."""
+        """A row a request, in the trace's order."""
         frame: pd.DataFrame = self._table().to_pandas().astype(dict.fromkeys(_LABELS, "str"))
         frame.attrs["synthetic"] = self.summary["synthetic"]  # the mark stays if it is used as a trace
         return frame
@@ -80,6 +81,7 @@ class Result:
             "class_id": ("class", self._classes),
             "rejected": ("status", ("completed", "rejected", "failed")),
             "cause_id": ("cause", CAUSES),
+            "tenant_id": ("tenant", self._tenants or self._classes),
         }
         arrays = {}
         for name, values in self._columns.items():

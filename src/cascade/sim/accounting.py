@@ -1,6 +1,6 @@
-"""Splits each request's TTFT into queueing, restore, preemption loss and prefill."""
+"""Splits each request's TTFT into queueing, restore, preemption loss, prefill and hand-off."""
 
-from cascade.sim.state import Instance, Request
+from cascade.sim.state import LOCAL, PULLING, Instance, Request
 
 
 def open_account(instance: Instance, request: Request, now_s: float) -> None:
@@ -16,6 +16,10 @@ def charge_wait(instance: Instance, request: Request, now_s: float) -> None:
     since_s, stall_before_s = request.settled_s, request.settled_stall_s
     open_account(instance, request, now_s)
     own_transfer_s = max(min(request.ready_s, now_s) - since_s, 0.0)
+    if request.stage == PULLING:
+        request.handoff_s += own_transfer_s
+        request.queue_s += now_s - since_s - own_transfer_s
+        return
     restore_s = own_transfer_s + max(request.settled_stall_s - stall_before_s, 0.0)
     other_s = max(now_s - since_s - restore_s, 0.0)
     request.restore_s += restore_s
@@ -30,6 +34,8 @@ def charge_step(instance: Instance, request: Request, end_s: float) -> None:
     if request.generated_tokens:
         return
     charge_wait(instance, request, instance.compute_start_s)
+    if request.stage == PULLING:
+        request.stage = LOCAL
     chunk = request.scheduled_tokens
     repeated = min(max(request.lost_tokens - (request.computed_tokens - chunk), 0), chunk)
     step_s = end_s - instance.compute_start_s

@@ -2,10 +2,10 @@
 
 from cascade.policy import tiers
 from cascade.policy.tiers import TIER_1
-from cascade.sim import accounting, events, hbm, log, preemption, queues, residents, restores
+from cascade.sim import accounting, events, handoff, hbm, log, preemption, queues, residents, restores
 from cascade.sim.kv_size import prefill_bytes
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Request, Sim
+from cascade.sim.state import AWAITS_PULL, Instance, Request, Sim
 
 
 def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
@@ -37,22 +37,30 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request = sim.requests[r]
     queues.dequeue(sim, instance, r)
     planned = restores.plan(sim, instance, request, restores.find_prefix(sim, instance, request), now_s)
-    if restores.can_stage(sim, planned) and not request.staged_at_dispatch:
+    if restores.can_stage(sim, instance, planned) and not request.staged_at_dispatch:
         request.staged_at_dispatch = True
         restores.stage(sim, instance, r, planned, now_s)
         return
 
     accounting.charge_wait(instance, request, now_s)
     residents.join(sim, instance, r)
-    held_bytes = prefill_bytes(instance.sizes, restores.prefix_tokens(planned))
-    hbm.hold(sim.hbm, instance, request, held_bytes - planned.hbm_blocks * instance.sizes.full_block_bytes)
+    hbm_blocks, tokens, pulls = (
+        planned.hbm_blocks,
+        restores.prefix_tokens(planned),
+        request.stage == AWAITS_PULL,
+    )
+    if pulls:
+        hbm_blocks, tokens = hbm.lookup(sim.hbm, instance, request, False), request.input_tokens - 1
+        handoff.pull(sim, instance, r, hbm_blocks, now_s)
+    held_bytes = prefill_bytes(instance.sizes, tokens)
+    hbm.hold(sim.hbm, instance, request, held_bytes - hbm_blocks * instance.sizes.full_block_bytes)
     if planned.dram_blocks or planned.nvme_blocks:
         restores.load(sim, instance, r, planned, now_s)
     request.evicted = False
-    request.computed_tokens = request.reusable_tokens = restores.prefix_tokens(planned)
+    request.computed_tokens = request.reusable_tokens = tokens
     queues.estimate(sim, instance, request)
     queues.set_pending(instance, request, queues.known_tokens(request) - request.computed_tokens)
-    if request.preemptions == 0:
+    if request.preemptions == 0 and not pulls:
         request.cached_tokens = request.computed_tokens
         request.decodes_seen = instance.decoding.count
         request.context_seen_tokens = instance.context_tokens

@@ -28,6 +28,8 @@ def take(sim: Sim) -> int:
 def send(sim: Sim, r: int) -> None:
     """Put a request on its way. Its `sent_s` is final from here on."""
     request = sim.requests[r]
+    if request.sent_s >= sim.arrivals.stop_s:
+        return
     request.arrival_s = request.sent_s + sim.arrivals.overhead_s
     request.deadline_s = request.sent_s + request.ttft_slo_s
     heap.push(sim.arrivals.due, sim.requests, r, request.arrival_s)
@@ -48,11 +50,13 @@ def end(sim: Sim, r: int, now_s: float) -> None:
     """A request has finished or been rejected, so tell all that wait for it."""
     request, arrivals = sim.requests[r], sim.arrivals
     arrivals.ended += 1
-    for row in range(request.first_wait, request.end_wait):
-        _meet_wait(sim, sim.waits[row].request, now_s + sim.waits[row].delay_s)
-    if arrivals.next_in_loop < len(sim.requests):
-        _meet_wait(sim, arrivals.next_in_loop, now_s)
-        arrivals.next_in_loop += 1
+    _meet_waits(sim, request.first_wait, request.end_wait, now_s)
+    if arrivals.next_in_loop < len(sim.sessions):
+        sim.sessions[request.session].unfinished -= 1
+        if sim.sessions[request.session].unfinished == 0:
+            following = sim.sessions[arrivals.next_in_loop]
+            _meet_waits(sim, following.first_wait, following.end_wait, now_s)
+            arrivals.next_in_loop += 1
     if request.added:
         heap.push(arrivals.due, sim.requests, r, now_s + request.reply_delay_s)
 
@@ -69,9 +73,10 @@ def _prefetch_ahead(sim: Sim, request: Request) -> None:
         prefetch(sim.nvme.rows[node])
 
 
-def _meet_wait(sim: Sim, r: int, time_s: float) -> None:
-    request = sim.requests[r]
-    request.sent_s = max(request.sent_s, time_s)
-    request.unmet_waits -= 1
-    if request.unmet_waits == 0:
-        send(sim, r)
+def _meet_waits(sim: Sim, first_wait: int, end_wait: int, now_s: float) -> None:
+    for row in range(first_wait, end_wait):
+        request = sim.requests[sim.waits[row].request]
+        request.sent_s = max(request.sent_s, now_s + sim.waits[row].delay_s)
+        request.unmet_waits -= 1
+        if request.unmet_waits == 0:
+            send(sim, sim.waits[row].request)

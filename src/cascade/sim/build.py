@@ -1,16 +1,17 @@
 """Builds the engine's state as it is before the first arrival."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config.schema import PolicyConfig
-from cascade.policy import restore
+from cascade.policy import restore, routing
 from cascade.policy.own import OwnRules
 from cascade.policy.switches import policy_estimator, switches
 from cascade.sim import arrivals
+from cascade.sim.build_requests import build_replies, build_requests
 from cascade.sim.cluster import Cluster, InstanceType
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
@@ -18,68 +19,83 @@ from cascade.sim.kv_size import kv_sizes, longest_tokens
 from cascade.sim.log import LogFilter, new_log
 from cascade.sim.records import NONE, Table, single, table
 from cascade.sim.state import (
+    APPROXIMATE,
     OWN_NODE_BLOCKS,
+    PREFIX_INDEXES,
     Arrivals,
     BaseTime,
     BlockPhase,
+    Candidate,
     Entry,
+    Handoff,
     Hbm,
     Instance,
     Node,
     Pool,
     PoolRow,
     PoolUsage,
-    Request,
     Router,
     Sim,
     SpareEntries,
-    Wait,
 )
 from cascade.sim.workload import Workload
-from cascade.traces.seeds import Stream
 from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, PrefixTree
+
+_UNBOUNDED_BLOCKS = 2**62
 
 
 def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter) -> Sim:
     count, tree, types = len(workload.trace), workload.trace.tree, cluster.types
-    concurrency = min(workload.concurrency or count, count)
-    requests, waits, first_due = _requests(workload, concurrency)
+    requests, waits, sessions, first_due = build_requests(workload)
     requests["logged"][np.asarray(logged.requests, np.intp)] = True
     base_s = [
         each.system.step_time.base_s(np.arange(_most_tokens(each, cluster.policy) + 1)) for each in types
     ]
     first_rows = accumulate(map(len, base_s), initial=0)
-    parts = [_instances(each, cluster.policy, row) for each, row in zip(types, first_rows, strict=False)]
+    parts = [_instances(each, cluster, row) for each, row in zip(types, first_rows, strict=False)]
     instances: Table[Instance] = np.concatenate(parts).view(np.recarray)  # type: ignore[arg-type]
     instances["index"][:] = np.arange(len(instances))
     instances["logged"][list(logged.instances)] = True
-    if cluster.router == "random":
-        rng = np.random.default_rng(np.random.SeedSequence(workload.seed, spawn_key=(Stream.ROUTER,)))
-        requests["instance"][:] = rng.integers(len(instances), size=count)
+    is_local = types[0].memory.pools == "local"
+    instances["pool_owner"][:] = instances["index"] * is_local
+
+    router = _router(cluster, workload.seed)
+    # A request meets one instance, or with a hand-off two, and there needs a row for each node of its path.
+    most_rows = _path_nodes(tree) * (2 if router.prefillers else 1)
+    hbm_blocks = (instances["sizes"]["hbm_bytes"] // instances["block_bytes"]).astype(int)
     ttft_slo_s, tpot_slo_s = np.nanmin(workload.slos, axis=0).tolist()
     sim = Sim(
         requests=requests,
         waits=waits,
+        sessions=sessions,
+        replies=build_replies(tree),
+        handoffs=table(Handoff, count if router.prefillers else 0),
         arrivals=single(
             Arrivals,
             overhead_s=workload.overhead_s,
-            next_in_loop=concurrency,
-            ends_first=concurrency < count or len(waits) > 0,
+            stop_s=workload.stop_s,
+            next_in_loop=workload.concurrency or 0,
+            ends_first=len(waits) > 0 or router.prefillers > 0,
         ),
-        router=single(
-            Router,
-            ties_in_turn=cluster.ties == "in_turn",
-            **{name: cluster.router == name for name in ("round_robin", "random", "prefill_load")},
+        router=router,
+        candidates=table(
+            Candidate,
+            len(instances),
+            key=instances["index"],
+            slots=instances["slots"],
+            token_budget=instances["token_budget"],
+            capacity_tokens=np.maximum(hbm_blocks * BLOCK_TOKENS, 1),
         ),
+        placements=_pool(_index_blocks(router, hbm_blocks), tree, most_rows),
         instances=instances,
         clock=new_clock(len(instances)),
         running_links=table(Linked, count),
         prefill_links=table(Linked, count),
         block_phases=table(BlockPhase, len(instances) * BLOCK_TOKENS),
         base_times=table(BaseTime, sum(map(len, base_s)), step_s=np.concatenate(base_s)),
-        hbm=_hbm(tree),
-        dram=_pool(types, [each.memory.dram_gb for each in types], tree),
-        nvme=_pool(types, [each.memory.nvme_gb for each in types], tree),
+        hbm=_hbm(tree, most_rows),
+        dram=_pool(_pool_blocks(types, [each.memory.dram_gb for each in types], is_local), tree, most_rows),
+        nvme=_pool(_pool_blocks(types, [each.memory.nvme_gb for each in types], is_local), tree, most_rows),
         log=new_log(logged),
         policy=switches(cluster.policy, own),
         ttft_slo_s=ttft_slo_s,
@@ -90,54 +106,43 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
     return sim
 
 
-def _requests(workload: Workload, concurrency: int) -> tuple[Table[Request], Table[Wait], int]:
-    """The requests, their waits in order of the request that is waited for, and the first one that is due."""
-    trace, rows = workload.trace, np.arange(len(workload.trace))
-    waiting, earlier = (np.asarray(column, np.intp) for column in workload.waits[:2])
-    if not ((earlier >= 0) & (earlier < waiting) & (waiting < len(rows))).all():
-        raise ValueError("a request can only wait for an earlier row of the trace")
-    by_earlier = np.argsort(earlier, kind="stable")
-    delay_s = np.asarray(workload.waits.delay_s, float)
-    waits = table(Wait, len(earlier), request=waiting[by_earlier], delay_s=delay_s[by_earlier])
-    wait_rows = np.append(0, np.cumsum(np.bincount(earlier, minlength=len(rows))))
-    unmet_waits = np.bincount(waiting, minlength=len(rows)) + (rows >= concurrency)
-
-    if (unmet_waits[workload.send_s == np.inf] > 0).any():
-        raise ValueError("a request that the caller sends cannot also wait for others, or for a closed loop")
-    due = np.flatnonzero((unmet_waits == 0) & (workload.send_s < np.inf))
-    due = np.append(due[np.argsort(workload.send_s[due], kind="stable")], NONE)
-    next_due = np.full(len(rows), NONE)
-    next_due[due[:-1]] = due[1:]
-    requests = table(
-        Request,
-        len(rows),
-        sent_s=workload.send_s,
-        ttft_slo_s=np.array(workload.slos, float)[trace.class_id, 0],
-        unmet_waits=unmet_waits,
-        first_wait=wait_rows[:-1],
-        end_wait=wait_rows[1:],
-        next_due=next_due,
-        input_tokens=trace.input_tokens,
-        output_tokens=trace.output_tokens,
-        estimate_factor=workload.estimate_factor,
-        node=len(trace.tree.blocks) + rows,
-        prefill_s=workload.overhead_s,
+def _router(cluster: Cluster, seed: int) -> Router:
+    """What a key leaves open is as the real router has it."""
+    settings, rule = cluster.settings, routing.ROUTERS.index(cluster.settings.router)
+    own_index = "approximate" if rule in (routing.LLM_D, routing.SGLANG) else "exact"
+    own_delay_s = routing.LLM_D_REFRESH_S if rule == routing.LLM_D else 0.0
+    return single(
+        Router,
+        rule=routing.BY_LOAD if rule == routing.CACHE_AWARE and cluster.policy.route_by_load else rule,
+        takes_turns=settings.ties == "in_turn" or rule == routing.ROUND_ROBIN,
+        seed=seed * 0x9E3779B1 % 2**32,  # so that the draws of nearby seeds do not overlap
+        prefix_index=PREFIX_INDEXES.index(settings.prefix_index or own_index),
+        signal_delay_s=own_delay_s if settings.signal_delay_s is None else settings.signal_delay_s,
+        prefillers=sum(each.instances for each in cluster.types if each.prefills_only),
+        prefill_min_tokens=settings.prefill_min_tokens,
     )
-    return requests, waits, int(due[0])
+
+
+def _index_blocks(router: Router, hbm_blocks: NDArray[np.int64]) -> list[int]:
+    """llm-d remembers as much as an instance's cache holds. SGLang's tree is far larger."""
+    if router.prefix_index != APPROXIMATE:
+        return []
+    return [_UNBOUNDED_BLOCKS if router.rule == routing.SGLANG else blocks for blocks in hbm_blocks.tolist()]
 
 
 def _most_tokens(kind: InstanceType, policy: PolicyConfig) -> int:
     return max(kind.engine.token_budget, policy.max_token_budget)
 
 
-def _instances(kind: InstanceType, policy: PolicyConfig, first_base_time: int) -> Table[Instance]:
-    system, memory = kind.system, kind.memory
+def _instances(kind: InstanceType, cluster: Cluster, first_base_time: int) -> Table[Instance]:
+    system, memory, policy, settings = kind.system, kind.memory, cluster.policy, cluster.settings
     steps = _most_tokens(kind, policy), kind.engine.async_scheduling
     sizes = kv_sizes(system, *steps)
     return table(
         Instance,
         kind.instances,
         longest_tokens=longest_tokens(system, *steps),
+        prefills_only=kind.prefills_only,
         token_budget=kind.engine.token_budget,
         most_tokens=_most_tokens(kind, policy),
         slots=kind.engine.slots,
@@ -154,32 +159,49 @@ def _instances(kind: InstanceType, policy: PolicyConfig, first_base_time: int) -
         api_token_s=system.api_token_s,
         async_scheduling=kind.engine.async_scheduling,
         prefix_caching=kind.engine.prefix_caching,
+        timed_writes=memory.timed_writes,
         dram_link=(*restore.link(memory.dram_latency_ms, memory.dram_gb_s), 0.0),
         nvme_link=(*restore.link(memory.nvme_latency_ms, memory.nvme_gb_s), 0.0),
+        kv_link=(*restore.link(settings.kv_link_latency_ms, settings.kv_link_gb_s), 0.0),
     )
 
 
-def _hbm(tree: PrefixTree) -> Hbm:
+def _hbm(tree: PrefixTree, most_rows: int) -> Hbm:
     """The tree's nodes come first, and then each request's own node, as a child of its prompt's last."""
     parent = np.concatenate([tree.parent, tree.leaf])
     blocks = np.concatenate([tree.blocks, np.full(len(tree.leaf), OWN_NODE_BLOCKS, np.int32)])
     nodes = table(Node, len(parent), parent=np.where(parent == NO_NODE, NONE, parent), blocks=blocks)
-    # A request stays on one instance, so it needs an entry for each node of its path at most.
-    return Hbm(nodes, table(Entry, len(tree.leaf) + sum(map(len, _levels(tree)))), single(SpareEntries))
+    return Hbm(nodes, table(Entry, most_rows), single(SpareEntries))
 
 
-def _levels(tree: PrefixTree) -> Iterator[NDArray[np.int32]]:
-    """The last node of every prompt, then the parents of those, and so on to the top."""
-    nodes = tree.leaf
+def _path_nodes(tree: PrefixTree) -> int:
+    """The nodes on all requests' paths, their own included."""
+    nodes, count = tree.leaf if tree.reply_leaf is None else tree.reply_leaf, len(tree.leaf)
     while len(nodes := nodes[nodes != NO_NODE]):
-        yield nodes
-        nodes = tree.parent[nodes]
+        nodes, count = tree.parent[nodes], count + len(nodes)
+    return count
 
 
-def _pool(types: Sequence[InstanceType], sizes_gb: list[float], tree: PrefixTree) -> Pool:
-    block_bytes, *others = {each.system.kv_bytes_per_token * BLOCK_TOKENS for each in types}
-    size_bytes = sum(gb * 1e9 * each.instances for gb, each in zip(sizes_gb, types, strict=True))
-    if size_bytes and others:
-        raise ValueError("instance types can share a pool only if their KV blocks are alike")
-    capacity_blocks = min(int(size_bytes // block_bytes), 2**62)
-    return Pool(table(PoolRow, len(tree.blocks)), single(PoolUsage, capacity_blocks=capacity_blocks))
+def _pool_blocks(types: Sequence[InstanceType], sizes_gb: list[float], is_local: bool) -> list[int]:
+    """Each instance's capacity, or that of the one pool to which they all add."""
+    block_bytes = [each.system.kv_bytes_per_token * BLOCK_TOKENS for each in types]
+    if is_local:
+        own = [gb * 1e9 // size for gb, size in zip(sizes_gb, block_bytes, strict=True)]
+        blocks = [count for count, each in zip(own, types, strict=True) for _ in range(each.instances)]
+    else:
+        size_bytes = sum(gb * 1e9 * each.instances for gb, each in zip(sizes_gb, types, strict=True))
+        # A prefiller has its decoders' model, though at another width it may keep more copies of a block.
+        if size_bytes and len(set(block_bytes)) > 1 and not types[-1].prefills_only:
+            raise ValueError("instance types can share a pool only if their KV blocks are alike")
+        blocks = [size_bytes // max(block_bytes)]
+    return [min(int(count), _UNBOUNDED_BLOCKS) for count in blocks]
+
+
+def _pool(capacity_blocks: list[int], tree: PrefixTree, most_rows: int) -> Pool:
+    """It has a part for each of `capacity_blocks`. Rows take no memory until they are used."""
+    nodes, owners = len(tree.blocks), len(capacity_blocks)
+    return Pool(
+        table(PoolRow, min(nodes * (owners + 1), nodes + most_rows)),
+        table(PoolUsage, owners, capacity_blocks=np.array(capacity_blocks, int)),
+        single(SpareEntries, unused=nodes),
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cascade.config.schema import Config, EngineConfig, MemoryConfig, PolicyConfig
+from cascade.config.schema import ClusterConfig, Config, EngineConfig, MemoryConfig, PolicyConfig
 from cascade.sim import kv_size
 from cascade.sim.system import System
 
@@ -13,8 +13,9 @@ class InstanceType(NamedTuple):
 
     system: System
     engine: EngineConfig
-    memory: MemoryConfig  # each instance adds its DRAM and NVMe to the cluster's pools
+    memory: MemoryConfig
     instances: int
+    prefills_only: bool = False  # they compute prompts for the others, and come after them
 
 
 class Cluster(NamedTuple):
@@ -22,8 +23,8 @@ class Cluster(NamedTuple):
 
     types: Sequence[InstanceType]
     policy: PolicyConfig
-    router: str = "cache_aware"
-    ties: str = "in_turn"
+    # The router and the link between instances. The types give the numbers of instances.
+    settings: ClusterConfig = ClusterConfig(instances=1, router="cache_aware", ties="in_turn")
 
 
 def longest_tokens(config: Config, system: System) -> int:
@@ -32,5 +33,9 @@ def longest_tokens(config: Config, system: System) -> int:
 
 
 def cluster_of(config: Config, system: System) -> Cluster:
-    only_type = InstanceType(system, config.engine, config.memory, config.cluster.instances)
-    return Cluster([only_type], config.policy, config.cluster.router, config.cluster.ties)
+    types = [InstanceType(system, config.engine, config.memory, config.cluster.instances)]
+    if count := config.cluster.prefill_instances:
+        if system.prefiller is None:
+            raise ValueError("cluster.prefill_instances needs a system with a prefiller")
+        types.append(InstanceType(system.prefiller, config.prefiller().engine, config.memory, count, True))
+    return Cluster(types, config.policy, config.cluster)

@@ -55,7 +55,9 @@ def preempted(sim: Sim, r: int, now_s: float) -> None:
     """Log a preemption, with the tokens that had been computed and those of the prompt that DRAM holds."""
     request, event = sim.requests[r], write(sim, log.PREEMPTED, r, now_s)
     event.tokens = request.lost_tokens
-    event.dram_tokens = pools.lookup(sim.dram, sim.hbm.nodes, request) * BLOCK_TOKENS
+    event.dram_tokens = (
+        pools.lookup(sim.dram, _pool_owner(sim, request), sim.hbm.nodes, request) * BLOCK_TOKENS
+    )
 
 
 def step(sim: Sim, instance: Instance, lacks: tuple[int, int], now_s: float, end_s: float) -> None:
@@ -94,5 +96,12 @@ def load(sim: Sim, instance: Instance, now_s: float) -> None:
 
 
 def _pooled_tokens(sim: Sim, request: Request) -> int:
-    nodes = sim.hbm.nodes
-    return max(pools.lookup(sim.dram, nodes, request), pools.lookup(sim.nvme, nodes, request)) * BLOCK_TOKENS
+    owner, nodes = _pool_owner(sim, request), sim.hbm.nodes
+    return (
+        max(pools.lookup(sim.dram, owner, nodes, request), pools.lookup(sim.nvme, owner, nodes, request))
+        * BLOCK_TOKENS
+    )
+
+
+def _pool_owner(sim: Sim, request: Request) -> int:
+    return sim.instances[request.instance].pool_owner

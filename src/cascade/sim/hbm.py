@@ -10,7 +10,7 @@ The prefix cache is of the layers with full attention. A sliding window or a sta
 from cascade.sim.containers import chain
 from cascade.sim.kv_size import prefill_bytes
 from cascade.sim.records import NONE, prefetch
-from cascade.sim.state import OWN_NODE_BLOCKS, Hbm, Instance, Request
+from cascade.sim.state import OWN_NODE_BLOCKS, Hbm, Instance, Reply, Request
 from cascade.traces.tree import BLOCK_TOKENS
 
 
@@ -75,9 +75,27 @@ def cache_decoded(hbm: Hbm, instance: Instance, request: Request, tokens: int) -
 
 def release(hbm: Hbm, instance: Instance, request: Request) -> None:
     """Unpin the request's blocks, tail first. Its full blocks stay cached."""
-    instance.free_bytes += request.private_bytes
+    unpin(hbm, instance, request.entry, request.private_bytes)
     request.private_bytes = 0
-    e = request.entry
+
+
+def follow_reply(hbm: Hbm, instance: Instance, request: Request, reply: Reply) -> None:
+    """Put a finished request's own node below its reply, so that its decoded blocks are cached in the tree."""
+    own = hbm.entries[request.entry]
+    e = own.parent
+    request.private_bytes += own.cached_blocks * instance.sizes.full_block_bytes  # after a preemption
+    own.cached_blocks = own.users = 0
+    _discard(hbm, request.entry)
+    hbm.nodes[request.node].parent, request.path_blocks = reply.node, reply.path_blocks
+    pin(hbm, instance, request)
+    while e != NONE:  # that pinned its prompt a second time
+        hbm.entries[e].users -= 1
+        e = hbm.entries[e].parent
+
+
+def unpin(hbm: Hbm, instance: Instance, e: int, private_bytes: int) -> None:
+    """Release a path from its last entry, and what was held in private beside it."""
+    instance.free_bytes += private_bytes
     while e != NONE:
         entry = hbm.entries[e]
         entry.users -= 1
@@ -134,7 +152,7 @@ def _cache_prefix(hbm: Hbm, request: Request, blocks: int, commit: bool) -> int:
 
 def _end_of_path(request: Request) -> int:
     """The blocks from the top of the tree to the end of the request's own node."""
-    return request.input_tokens // BLOCK_TOKENS + OWN_NODE_BLOCKS
+    return request.path_blocks + OWN_NODE_BLOCKS
 
 
 def _find_or_create(hbm: Hbm, instance: Instance, node: int) -> int:

@@ -12,6 +12,7 @@ from cascade.sim.records import Int32, Record, Table, single, table
 # The kinds of event. events.py writes them, and says which fields each one sets.
 ARRIVED, STAGED, NVME_READ, DRAM_READ, DEMOTED, PROMOTED = range(6)
 ADMITTED, CHUNK, FIRST_TOKEN, DECODING, PREEMPTED, FINISHED = range(6, 12)
+PREFILLED, PULL = range(12, 14)  # of a hand-off: the first at its prefiller, and the second at its decoder
 # What keeps the head of a queue out of a step, if it is not that the step's tokens ran out.
 NOTHING, NO_SLOT, NO_HBM = range(3)
 

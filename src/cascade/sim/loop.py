@@ -10,6 +10,7 @@ from cascade.sim import (
     arrivals,
     decode_steps,
     events,
+    handoff,
     hbm,
     log,
     queues,
@@ -17,11 +18,12 @@ from cascade.sim import (
     restores,
     router,
     scheduler,
+    signals,
     step_end,
 )
 from cascade.sim.containers.clock import set_wake
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Sim
+from cascade.sim.state import AWAITS_PULL, Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 REACHED, PAUSED = -1, -2
@@ -35,6 +37,7 @@ def advance(sim: Sim, until_s: float) -> int:
     """
     for _ in range(_EVENTS_A_CALL):
         arrival_s, wake_s, turn = arrivals.next_s(sim), sim.clock[1].time_s, sim.clock[1].turn
+        signals.refresh(sim, min(arrival_s, wake_s, until_s))
         if min(arrival_s, wake_s) >= until_s:
             _catch_up_all(sim, until_s)
             return REACHED
@@ -61,7 +64,7 @@ def arrive(sim: Sim, r: int) -> int:
     request = sim.requests[r]
     instance = sim.instances[request.instance]
     request.routed = True
-    instance.num_requests += 1
+    _count_in(instance, request)
     if instance.api_request_s or instance.api_token_s:
         # The router counts what it has sent, though the scheduler has yet to see it.
         decode_steps.catch_up(sim, instance, request.arrival_s)
@@ -82,12 +85,13 @@ def _reach_scheduler(sim: Sim, r: int) -> None:
     accounting.open_account(instance, request, now_s)
 
     found = restores.find_prefix(sim, instance, request)
-    queues.set_pending(instance, request, request.input_tokens - found.hbm_blocks * BLOCK_TOKENS)
+    new_tokens = 1 if request.stage == AWAITS_PULL else request.input_tokens - found.hbm_blocks * BLOCK_TOKENS
+    queues.set_pending(instance, request, new_tokens)
     queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, request))
     if request.logged:
         events.arrived(sim, instance, r, found, now_s)
     planned = restores.plan(sim, instance, request, found, now_s)
-    if sim.policy.stage_on_arrival and restores.can_stage(sim, planned):
+    if sim.policy.stage_on_arrival and restores.can_stage(sim, instance, planned):
         restores.stage(sim, instance, r, planned, now_s)
     else:
         queues.enqueue(sim, instance, r)
@@ -99,13 +103,22 @@ def _reach_scheduler(sim: Sim, r: int) -> None:
 def _route(sim: Sim, r: int, now_s: float) -> None:
     request = sim.requests[r]
     index = router.route(sim, request, now_s)
+    prefiller = NONE if index == NONE else router.route_prefill(sim, request, index)
     sim.router.routed += 1
     if index == NONE:
         request.rejected = True
         arrivals.end(sim, r, now_s)
-    else:
-        request.instance = index
-        arrive(sim, r)
+        return
+    request.instance = index
+    if prefiller != NONE:
+        _count_in(sim.instances[index], request)
+        handoff.begin(sim, r, prefiller)
+    arrive(sim, r)
+
+
+def _count_in(instance: Instance, request: Request) -> None:
+    instance.num_requests += 1
+    instance.active_tokens += request.input_tokens
 
 
 def _catch_up_all(sim: Sim, now_s: float) -> None:
@@ -179,8 +192,9 @@ def _end_step(sim: Sim, instance: Instance, now_s: float) -> None:
 def _idle_until_s(sim: Sim, instance: Instance, now_s: float) -> float:
     """When to try again after an empty step. A preemption closes a step to admissions, so that is at once."""
     landing_s = _next_landing_s(sim, instance, now_s)
-    # But only once while a restore is in flight, or a request could be admitted and evicted for ever.
-    if instance.preempted and (instance.retried_s < now_s or landing_s == math.inf):
+    # But only once while it waits for a restore or a pull, or a request could be admitted and evicted for ever.
+    is_waiting = landing_s < math.inf or instance.num_held > 0
+    if instance.preempted and (instance.retried_s < now_s or not is_waiting):
         instance.retried_s = now_s
         return now_s
     return landing_s
@@ -188,6 +202,7 @@ def _idle_until_s(sim: Sim, instance: Instance, now_s: float) -> float:
 
 def _next_landing_s(sim: Sim, instance: Instance, now_s: float) -> float:
     landing_s = math.inf if instance.staging.top == NONE else sim.requests[instance.staging.top].ready_s
+    landing_s = min(landing_s, handoff.next_pulled_s(sim, instance))
     r = instance.prefilling.first
     while r != NONE:
         if sim.requests[r].ready_s > now_s:

@@ -1,9 +1,9 @@
 """Choosing whom to evict when HBM runs out, and evicting them."""
 
 from cascade.policy import order, restore
-from cascade.sim import accounting, events, hbm, pools, queues, residents, restores
+from cascade.sim import accounting, events, hbm, queues, residents, restores
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Request, Sim
+from cascade.sim.state import LOCAL, PULLING, Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
@@ -40,6 +40,8 @@ def preempt(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request.evicted = True
     request.lost_tokens = max(request.lost_tokens, request.computed_tokens)
     request.ready_s = min(request.ready_s, now_s)
+    if request.stage == PULLING:  # what it pulled is lost, so it will compute the prompt here
+        request.stage = LOCAL
     request.staged_blocks = 0
     request.staged_at_dispatch = False
     if not request.finishing:  # a token in flight is still delivered
@@ -54,7 +56,7 @@ def _spill(sim: Sim, instance: Instance, request: Request, now_s: float) -> None
     blocks = hbm.lookup(sim.hbm, instance, request, False)
     size_bytes = blocks * instance.block_bytes
     path = restores.path_now(instance.dram_link, now_s)
-    fits = 0 < blocks <= sim.dram.usage.capacity_blocks
+    fits = 0 < blocks <= sim.dram.usage[instance.pool_owner].capacity_blocks
     if fits and restore.spills(sim.policy, queues.budget_s(request, now_s), size_bytes, path):
-        pools.store(sim.dram, sim.hbm.nodes, request, blocks)
+        restores.write(sim, instance, sim.dram, instance.dram_link, request, blocks, now_s)
         instance.spills += 1

@@ -29,7 +29,7 @@ def end_prefill(sim: Sim, instance: Instance, r: int) -> None:
     chain.remove(instance.prefilling, sim.prefill_links, r)
     request.generated_tokens += 1
     request.decode_start_step = instance.steps
-    request.finishing = request.generated_tokens == request.output_tokens
+    request.finishing = request.generated_tokens == request.output_tokens or instance.prefills_only
     if not request.finishing:
         _start_decoding(sim, instance, r)
 
@@ -73,9 +73,13 @@ def leave(sim: Sim, instance: Instance, r: int, step_in_flight: bool) -> None:
     else:
         chain.remove(instance.prefilling, sim.prefill_links, r)
     hbm.release(sim.hbm, instance, request)
+    free_slot(sim, instance, r)
+
+
+def free_slot(sim: Sim, instance: Instance, r: int) -> None:
     chain.remove(instance.running, sim.running_links, r)
     instance.num_running -= 1
-    instance.num_tier2_running -= request.tier == TIER_2
+    instance.num_tier2_running -= sim.requests[r].tier == TIER_2
 
 
 def prefetch_next_to_finish(sim: Sim, instance: Instance) -> None:
@@ -92,7 +96,7 @@ def prefetch_next_to_finish(sim: Sim, instance: Instance) -> None:
 
 def _prefetch_write_through(sim: Sim, request: Request) -> None:
     e = sim.hbm.entries[request.entry].parent
-    while e != NONE and sim.dram.usage.capacity_blocks:
+    while e != NONE and sim.dram.usage[0].capacity_blocks:
         node = sim.hbm.entries[e].node
         prefetch(sim.hbm.nodes[node])
         prefetch(sim.dram.rows[node])

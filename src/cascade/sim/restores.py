@@ -6,7 +6,7 @@ from cascade.policy import restore
 from cascade.sim import accounting, events, hbm, log, pools, queues
 from cascade.sim.containers import heap
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Link, Request, Sim
+from cascade.sim.state import AWAITS_PULL, Instance, Link, Pool, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
@@ -26,9 +26,14 @@ def find_prefix(sim: Sim, instance: Instance, request: Request) -> Prefix:
     """Look the request up, and estimate it as if all that is found were free."""
     limit = (queues.known_tokens(request) - 1) // BLOCK_TOKENS  # one token is always computed
     hbm_end = min(hbm.lookup(sim.hbm, instance, request, False), limit)
-    dram_end = max(min(pools.lookup(sim.dram, sim.hbm.nodes, request), limit), hbm_end)
-    nvme_end = max(min(pools.lookup(sim.nvme, sim.hbm.nodes, request), limit), dram_end)
-    request.reusable_tokens = nvme_end * BLOCK_TOKENS
+    if request.stage == AWAITS_PULL:  # its prefiller has all the rest
+        dram_end = nvme_end = hbm_end
+        request.reusable_tokens = request.input_tokens - 1
+    else:
+        owner, nodes = instance.pool_owner, sim.hbm.nodes
+        dram_end = max(min(pools.lookup(sim.dram, owner, nodes, request), limit), hbm_end)
+        nvme_end = max(min(pools.lookup(sim.nvme, owner, nodes, request), limit), dram_end)
+        request.reusable_tokens = nvme_end * BLOCK_TOKENS
     queues.estimate(sim, instance, request)
     return Prefix(hbm_end, dram_end - hbm_end, nvme_end - dram_end)
 
@@ -53,8 +58,8 @@ def plan(sim: Sim, instance: Instance, request: Request, found: Prefix, now_s: f
     return Prefix(found.hbm_blocks, max(dram_blocks, paid_blocks), nvme_blocks)
 
 
-def can_stage(sim: Sim, planned: Prefix) -> bool:
-    fits = prefix_tokens(planned) // BLOCK_TOKENS <= sim.dram.usage.capacity_blocks
+def can_stage(sim: Sim, instance: Instance, planned: Prefix) -> bool:
+    fits = prefix_tokens(planned) // BLOCK_TOKENS <= sim.dram.usage[instance.pool_owner].capacity_blocks
     return sim.policy.background_restore and planned.nvme_blocks > 0 and fits
 
 
@@ -62,7 +67,7 @@ def stage(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) -
     """Start the hop from NVMe to DRAM. Until it lands, the request takes no HBM and is in no queue."""
     request = sim.requests[r]
     accounting.charge_wait(instance, request, now_s)
-    pools.store(sim.nvme, sim.hbm.nodes, request, 0)
+    pools.store(sim.nvme, instance.pool_owner, sim.hbm.nodes, request, 0)
     request.ready_s = _transfer(sim, log.NVME_READ, r, planned.nvme_blocks, now_s, now_s)
     request.reusable_tokens = prefix_tokens(planned)
     request.staged_blocks = request.reusable_tokens // BLOCK_TOKENS
@@ -77,7 +82,7 @@ def land_staged(sim: Sim, instance: Instance, now_s: float) -> None:
         r = instance.staging.top
         request = sim.requests[r]
         heap.remove(instance.staging, sim.requests, r)
-        pools.store(sim.dram, sim.hbm.nodes, request, request.staged_blocks)
+        pools.store(sim.dram, instance.pool_owner, sim.hbm.nodes, request, request.staged_blocks)
         queues.estimate(sim, instance, request)
         queues.enqueue(sim, instance, r)
 
@@ -87,10 +92,10 @@ def load(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) ->
     request, blocks = sim.requests[r], planned.dram_blocks + planned.nvme_blocks
     request.restored_tokens += blocks * BLOCK_TOKENS
     request.nvme_tokens += planned.nvme_blocks * BLOCK_TOKENS
-    pools.store(sim.dram, sim.hbm.nodes, request, 0)
+    pools.store(sim.dram, instance.pool_owner, sim.hbm.nodes, request, 0)
     in_dram_s = from_s = now_s if sim.policy.background_restore else instance.step_start_s
     if planned.nvme_blocks:
-        pools.store(sim.nvme, sim.hbm.nodes, request, 0)
+        pools.store(sim.nvme, instance.pool_owner, sim.hbm.nodes, request, 0)
         in_dram_s = _transfer(sim, log.NVME_READ, r, planned.nvme_blocks, from_s, now_s)
     in_hbm_s = _transfer(sim, log.DRAM_READ, r, blocks, in_dram_s, now_s)
     if sim.policy.background_restore:
@@ -100,11 +105,19 @@ def load(sim: Sim, instance: Instance, r: int, planned: Prefix, now_s: float) ->
         instance.compute_start_s = in_hbm_s
 
 
-def write_through(sim: Sim, request: Request) -> None:
-    """Copy a finished prompt to both pools. Writes go the other way along the links, and cost nothing."""
-    blocks = request.input_tokens // BLOCK_TOKENS
-    pools.store(sim.dram, sim.hbm.nodes, request, blocks)
-    pools.store(sim.nvme, sim.hbm.nodes, request, blocks)
+def write_through(sim: Sim, instance: Instance, request: Request, now_s: float) -> None:
+    """Copy a finished prompt to both pools, or a reply that a later turn will use."""
+    write(sim, instance, sim.dram, instance.dram_link, request, request.path_blocks, now_s)
+    write(sim, instance, sim.nvme, instance.nvme_link, request, request.path_blocks, now_s)
+
+
+def write(
+    sim: Sim, instance: Instance, pool: Pool, link: Link, request: Request, blocks: int, now_s: float
+) -> None:
+    """Store a request's first blocks. With timed writes the new ones take the link, and later reads wait."""
+    added = pools.store(pool, instance.pool_owner, sim.hbm.nodes, request, blocks)
+    if instance.timed_writes and added:
+        link.free_s = now_s + restore.transfer_s(path_now(link, now_s), added * instance.block_bytes)
 
 
 def _transfer(sim: Sim, read: int, r: int, blocks: int, from_s: float, now_s: float) -> float:

@@ -1,12 +1,12 @@
-"""The global scheduler, which picks an instance for each request."""
+"""The global scheduler, which picks a request's instance by a rule of `cascade.policy.routing`."""
 
 import math
 from typing import NamedTuple
 
-from cascade.sim import decode_steps, hbm
+from cascade.policy import routing
+from cascade.sim import decode_steps, hbm, signals
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Request, Sim
-from cascade.traces.tree import BLOCK_TOKENS
+from cascade.sim.state import EXACT, Instance, Request, Sim
 
 
 class Choice(NamedTuple):
@@ -16,14 +16,66 @@ class Choice(NamedTuple):
 
 
 def route(sim: Sim, request: Request, now_s: float) -> int:
-    """The index of the chosen instance, or NONE if the request is too long for all of them."""
-    if sim.router.round_robin:
-        return _first_that_fits(sim, request, sim.router.routed)
-    if sim.router.random:
-        return _first_that_fits(sim, request, request.instance)
-    if sim.policy.route_by_load:
-        for index in range(len(sim.instances)):
-            decode_steps.catch_up(sim, sim.instances[index], now_s)
+    """The index of the instance that will reply, or NONE if the request is too long for all of them."""
+    router = sim.router
+    # The two commonest cases give `routing.pick`'s answer without a look at every instance.
+    if router.rule == routing.ROUND_ROBIN and not router.prefillers:
+        return _next_that_fits(sim, request)
+    sees_all = router.prefix_index == EXACT and not router.signal_delay_s
+    if router.rule == routing.CACHE_AWARE and sees_all and not router.prefillers:
+        return _cache_aware(sim, request, now_s)
+
+    if not router.signal_delay_s:
+        signals.read_loads(sim, now_s)
+    signals.read_prefixes(sim, request, now_s)
+    return _pick(sim, request, 0, len(sim.instances) - router.prefillers, router.routed)
+
+
+def route_prefill(sim: Sim, request: Request, decoder: int) -> int:
+    """After `route`, the index of the prefiller, or NONE if the decoder is to compute the prompt itself."""
+    router = sim.router
+    if not router.prefillers:
+        return NONE
+    if request.input_tokens - sim.candidates[decoder].hbm_tokens < router.prefill_min_tokens:
+        return NONE
+    router.routed_prefills += 1
+    first = len(sim.instances) - router.prefillers
+    return _pick(sim, request, first, router.prefillers, router.routed_prefills - 1)
+
+
+def _pick(sim: Sim, request: Request, first: int, count: int, turn: int) -> int:
+    """Choose among `count` instances from `first` on."""
+    router = sim.router
+    for index in range(len(sim.instances)):
+        is_offered = first <= index < first + count
+        sim.candidates[index].eligible = is_offered and _fits(sim.instances[index], request)
+    query = routing.Query(
+        request.input_tokens,
+        request.conversation,
+        (router.seed + router.routed) % 2**32,
+        first + router.takes_turns * turn % count,
+        router.prefillers > 0 and first == 0,
+    )
+    index = routing.pick(router.rule, sim.candidates, query)
+    if index < 0:
+        return NONE
+    signals.note_placement(sim, request, index)
+    return index
+
+
+def _fits(instance: Instance, request: Request) -> bool:
+    output_tokens = 1 if instance.prefills_only else request.output_tokens
+    return request.input_tokens + output_tokens <= instance.longest_tokens
+
+
+def _next_that_fits(sim: Sim, request: Request) -> int:
+    for turn in range(sim.router.routed, sim.router.routed + len(sim.instances)):
+        if _fits(sim.instances[turn % len(sim.instances)], request):
+            return turn % len(sim.instances)
+    return NONE
+
+
+def _cache_aware(sim: Sim, request: Request, now_s: float) -> int:
     while True:
         _, index, hit_blocks = _cheapest(sim, request)
         if hit_blocks == 0:
@@ -34,18 +86,11 @@ def route(sim: Sim, request: Request, now_s: float) -> int:
             return index
 
 
-def _first_that_fits(sim: Sim, request: Request, start: int) -> int:
-    for turn in range(start, start + len(sim.instances)):
-        if _fits(sim.instances[turn % len(sim.instances)], request):
-            return turn % len(sim.instances)
-    return NONE
-
-
 def _cheapest(sim: Sim, request: Request) -> Choice:
-    """The first instance with the least cost. Those that hold a node of the prompt are priced first."""
+    """The instance with the least cost. Those that hold a node of the prompt are priced first."""
     best = Choice(math.inf, NONE, 0)
-    node, end = sim.hbm.nodes[request.node].parent, request.input_tokens // BLOCK_TOKENS
-    while node != NONE and sim.router.fewest_requests <= _most_requests(sim, request, end, best):
+    node, end = sim.hbm.nodes[request.node].parent, request.path_blocks
+    while node != NONE and sim.router.fewest_requests <= _most_requests(request, end, best):
         end -= sim.hbm.nodes[node].blocks
         e = sim.hbm.nodes[node].first_holder
         while e != NONE:
@@ -56,27 +101,27 @@ def _cheapest(sim: Sim, request: Request) -> Choice:
         node = sim.hbm.nodes[node].parent
 
     # A hit can only lower a cost, so it does no harm to price the holders again as if they had none.
-    most, fewest = _most_requests(sim, request, 0, best), NONE
+    most, fewest = _most_requests(request, 0, best), NONE
     if sim.router.fewest_requests <= most:
         for index in range(len(sim.instances)):
             if sim.instances[index].num_requests <= most:
                 fewest = min(fewest, sim.instances[index].num_requests)
                 best = _better(sim, request, index, 0, best)
                 if best.instance == index:
-                    most = _most_requests(sim, request, 0, best)
+                    most = _most_requests(request, 0, best)
         sim.router.fewest_requests = min(fewest, most + 1)
     return best
 
 
-def _most_requests(sim: Sim, request: Request, hit_blocks: int, best: Choice) -> int:
+def _most_requests(request: Request, hit_blocks: int, best: Choice) -> int:
     """An instance with this hit and more requests than this must cost more than `best`."""
-    if sim.router.prefill_load or sim.policy.route_by_load:
-        return NONE
     return int(min(best.cost / new_tokens(request, hit_blocks), NONE)) - 1
 
 
 def _better(sim: Sim, request: Request, index: int, hit_blocks: int, best: Choice) -> Choice:
-    cost = _cost(sim, sim.instances[index], request, hit_blocks)
+    instance = sim.instances[index]
+    tokens = float(instance.pending_tokens + new_tokens(request, hit_blocks))
+    cost = routing.cache_aware(tokens, instance.num_requests) if _fits(instance, request) else math.inf
     wins = cost < best.cost or (
         cost == best.cost < math.inf and _turn(sim, index) < _turn(sim, best.instance)
     )
@@ -84,27 +129,8 @@ def _better(sim: Sim, request: Request, index: int, hit_blocks: int, best: Choic
 
 
 def _turn(sim: Sim, index: int) -> int:
-    return (index - sim.router.ties_in_turn * sim.router.routed) % len(sim.instances)
-
-
-def _fits(instance: Instance, request: Request) -> bool:
-    return request.input_tokens + request.output_tokens <= instance.longest_tokens
+    return (index - sim.router.takes_turns * sim.router.routed) % len(sim.instances)
 
 
 def new_tokens(request: Request, hit_blocks: int) -> int:
-    """One token is always computed."""
-    return request.input_tokens - min(hit_blocks, (request.input_tokens - 1) // BLOCK_TOKENS) * BLOCK_TOKENS
-
-
-def _cost(sim: Sim, instance: Instance, request: Request, hit_blocks: int) -> float:
-    if not _fits(instance, request):
-        return math.inf
-    tokens = instance.pending_tokens + new_tokens(request, hit_blocks)
-    if sim.router.prefill_load:
-        return float(tokens)
-    if not sim.policy.route_by_load:
-        return float(tokens) * (instance.num_requests + 1)
-    # Near capacity a request waits for a slot or for HBM, whichever is scarcer, far longer than for compute.
-    size_bytes = hbm.held_bytes(instance) + tokens / BLOCK_TOKENS * instance.block_bytes
-    load = max((instance.num_requests + 1) / instance.slots, size_bytes / instance.sizes.hbm_bytes)
-    return (tokens + instance.token_budget) * load * load
+    return request.input_tokens - signals.reusable_tokens(request, hit_blocks)

@@ -4,7 +4,7 @@ import math
 
 from cascade.policy import order, pace, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
-from cascade.sim import admission, hbm, preemption, queues, residents, restores
+from cascade.sim import admission, handoff, hbm, preemption, queues, residents, restores
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
 
@@ -16,6 +16,7 @@ def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
     instance.prefill_tokens = 0
     instance.attention_pairs = 0.0
     instance.preempted = instance.tier1_blocked = False
+    handoff.release_pulled(sim, instance, now_s)
     restores.land_staged(sim, instance, now_s)
     queues.review_budgets(sim, instance, now_s)
 

@@ -15,6 +15,11 @@ from cascade.sim.records import NONE, Int32, Record, Table
 
 # The size of a request's own node, which holds whatever follows its prompt's full blocks.
 OWN_NODE_BLOCKS = 2**30
+# Where a request stands in a hand-off. One that has none, or is past it, is at the first.
+LOCAL, AT_PREFILLER, AWAITS_PULL, PULLING = range(4)
+# What a router knows of the caches.
+PREFIX_INDEXES = ("exact", "approximate", "none")
+EXACT, APPROXIMATE = 0, 1
 
 
 class Request(HeapNode):
@@ -30,6 +35,8 @@ class Request(HeapNode):
     first_wait: Int32  # `sim.waits`, from this row up to `end_wait`, has the requests that wait for it
     end_wait: Int32
     next_due: Int32 = NONE  # among the requests that wait for no other, the one that is sent next
+    session: Int32  # what a closed loop counts
+    conversation: Int32  # what the session router keeps together
 
     arrival_s: float  # when it reaches the router, and once routed, when it reaches its instance's scheduler
     deadline_s: float  # for its first token
@@ -37,6 +44,8 @@ class Request(HeapNode):
     output_tokens: Int32  # no scheduling decision may read this
     estimate_factor: float  # an error that is put into its estimate on purpose
     node: Int32  # its own node of the prefix tree, below those of its prompt
+    path_blocks: Int32  # in the nodes above that one
+    stage: Int32
 
     tier: Int32 = TIER_1
     latest_start_s: float
@@ -70,6 +79,7 @@ class Request(HeapNode):
     restore_s: float
     preemption_s: float
     prefill_s: float
+    handoff_s: float
     preemptions: Int32
     restored_tokens: int  # moved into HBM
     nvme_tokens: int  # read from NVMe
@@ -86,22 +96,73 @@ class Wait(Record):
     delay_s: float
 
 
+class Session(Record):
+    """In a closed loop. `sim.waits`, from `first_wait` up to `end_wait`, has the requests that open it."""
+
+    unfinished: Int32
+    first_wait: Int32
+    end_wait: Int32
+
+
+class Reply(Record):
+    """Where a request's reply lies in the prefix tree, if a later prompt goes on from it."""
+
+    node: Int32  # the last that the prompt and the reply together fill, or NONE
+    path_blocks: Int32
+
+
+class Handoff(HeapNode):
+    """A request whose prompt another instance computes. It is in that one's heap while it is pulled."""
+
+    prefiller: Int32 = NONE
+    decoder: Int32
+    deadline_s: float  # the request's own, since the prefiller is given an earlier one
+    # As its prefill ended:
+    entry: Int32
+    tier: Int32
+    private_bytes: int
+
+
 class Arrivals(Record):
     due: Heap  # by time: requests that are on their way, and replies on their way to the caller
     overhead_s: float  # from a request's sending to its arrival
-    next_in_loop: int  # the request that a closed loop sends when the next one ends
+    stop_s: float  # nothing is sent from then on
+    next_in_loop: int  # the session that a closed loop starts when the next one ends
     ended: int
     # Where an end sends other requests, the steps that end at an instant go before its arrivals.
     ends_first: bool
 
 
 class Router(Record):
-    round_robin: bool
-    random: bool  # each request's `instance` has been drawn beforehand
-    prefill_load: bool  # it weighs hits and prefill tokens alone, as the paper describes, and no decodes
-    ties_in_turn: bool
+    rule: int  # of `cascade.policy.routing`
+    takes_turns: bool  # in a tie
+    seed: int
+    prefix_index: int
+    signal_delay_s: float  # between its readings of the loads. With 0, it reads them for each request
+    readings: int  # so far
+    prefillers: int  # this many of the last instances
+    prefill_min_tokens: int  # that a decoder must lack, for a prefiller to be used
     routed: int  # requests so far, the rejected ones included
+    routed_prefills: int
     fewest_requests: int  # no instance has fewer than this
+
+
+class Candidate(Record):
+    """The fields of `cascade.policy.routing.Candidate`."""
+
+    eligible: bool
+    key: int
+    requests: int
+    waiting: int
+    kv_usage: float
+    pending_tokens: int
+    active_tokens: int
+    hbm_tokens: int
+    dram_tokens: int
+    nvme_tokens: int
+    slots: int
+    token_budget: int
+    capacity_tokens: int
 
 
 class Link(Record):
@@ -114,7 +175,9 @@ class Instance(Record):
     # What the router reads comes first, so that it lies in one cache line.
     num_requests: int  # routed here and unfinished
     pending_tokens: int  # that their prefills have yet to compute
+    active_tokens: int  # in their prompts
     longest_tokens: int  # of a prompt and its reply together
+    prefills_only: bool
 
     # These are set by the instance's type.
     index: int
@@ -133,6 +196,8 @@ class Instance(Record):
     api_token_s: float
     async_scheduling: bool
     prefix_caching: bool
+    timed_writes: bool
+    pool_owner: int  # which part of the pools is its own
     logged: bool
 
     tier1: Heap  # waiting requests, by order key
@@ -153,6 +218,9 @@ class Instance(Record):
     lru: Chain
     dram_link: Link
     nvme_link: Link
+    kv_link: Link  # to other instances
+    num_held: int  # of a prefiller: the prompts that its decoders have yet to pull
+    pulls: Heap  # those whose transfers have started, by when they end
     api_free_s: float  # when its API server will have passed on all that it has been sent
 
     # The scheduled step is the one that was planned last. It is the one in flight, or with async scheduling
@@ -221,7 +289,11 @@ class Hbm(NamedTuple):
 
 
 class PoolRow(Linked):
+    """The first blocks of one node in one owner's part of a pool."""
+
     cached_blocks: Int32
+    owner: Int32
+    other: Int32  # the same node's row for another owner, or 0
 
 
 class PoolUsage(Record):
@@ -231,15 +303,22 @@ class PoolUsage(Record):
 
 
 class Pool(NamedTuple):
-    rows: Table[PoolRow]  # by node
-    usage: PoolUsage
+    rows: Table[PoolRow]  # one for each node, and then those of the nodes that several owners hold
+    usage: Table[PoolUsage]  # by owner
+    spare: SpareEntries
 
 
 class Sim(NamedTuple):
     requests: Table[Request]
     waits: Table[Wait]
+    # Each of these three is empty in a run that has no use for it.
+    sessions: Table[Session]
+    replies: Table[Reply]
+    handoffs: Table[Handoff]
     arrivals: Arrivals
     router: Router
+    candidates: Table[Candidate]  # by instance
+    placements: Pool  # the router's own index, with a part for each instance
     instances: Table[Instance]
     clock: Table[Wake]
     running_links: Table[Linked]

@@ -6,10 +6,10 @@ so its requests advance then, on the strength of tokens that are delivered only 
 
 import math
 
-from cascade.sim import accounting, arrivals, events, log, queues, residents, restores
+from cascade.sim import accounting, arrivals, events, handoff, hbm, log, queues, residents, restores
 from cascade.sim.containers import chain
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Sim
+from cascade.sim.state import Instance, Request, Sim
 
 
 def advance_requests(sim: Sim, instance: Instance) -> None:
@@ -35,8 +35,13 @@ def deliver_tokens(sim: Sim, instance: Instance, now_s: float) -> None:
     while instance.sampled.first != NONE:
         r = instance.sampled.first
         chain.remove(instance.sampled, sim.prefill_links, r)
+        if instance.prefills_only:
+            restores.write_through(sim, instance, sim.requests[r], now_s)
+            _count_out(sim, instance, sim.requests[r])
+            handoff.pass_to_decoder(sim, instance, r, now_s)
+            continue
         if sim.requests[r].decode_start_step == instance.steps:
-            _deliver_prefill(sim, r, now_s)
+            _deliver_prefill(sim, instance, r, now_s)
         if sim.requests[r].finishing:
             _finish(sim, instance, r, now_s)
 
@@ -54,11 +59,11 @@ def _advance_prefills(sim: Sim, instance: Instance, end_s: float) -> None:
         r = following
 
 
-def _deliver_prefill(sim: Sim, r: int, now_s: float) -> None:
+def _deliver_prefill(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request = sim.requests[r]
     if request.generated_tokens == 1:
         request.first_token_s = now_s
-        restores.write_through(sim, request)
+        restores.write_through(sim, instance, request, now_s)
     if request.logged:
         events.write(sim, log.FIRST_TOKEN if request.generated_tokens == 1 else log.DECODING, r, now_s)
 
@@ -66,10 +71,18 @@ def _deliver_prefill(sim: Sim, r: int, now_s: float) -> None:
 def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request = sim.requests[r]
     if not request.evicted:
+        if len(sim.replies) and sim.replies[r].node != NONE:
+            hbm.follow_reply(sim.hbm, instance, request, sim.replies[r])
+            restores.write_through(sim, instance, request, now_s)
         residents.leave(sim, instance, r, False)
     request.finish_s = now_s
-    instance.num_requests -= 1
-    sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)
+    _count_out(sim, instance, request)
     if request.logged:
         events.write(sim, log.FINISHED, r, now_s)
     arrivals.end(sim, r, now_s)
+
+
+def _count_out(sim: Sim, instance: Instance, request: Request) -> None:
+    instance.num_requests -= 1
+    instance.active_tokens -= request.input_tokens
+    sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)

@@ -23,6 +23,7 @@ class System(NamedTuple):
     window_bytes_per_token: int = 0
     window_tokens: int = 0
     state_bytes: int = 0  # of a resident request's linear-attention, state-space or convolution layers
+    prefiller: "System | None" = None  # an instance of `cluster.prefill_instances`
 
     def outside_s(self, input_tokens: ArrayLike) -> NDArray[np.float64]:
         """What a request spends before the scheduler sees it, if it waits for no other."""

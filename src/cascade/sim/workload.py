@@ -1,5 +1,6 @@
 """What the engine is given to serve: a trace's requests, their targets, and when each is sent."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,18 +9,10 @@ from numpy.typing import NDArray
 
 from cascade.config.schema import Config
 from cascade.sim.system import System
-from cascade.traces.load import earliest_send_s
+from cascade.traces.load import Waits, schedule
 from cascade.traces.trace import Trace
 
 Slos = Sequence[tuple[float, float]]  # by class id, the TTFT and TPOT targets; NaN for a class with none
-
-
-class Waits(NamedTuple):
-    """Each `request` is sent no sooner than `delay_s` after `earlier` has finished or been rejected."""
-
-    request: Sequence[int] = ()
-    earlier: Sequence[int] = ()  # a lower row, so that no requests wait for each other
-    delay_s: Sequence[float] = ()
 
 
 class Workload(NamedTuple):
@@ -27,11 +20,13 @@ class Workload(NamedTuple):
     slos: Slos
     # The earliest time for each request. With infinity, it is left for `Engine.add_request` to send.
     send_s: NDArray[np.float64]
-    concurrency: int | None = None  # a closed loop: after this many, the next is sent when any one ends
     waits: Waits = Waits()
+    session: NDArray[np.int64] | None = None  # by request, numbered from 0. With None, each is its own
+    stop_s: float = math.inf  # nothing is sent from then on
+    concurrency: int | None = None  # a closed loop: after this many sessions, the next starts when one ends
     overhead_s: float = 0.0  # from a request's sending until the router sees it
     estimate_factor: NDArray[np.float64] | float = 1.0
-    seed: int = 0  # of the random router
+    seed: int = 0  # of the router's random choices
 
 
 def workload_of(config: Config, system: System, trace: Trace, slos: Slos) -> Workload:
@@ -39,7 +34,7 @@ def workload_of(config: Config, system: System, trace: Trace, slos: Slos) -> Wor
     return Workload(
         trace,
         slos,
-        earliest_send_s(trace, config.load, config.seed),
+        *schedule(trace, config.load, config.seed),
         config.load.concurrency,
         overhead_s=system.request_overhead_s,
         estimate_factor=np.random.default_rng(config.seed).lognormal(0, noise, len(trace)) if noise else 1.0,

@@ -31,7 +31,8 @@ class Scenario(msgspec.Struct, frozen=True):
             read_json(Path(self.step_time), StepTime),
             read_json(Path(self.estimator), EstimatorFit),
         )
-        return systems.assemble(self.config, step_time, fit), _last_trace(Path(self.trace))
+        system = systems.assemble(self.config, step_time, fit)
+        return systems.with_prefiller(self.config, system), _last_trace(Path(self.trace))
 
 
 _last_trace = lru_cache(maxsize=1)(load_trace)

@@ -1,5 +1,7 @@
 """The figure of errors on real GPUs."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -18,7 +20,7 @@ _HEADINGS = {
 _PEERS_HEADING = "Peers, by their authors"
 _INDIGO, _OLIVE, _WINE, _TEAL = style.OTHER_COLOURS
 # By calibration and statistic.
-_MARKS = {
+_MARKS: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
     ("none", "median"): ("Median, kernel times alone", {"marker": "o", "color": "0.5", "fillstyle": "none"}),
     ("default", "median"): ("Median, default calibration", {"marker": "o", "color": _INDIGO}),
     ("default", "p90"): ("Its p90", {"marker": "|", "color": _INDIGO}),
@@ -28,7 +30,7 @@ _MARKS = {
         {"marker": "D", "color": _TEAL, "markersize": 3},
     ),
 }
-_PEER_LOOK = {"marker": "s", "color": _OLIVE}
+_PEER_LOOK: dict[str, Any] = {"marker": "s", "color": _OLIVE}
 _LEAST_PERCENT = 0.7  # smaller errors are drawn here, since the scale is logarithmic
 
 
@@ -40,7 +42,7 @@ def draw_accuracy(table: pd.DataFrame, publishers: list[str]) -> Chart:
     for ax, metric in zip(chart.axes[0], METRICS, strict=True):
         _draw_metric(ax, table[table["metric"] == metric], list(labels))
         for peer in PEERS:
-            ax.plot(100 * float(str(peer[metric])), list(labels).index(("peer", peer["name"])), **_PEER_LOOK)
+            ax.plot(100 * peer[metric], list(labels).index(("peer", peer["name"])), **_PEER_LOOK)
         log_axis(ax, "x")
         ax.set(
             xlabel=f"Absolute error of a point's mean {metric.upper()} (%)", ylim=(len(labels) - 0.3, -0.5)
@@ -62,13 +64,13 @@ def draw_accuracy(table: pd.DataFrame, publishers: list[str]) -> Chart:
 
 def _labels(table: pd.DataFrame) -> dict[tuple[str, str], str]:
     """The text of each line, by its kind and group. A heading has no group."""
-    labels = {}
+    labels: dict[tuple[str, str], str] = {}
     counts = table.groupby(["by", "group"], sort=False)["points"].max()
     for by, heading in _HEADINGS.items():
         groups = {(by, group): f"{group} ({count:,})" for group, count in counts.get(by, {}).items()}
         labels |= {(by, ""): heading, **groups} if groups else {}
     labels["peer", ""] = _PEERS_HEADING
-    return labels | {("peer", str(peer["name"])): f"{peer['name']} ({peer['statistic']})" for peer in PEERS}
+    return labels | {("peer", peer["name"]): f"{peer['name']} ({peer['statistic']})" for peer in PEERS}
 
 
 def _draw_metric(ax: Axes, rows: pd.DataFrame, lines: list[tuple[str, str]]) -> None:

@@ -35,7 +35,7 @@ def score(published: Sequence[Published], configure: Callable[[Keys], Config]) -
     deployments = defaultdict(list)
     for index, each in enumerate(published):
         deployments[tuple(each.keys.items())].append(index)
-    by_index = {}
+    by_index: dict[int, Case] = {}
     for keys, indexes in deployments.items():
         config = configure(dict(keys))
         system = assemble(config, load_step_time(config))

@@ -14,7 +14,7 @@ METRICS = ("ttft", "tpot")
 CALIBRATIONS = ("none", "default", "calibrated")
 WORST_POINTS = 10
 # What other simulators' authors publish, on other points and under other rules. docs/accuracy.md has the sources.
-PEERS = (
+PEERS: tuple[dict[str, Any], ...] = (
     {"name": "BLIS, its own runs", "statistic": "median", "ttft": 0.176, "tpot": 0.071},
     {"name": "BLIS, InferenceX's Llama", "statistic": "mean", "ttft": 0.22, "tpot": 0.15},
     {"name": "AISimulate, InferenceX", "statistic": "mean", "ttft": 0.485, "tpot": 0.289},
@@ -89,7 +89,7 @@ def _statistics(errors: pd.Series) -> dict[str, float]:
     return {"points": len(errors)} | {name: round(float(share), 3) for name, share in shares.items()}
 
 
-def _settings(points: pd.DataFrame) -> list[dict[str, Any]]:
+def _settings(points: pd.DataFrame) -> list[dict[Any, Any]]:
     """What `profiling.trust` reads."""
     keys = ["model", "gpu", "architecture", "layers", "hidden_size"]
     by_setting = points.filter(regex="_(none|default)$").abs().groupby([points[key] for key in keys])

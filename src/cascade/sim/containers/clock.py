@@ -25,3 +25,7 @@ def set_wake(clock: Table[Wake], instance: int, time_s: float, turn: int) -> Non
         loses = (rival.time_s < time_s) | ((rival.time_s == time_s) & (rival.turn < turn))
         time_s, turn = min(time_s, rival.time_s), turn + loses * (rival.turn - turn)
         row //= 2
+
+
+def wake_s(clock: Table[Wake], instance: int) -> float:
+    return clock[len(clock) // 2 + instance].time_s

@@ -12,7 +12,13 @@ from cascade.traces.workloads import load_frame, load_workload
 @pytest.fixture
 def load():
     def load(name="mixed", seed=0, path=None, frame=None, needs_times=True, **keys):
-        usual = {"name": name, "block_tokens": None, "heavy_recipe": "table", "fraction": 1.0}
+        usual = {
+            "name": name,
+            "block_tokens": None,
+            "heavy_recipe": "table",
+            "fraction": 1.0,
+            "sessions": True,
+        }
         config = msgspec.convert(usual | {"path": path and str(path)} | keys, TraceConfig)
         if frame is None:
             return load_workload(config, seed, needs_times=needs_times)

@@ -17,7 +17,7 @@ from cascade.errors import InputError
 from cascade.traces.readers import cells, delimited, jsonl, read_trace, stream, text
 from cascade.traces.store import content_sha256
 
-CONFIG = TraceConfig("", None, 16, "table", 1.0)
+CONFIG = TraceConfig("", None, 16, "table", 1.0, sessions=True)
 TIMES = [
     lambda row: 3 * row,
     lambda row: row / 7,

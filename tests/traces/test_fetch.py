@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from cascade.cli.main import main
 from cascade.errors import InputError
 from cascade.traces.catalogue import BAILIAN_FILES, CATALOGUE, Dataset, PublicFile
 from cascade.traces.fetch import fetch
@@ -88,3 +89,24 @@ def test_the_stand_in_never_overwrites_a_download(write, monkeypatch, tmp_path):
     with pytest.raises(InputError, match="is the real trace"):
         write_standin(path.parent, 0)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_weka_s_files_are_checked_by_their_form_and_then_found(server, load, monkeypatch, capsys):
+    weka = CATALOGUE["weka"]
+    assert weka.url(weka.files[-1]).endswith(
+        "/94f6046dfd9c0c8bc0cdb24a5aa6579bac8669bf/traces/trace_0739.json"
+    )
+    monkeypatch.setattr(
+        "cascade.traces.fetch.CATALOGUE", {"weka": replace(weka, base_url="", files=weka.files[:2])}
+    )
+    command = ["fetch", "datasets=[weka]", f"mirror={server.url}"]
+    assert main(command) == 2
+    assert "it is not a session in Weka's format" in capsys.readouterr().err
+    with pytest.raises(InputError, match=r"run `cascade fetch datasets=\[weka\]`"):
+        load("weka")
+
+    server.body, server.length = b'{"requests": [{"t": 0, "in": 5, "out": 1}]}', None
+    assert main(command) == main(command) == 0
+    assert server.requests == ["/trace_0001.json", "/trace_0001.json", "/trace_0002.json"]
+    assert "2 files in data/traces/weka\nNo checksums are known for weka" in capsys.readouterr().out
+    assert load("weka").notes[-1] == "weka: 2 sessions, where the published corpus has 739"

@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.traces.readers import read_trace
+from support.sessions import assert_sound
 
-CONFIG = TraceConfig("", None, None, "table", 1.0)
+CONFIG = TraceConfig("", None, None, "table", 1.0, sessions=True)
 START = datetime(2024, 3, 31, tzinfo=UTC)
 ROWS = [
     {
@@ -55,12 +56,8 @@ def as_parquet(rows):
 def is_sound_or_refused(content):
     with suppress(InputError):
         trace = read(content)
-        assert trace.arrival_s[0] == 0
-        assert (np.diff(trace.arrival_s) >= 0).all()
-        assert min(trace.input_tokens.min(), trace.output_tokens.min()) >= 1
-        starts, nodes = trace.tree.paths()
-        blocks = np.diff(np.concatenate([[0], np.cumsum(trace.tree.blocks[nodes])])[starts])
-        assert blocks.tolist() == (trace.input_tokens // 16).tolist()
+        assert_sound(trace)
+        assert trace.output_tokens.min() >= 1 or "Weka format" in trace.notes[0]
 
 
 TIMES = {  # from microseconds
@@ -114,11 +111,45 @@ def test_any_way_of_saving_gives_the_same_requests(requests, data):
     assert list(got) == [((us - first_us) / 10**6, *rest) for us, *rest in sorted(requests)]
 
 
+def weka_request(t, ids, **others):
+    return {"t": t, "type": "n", "in": 16 * len(ids), "out": 9, "hash_ids": ids, "api_time": 1.5} | others
+
+
+EVENTS = [
+    {"event_type": "tool_result", "timestamp": "2026-01-01T00:00:01Z"},
+    {"event_type": "text", "timestamp": "2026-01-01T00:00:02Z"},
+]
+TURN = {"input_length": 40, "output_length": 30}
+ROUND = {"session_id": "a", "input_tokens_total": 90, "prefix_tokens": 40, "output_tokens": 9}
+REPLAYED = {"session_id": 1, "arrival_time": 5, "input_len": 40, "output_len": 9, "tool_wait_after_ms": 7}
+MARKER = {
+    "t": 2,
+    "type": "subagent",
+    "duration_ms": 900,
+    "requests": [weka_request(0, [7]), weka_request(2, [7, 8])],
+}
+SESSIONS = [
+    [
+        {
+            "id": "a",
+            "block_size": 16,
+            "requests": [weka_request(0, [1]), MARKER, weka_request(9, [1, 2], think_time=4)],
+        }
+    ],
+    [
+        TURN | {"session_id": "a", "tenant": "t"} | time
+        for time in ({"timestamp": 5}, {"delay": 9}, {"delay": 0.5})
+    ],
+    [{"session_id": "a", "turns": [TURN | {"timestamp": 3}, TURN | {"delay": 9}]}, {"turns": [TURN]}],
+    [ROUND | {"round_index": index, "timing_events": EVENTS} for index in range(3)],
+    [REPLAYED | {"round_idx": index, "prefix_len": 49 * index} for index in range(3)],
+]
 FILES = [as_csv(ROWS).encode(), as_jsonl(ROWS).encode(), as_parquet(ROWS), as_csv(ROWS, ";").encode("utf-16")]
+FILES += [*(as_jsonl(rows).encode() for rows in SESSIONS), json.dumps(SESSIONS[0][0], indent=1).encode()]
 SPLINTERS = st.binary(max_size=3) | st.sampled_from([*(bytes([c]) for c in b'"\n,;-.e[]{}9'), b"9" * 5000])
 
 
-@settings(max_examples=300)
+@settings(max_examples=500)
 @given(
     st.sampled_from([*FILES, gzip.compress(FILES[0], mtime=0)]),
     st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 3), SPLINTERS), min_size=1, max_size=3),
@@ -161,3 +192,51 @@ SCALARS = (
 def test_any_value_in_any_field_gives_a_sound_trace_or_a_message(row, column, value):
     rows = [each | {column: value} if index == row else each for index, each in enumerate(ROWS)]
     is_sound_or_refused("\n".join(map(json.dumps, rows)).encode())
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(SESSIONS), SCALARS | st.lists(SCALARS, max_size=2) | st.just([MARKER]), st.data())
+def test_any_value_anywhere_in_a_session_gives_a_sound_trace_or_a_message(rows, value, data):
+    def places(inside):
+        for key in inside if isinstance(inside, dict) else range(len(inside)):
+            yield inside, key
+            if isinstance(inside[key], dict | list):
+                yield from places(inside[key])
+
+    rows = json.loads(json.dumps(rows))
+    inside, key = data.draw(st.sampled_from(list(places(rows))))
+    inside[key] = value
+    is_sound_or_refused("\n".join(map(json.dumps, rows)).encode())
+
+
+TIMES_S = st.integers(0, 20).map(lambda halves: halves / 2)
+WEKA_REQUESTS = st.builds(
+    weka_request,
+    TIMES_S,
+    st.lists(st.sampled_from([1, 12]), min_size=1, max_size=4),
+    model=st.sampled_from("aab"),
+)
+WEKA_ENTRIES = st.recursive(
+    st.lists(WEKA_REQUESTS, max_size=5),
+    lambda inner: st.lists(
+        WEKA_REQUESTS
+        | st.builds(lambda t, requests: MARKER | {"t": t, "requests": requests}, TIMES_S, inner),
+        max_size=5,
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(WEKA_ENTRIES, max_size=2))
+def test_any_agents_at_any_times_keep_their_requests_and_what_they_share(sessions):
+    def prompts(entries):
+        for entry in entries:
+            yield from prompts(entry["requests"]) if "requests" in entry else [entry["hash_ids"]]
+
+    sessions = [[weka_request(0, [1])], *sessions]
+    trace = read(as_jsonl([{"block_size": 16, "requests": entries} for entries in sessions]).encode())
+    assert_sound(trace)
+    ids = [(number, *each) for number, entries in enumerate(sessions) for each in prompts(entries)]
+    assert len(trace) == len(ids)
+    assert trace.tree.blocks.sum() == len({each[:end] for each in ids for end in range(2, len(each) + 1)})

@@ -95,13 +95,16 @@ def test_times_under_a_millisecond_apart_stay_apart(load, write, content):
     assert load(path=write(content)).arrival_s.tolist() == [0, 1e-7, 4e-4]
 
 
-def test_history_is_never_added_to_a_prompt(load, write):
+def test_without_sessions_history_is_never_added_to_a_prompt(load, write):
     turns = [mooncake(0, 512, [1]), mooncake(900, 1024, [1, 2]), mooncake(1800, 1536, [1, 2, 3])]
-    trace = load(path=write([turn | {"session_id": "a"} for turn in turns]))
+    trace = load(path=write([turn | {"session_id": "a"} for turn in turns]), sessions=False)
     assert (trace.input_tokens.tolist(), trace.conversation.tolist()) == ([512, 1024, 1536], [0, 0, 0])
     assert (describe(trace)["ideal_hit"], len(trace.notes)) == (0.5, 1)
 
-    trace = load(path=write([mooncake(900 * turn, 512, [turn]) | {"session_id": "a"} for turn in range(3)]))
+    trace = load(
+        path=write([mooncake(900 * turn, 512, [turn]) | {"session_id": "a"} for turn in range(3)]),
+        sessions=False,
+    )
     assert trace.input_tokens.tolist() == [512] * 3
     assert "2 of 2 later turns are no longer than the turn before" in trace.notes[1]
 
@@ -119,7 +122,8 @@ def test_vidur_with_ids_and_sessions(load, write):
     rows = '0,64,40,"[1, 2, 3]",32,a\n1,70,1,"[1, 9]",32,b\n2,128,1,"[1, 2, 3, 4]",32,a\n3,20,1,,,\n'
     trace = load(path=write(VIDUR_IDS + rows))
     assert trace.conversation.tolist() == [0, 1, 0, 2]
-    assert describe(trace)["ideal_hit"] == (32 + 64) / 282
+    assert describe(trace)["ideal_hit"] == (32 + 96) / 282  # the third id is of the first reply
+    assert describe(load(path=write(VIDUR_IDS + rows), sessions=False))["ideal_hit"] == (32 + 64) / 282
 
 
 @pytest.mark.parametrize(

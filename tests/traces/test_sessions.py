@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 from cascade.config.schema import TraceConfig
 from cascade.traces.block_ids import ids_from_tree
-from cascade.traces.branches import branching_tree
+from cascade.traces.branches import continued
 from cascade.traces.scaling import scale_down
 from cascade.traces.stats import describe
 from cascade.traces.store import content_sha256, load_trace, save_trace
 from cascade.traces.trace import Trace, merge
-from cascade.traces.tree import PrefixTree, sums_from_top
+from cascade.traces.tree import PrefixTree, unshared_tree
 from cascade.traces.turns import Turns
+from support.sessions import links, reply_blocks
 
 # Session 0 has three turns, each of which holds the prompt and the reply before it. Session 1 is one request.
 TRACE = Trace(
@@ -25,7 +26,7 @@ TRACE = Trace(
     output_tokens=np.array([65, 0, 81, 5]),
     class_id=np.zeros(4, np.int32),
     conversation=np.array([0, 1, 0, 0]),
-    tree=branching_tree(*np.array([[-1, -1, 0, 2], [0, 0, 8, 15], [4, 3, 10, 20], [8, 3, 15, 20]])),
+    tree=continued(unshared_tree([64, 48, 0, 0]), *np.array([[-1, -1, 0, 2], [0, 0, 8, 15], [4, 3, 10, 20]])),
     classes=("default",),
     synthetic=False,
     checksums={},
@@ -42,14 +43,6 @@ PLAIN = replace(
     tenant_id=None,
     tenants=(),
 )
-
-
-def reply_blocks(trace):
-    return np.append(sums_from_top(trace.tree.parent, trace.tree.blocks), 0)[trace.tree.reply_leaf].tolist()
-
-
-def links(trace):
-    return list(zip(trace.turns.request.tolist(), trace.turns.earlier.tolist(), strict=True))
 
 
 def test_the_ideal_hit_counts_reused_replies():
@@ -96,13 +89,17 @@ def test_a_trace_without_them_is_stored_as_released(tmp_path):
 
 def test_a_first_part_keeps_its_turns():
     first = TRACE.first_part(0.5)
-    assert (links(first), reply_blocks(first), first.tenant_id.tolist()) == ([(2, 0)], [8, 3, 15], [1, 0, 1])
+    assert (links(first), reply_blocks(first), first.tenant_id.tolist()) == (
+        [(2, 0, 1.5)],
+        [8, 3, 15],
+        [1, 0, 1],
+    )
 
 
 def test_each_repeat_has_sessions_and_prefixes_of_its_own(assert_same_requests):
     twice = TRACE.repeated(2)
     assert twice.conversation.tolist() == [0, 1, 0, 0, 2, 3, 2, 2]
-    assert links(twice) == [(2, 0), (3, 2), (6, 4), (7, 6)]
+    assert links(twice) == [(2, 0, 1.5), (3, 2, None), (6, 4, 1.5), (7, 6, None)]
     assert describe(twice)["ideal_hit"] == describe(TRACE)["ideal_hit"]
     assert_same_requests(twice.take(np.arange(4, 8)), TRACE)
     assert_same_requests(twice.take(np.arange(8)), twice)
@@ -112,7 +109,7 @@ def test_each_repeat_has_sessions_and_prefixes_of_its_own(assert_same_requests):
 
 def test_merging_renumbers_turns_and_names_tenants():
     merged = merge("both", [PLAIN, TRACE])
-    assert (links(merged), merged.after_reply) == ([(3, 0), (4, 3)], True)
+    assert (links(merged), merged.after_reply) == ([(3, 0, 1.5), (4, 3, None)], True)
     assert reply_blocks(merged) == [8, 3, 3, 15, 20]
     assert [merged.tenants[each] for each in merged.tenant_id] == ["b", "default", "a", "b", "b"]
 
@@ -136,20 +133,20 @@ def test_scaling_leaves_no_reply_more_blocks_than_its_tokens(scales, outputs, bl
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.data())
-def test_a_branching_tree_matches_a_block_by_block_reference(data):
-    rows, texts = [], []
+def test_a_continued_tree_matches_a_block_by_block_reference(data):
+    rows, texts = [], []  # a text is a prompt and three blocks of reply
     for request in range(data.draw(st.integers(1, 9))):
         base = data.draw(st.integers(-1, request - 1))
         shared = data.draw(st.integers(0, len(texts[base]))) if base >= 0 else 0
         prompt = shared + data.draw(st.integers(0, 3))
-        end = prompt + data.draw(st.integers(0, 3))
-        rows.append((base, shared, prompt, end))
-        texts.append((texts[base][:shared] if shared else []) + [(request, at) for at in range(shared, end)])
-    columns = np.array(rows).T
-    tree = branching_tree(*columns)
-    whole = list(ids_from_tree(replace(tree, leaf=tree.reply_leaf), 16 * columns[3]))
-    assert list(ids_from_tree(tree, 16 * columns[2])) == [
-        ids[:n] for ids, n in zip(whole, columns[2], strict=True)
-    ]
-    pairs = {pair for ids, text in zip(whole, texts, strict=True) for pair in zip(ids, text, strict=True)}
+        rows.append((base, shared, prompt))
+        texts.append(
+            (texts[base][:shared] if shared else []) + [(request, at) for at in range(shared, prompt + 3)]
+        )
+    base, shared, blocks = np.array(rows).T
+    tree = continued(unshared_tree(16 * blocks), base, shared, blocks)
+    prompts = zip(ids_from_tree(tree, 16 * blocks), texts, blocks, strict=True)
+    pairs = {pair for ids, text, count in prompts for pair in zip(ids, text[:count], strict=True)}
     assert len(pairs) == len({ours for ours, _ in pairs}) == len({theirs for _, theirs in pairs})
+    reused = [max([blocks[request], *shared[base == request]]) for request in range(len(rows))]
+    assert (reply_blocks(replace(TRACE, tree=tree)) or blocks.tolist()) == reused

@@ -17,7 +17,9 @@ AZURE = "TIMESTAMP,ContextTokens,GeneratedTokens\n"
 
 
 def config(name):
-    return TraceConfig(name=name, path=None, block_tokens=None, heavy_recipe="table", fraction=1.0)
+    return TraceConfig(
+        name=name, path=None, block_tokens=None, heavy_recipe="table", fraction=1.0, sessions=True
+    )
 
 
 def bailian_rows(tokens):

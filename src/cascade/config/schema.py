@@ -75,6 +75,7 @@ class HardwareConfig(Section, frozen=True):
 
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
 DecimalMark = Literal["point", "comma"]
+History = Literal["included", "added"]
 
 
 class TraceColumns(Section, frozen=True):
@@ -86,6 +87,8 @@ class TraceColumns(Section, frozen=True):
     class_name: str | None = msgspec.field(default=None, name="class")
     prefix_ids: str | None = None
     session: str | None = None
+    delay: str | None = None
+    tenant: str | None = None
 
 
 class TraceConfig(Section, frozen=True):
@@ -107,6 +110,9 @@ class TraceConfig(Section, frozen=True):
     length_range: Fraction = 1.0
     shared_prefix_tokens: Annotated[int, Meta(ge=0)] = 0
     prefix_groups: Count = 1
+    # A stored config that lacks this key is from a release that read no turns, delays or tenants.
+    sessions: bool = False
+    history: History | None = None
 
 
 class Switches(Section, frozen=True, kw_only=True):

@@ -10,27 +10,50 @@ from cascade.traces.tree import NO_NODE, PrefixTree, compact_tree, sums_from_top
 Blocks = NDArray[np.int64]
 
 
-def branching_tree(
-    base: NDArray[np.int64], shared: Blocks, blocks: Blocks, reply_blocks: Blocks | None = None
-) -> PrefixTree:
-    """Each request opens with `shared` blocks of the earlier request `base`, and the rest of it is new.
+def branching_tree(base: NDArray[np.int64], shared: Blocks, blocks: Blocks) -> PrefixTree:
+    """Each prompt has `blocks` blocks. It opens with `shared` of the prompt `base`, and the rest are new."""
+    return _tree(base, shared, blocks, [(np.arange(len(base)), blocks)])
 
-    Its prompt has `blocks` blocks. With its reply it has `reply_blocks`, all of which a later one may share.
+
+def continued(tree: PrefixTree, base: NDArray[np.int64], shared: Blocks, blocks: Blocks) -> PrefixTree:
+    """Give the requests that have a `base` new prompts, as `branching_tree` does. The others keep theirs.
+
+    What a prompt shares past the end of its base's prompt is that request's reply, which the tree then holds.
     """
-    ends = [blocks] if reply_blocks is None else [blocks, reply_blocks]
-    return _tree(base, shared, ends[-1], [(np.arange(len(base)), end) for end in ends])
+    depth, nodes = _depths(tree), len(tree.parent)
+    is_new, own = base != NO_NODE, tree.leaf if tree.reply_leaf is None else tree.reply_leaf
+    with_reply = np.where(is_new, blocks, depth[own])
+    np.maximum.at(with_reply, base[is_new], shared[is_new])
+    requests = nodes + np.arange(len(base))
+    return _tree(
+        np.append(tree.parent, np.where(is_new, nodes + base, own)),
+        np.append(depth[tree.parent], np.where(is_new, shared, depth[own])),
+        np.append(depth[:NO_NODE], with_reply),
+        [(requests, blocks), (requests, with_reply)][: 1 + (with_reply > blocks).any()],
+    )
+
+
+def with_prompts_cut(tree: PrefixTree, blocks: Blocks) -> PrefixTree:
+    """Return the tree in which each prompt has only these first `blocks`, and the rest are its reply's."""
+    depth = _depths(tree)
+    ends = [(tree.leaf, blocks), (tree.leaf, depth[tree.leaf])]
+    return _tree(tree.parent, depth[tree.parent], depth[:NO_NODE], ends)
 
 
 def with_replies_cut(tree: PrefixTree, most: Blocks) -> PrefixTree:
     """Return the tree in which no request's prompt and reply together have over `most` blocks."""
     if tree.reply_leaf is None:
         return tree
-    depth = np.append(sums_from_top(tree.parent, tree.blocks), 0)  # the spare last entry is NO_NODE's
+    depth = _depths(tree)
     prompts, replies = depth[tree.leaf], depth[tree.reply_leaf]
     if (replies <= most).all():
         return tree
     ends = [(tree.leaf, prompts), (tree.reply_leaf, np.maximum(np.minimum(replies, most), prompts))]
     return _tree(tree.parent, depth[tree.parent], depth[:NO_NODE], ends)
+
+
+def _depths(tree: PrefixTree) -> Blocks:
+    return np.append(sums_from_top(tree.parent, tree.blocks), 0)  # the spare last entry is NO_NODE's
 
 
 def _tree(

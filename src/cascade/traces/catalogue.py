@@ -4,19 +4,22 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from cascade.errors import InputError
+
 DATA_FOLDER = Path("data/traces")
+WEKA = "weka"
+_SESSION_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
 
 @dataclass(frozen=True)
 class PublicFile:
     name: str
     class_name: str
-    sha256: str
+    sha256: str | None  # None where it is not known
 
     def find(self) -> Path | None:
         """The copy in ./data/traces, or else in the folder that CASCADE_TRACES names."""
-        folders = (DATA_FOLDER, Path(os.environ.get("CASCADE_TRACES") or DATA_FOLDER).expanduser())
-        paths = (folder / self.name for folder in folders)
+        paths = (folder / self.name for folder in _folders())
         return next((path for path in paths if path.is_file()), None)
 
 
@@ -26,6 +29,7 @@ class Dataset:
     licence: str
     credit: str
     files: tuple[PublicFile, ...]
+    folder: str = ""  # that holds them, inside the folder of traces
 
     def url(self, file: PublicFile, mirror: str | None = None) -> str:
         return f"{(mirror or self.base_url).rstrip('/')}/{file.name}"
@@ -91,6 +95,39 @@ CATALOGUE = {
             ),
         ),
     ),
+    WEKA: Dataset(
+        base_url="https://raw.githubusercontent.com/callanjfox/kv-cache-tester/"
+        "94f6046dfd9c0c8bc0cdb24a5aa6579bac8669bf/traces",
+        licence="Apache-2.0",
+        credit="Weka's kv-cache-tester",
+        files=tuple(PublicFile(f"trace_{number:04}.json", "default", None) for number in range(1, 740)),
+        folder=WEKA,
+    ),
 }
 BAILIAN_FILES = {file.class_name: file for file in CATALOGUE["bailian"].files}
 CLASSES = tuple(BAILIAN_FILES)
+
+
+def find_weka() -> Path | None:
+    """Weka's sessions as one file of lines, or else as a folder of files."""
+    for folder in (folder / WEKA for folder in _folders()):
+        if (lines := folder / "sessions.jsonl.gz").is_file():
+            return lines
+        if any(map(_is_session_file, folder.glob("*"))):
+            return folder
+    return None
+
+
+def session_files(folder: Path) -> list[Path]:
+    """The files of a folder that are read as sessions, by name."""
+    if files := sorted(filter(_is_session_file, folder.iterdir())):
+        return files
+    raise InputError(f"{folder}: not a regular file, nor a folder with sessions in .json or .jsonl files")
+
+
+def _is_session_file(path: Path) -> bool:
+    return path.name.lower().endswith(_SESSION_SUFFIXES) and not path.name.startswith(".") and path.is_file()
+
+
+def _folders() -> tuple[Path, Path]:
+    return DATA_FOLDER, Path(os.environ.get("CASCADE_TRACES") or DATA_FOLDER).expanduser()

@@ -9,7 +9,9 @@ MAX_BYTES = 8 * 10**9  # once decompressed
 MAX_LINE_CHARS = 64 * 10**6
 MAX_TOKENS = 10**8  # of one prompt, or of one reply
 MAX_CLASSES = 64
-MAX_NAME_CHARS = 100  # of a class
+MAX_NAME_CHARS = 100  # of a class or a tenant
+MAX_SESSION_REQUESTS = 50_000  # in Weka's format, where finding its agents takes quadratic time at worst
+MAX_AGENT_DEPTH = 16
 
 
 def check_size(path: Path | str, *, rows: int = 0, size_bytes: int = 0) -> None:

@@ -14,6 +14,7 @@ class Stream(IntEnum):
     ARRIVALS = 3
     SYNTHETIC = 4
     ROUTER = 5
+    AGENTIC = 100
 
 
 def generator(seed: int, stream: Stream, class_name: str) -> "np.random.Generator":  # slow to import

@@ -15,12 +15,16 @@ from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree
 
 SYNTHETIC = "synthetic"
 _OWN_KEYS = ("input_tokens", "output_tokens", "length_range", "shared_prefix_tokens", "prefix_groups")
-_FILE_KEYS = ("path", "columns", "block_tokens", "time_unit", "time_format", "decimal_mark")
+_FILE_KEYS = ("path", "columns", "block_tokens", "time_unit", "time_format", "decimal_mark", "history")
 _DEFAULTS = TraceConfig("", None, None, "table", 1.0)
 
 
 def check_keys(config: TraceConfig) -> None:
     """Raise an InputError for a key that only `trace=synthetic` reads, or for one that it ignores."""
+    if not config.sessions and (config.history or config.columns.delay or config.columns.tenant):
+        raise InputError(
+            "trace.history, trace.columns.delay and trace.columns.tenant need trace.sessions=true"
+        )
     if config.name != SYNTHETIC:
         if key := _first_set(config, _OWN_KEYS):
             raise InputError(f"trace.{key} needs trace=synthetic")

@@ -4,10 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.errors import InputError
 from cascade.traces.cache import cached, checksum
-from cascade.traces.catalogue import BAILIAN_FILES, CATALOGUE, CLASSES, DATA_FOLDER, PublicFile
+from cascade.traces.catalogue import (
+    BAILIAN_FILES,
+    CATALOGUE,
+    CLASSES,
+    DATA_FOLDER,
+    WEKA,
+    PublicFile,
+    find_weka,
+)
 from cascade.traces.stats import TABLE_II
 from cascade.traces.synthetic import SYNTHETIC, check_keys, synthetic_trace
 from cascade.traces.trace import DEFAULT_CLASS, Trace
@@ -17,6 +27,8 @@ if TYPE_CHECKING:
 
 WORKLOADS = tuple(TABLE_II)
 PUBLIC = ("mooncake", "azure")
+AGENTIC = "agentic"
+_NAMES = (*WORKLOADS, *PUBLIC, WEKA, AGENTIC, SYNTHETIC)
 # The keys that say how to read a file apply to the user's own only.
 _AS_PUBLISHED = TraceConfig("", None, None, "table", 1.0, columns=TraceColumns(class_name=""))
 
@@ -54,7 +66,9 @@ def source_files(config: TraceConfig) -> list[Path]:
 
 def is_available(name: str) -> bool:
     """Whether a named trace can be loaded. Those that can be generated always can."""
-    return name in (*WORKLOADS, SYNTHETIC) or (
+    if name == WEKA:
+        return find_weka() is not None
+    return name in (*WORKLOADS, AGENTIC, SYNTHETIC) or (
         name in PUBLIC and len(_find(name)) == len(_public_files(name))
     )
 
@@ -66,7 +80,7 @@ def _public_files(name: str) -> tuple[PublicFile, ...]:
         return (BAILIAN_FILES[name],)
     if name in WORKLOADS:
         return CATALOGUE["bailian"].files
-    raise InputError(f"there is no trace {name!r}; choose from {', '.join((*WORKLOADS, *PUBLIC, SYNTHETIC))}")
+    raise InputError(f"there is no trace {name!r}; choose from {', '.join(_NAMES)}")
 
 
 def _find(name: str) -> dict[str, Path]:
@@ -78,6 +92,15 @@ def _files_by_class(config: TraceConfig) -> dict[str, Path]:
         path = Path(config.path).expanduser()
         class_by_file = {file.name: file.class_name for file in BAILIAN_FILES.values()}
         return {class_by_file.get(path.name.removesuffix(".gz"), DEFAULT_CLASS): path}
+    if config.name == AGENTIC:
+        return {}
+    if config.name == WEKA:
+        if found := find_weka():
+            return {DEFAULT_CLASS: found}
+        raise InputError(
+            f"the weka trace needs a folder named weka in {DATA_FOLDER} or in $CASCADE_TRACES; "
+            "run `cascade fetch datasets=[weka]` to download it, or use its stand-in, trace=agentic"
+        )
     files = _find(config.name)
     if not is_available(config.name):
         missing = ", ".join(file.name for file in _public_files(config.name) if file.class_name not in files)
@@ -96,9 +119,15 @@ def _make(config: TraceConfig, files: dict[str, Path], seed: int, needs_times: b
     from cascade.traces.mixes import mix
 
     if config.path is not None:
-        return _read(Path(config.path.removesuffix(".gz")).stem, files, config, needs_times)
+        return _read(Path(config.path.removesuffix(".gz")).stem or "sessions", files, config, needs_times)
     if config.name in PUBLIC:
         return _read(config.name, files)
+    if config.name == WEKA:
+        return _weka(files)
+    if config.name == AGENTIC:
+        from cascade.traces.standin import agentic
+
+        return agentic(config.requests, seed)
     classes = [file.class_name for file in _public_files(config.name)]
     parts = {class_name: _whole_class(class_name, files.get(class_name), seed) for class_name in classes}
     return mix(config.name, parts, config.heavy_recipe, seed)
@@ -107,7 +136,7 @@ def _make(config: TraceConfig, files: dict[str, Path], seed: int, needs_times: b
 def _cut(trace: Trace, config: TraceConfig, seed: int) -> Trace:
     from cascade.traces.scaling import scale_down
 
-    if config.name not in (*WORKLOADS, *PUBLIC, SYNTHETIC):  # the user's label, for a file or a DataFrame
+    if config.name not in _NAMES:  # the user's label, for a file or a DataFrame
         trace = replace(trace, name=config.name)
     return scale_down(trace.first_part(config.fraction), config, seed)
 
@@ -121,6 +150,16 @@ def _whole_class(class_name: str, path: Path | None, seed: int) -> Trace:
     return cached(("class", _contents(files)), lambda: _read(class_name, files))
 
 
+def _weka(files: dict[str, Path]) -> Trace:
+    config = msgspec.structs.replace(_AS_PUBLISHED, sessions=True)
+    trace = cached((WEKA, _contents(files)), lambda: _read(WEKA, files, config))
+    found, published = int(trace.conversation.max()) + 1, len(CATALOGUE[WEKA].files)
+    notes = (
+        [f"weka: {found} sessions, where the published corpus has {published}"] if found != published else []
+    )
+    return replace(trace, notes=(*trace.notes, *notes))
+
+
 def _read(
     name: str, files: dict[str, Path], config: TraceConfig = _AS_PUBLISHED, needs_times: bool = True
 ) -> Trace:
@@ -131,6 +170,6 @@ def _read(
         f"{file.name}: its checksum is not that of the published file; it is used as it is"
         for dataset in CATALOGUE.values()
         for file in dataset.files
-        if trace.checksums.get(file.name, file.sha256) != file.sha256
+        if file.sha256 and trace.checksums.get(file.name, file.sha256) != file.sha256
     )
     return replace(trace, notes=trace.notes + altered)

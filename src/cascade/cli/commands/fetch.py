@@ -12,4 +12,8 @@ def main(overrides: list[str]) -> None:
     folder = output_folder(values)
     for name in checked(values["datasets"], list[str], "datasets"):
         paths = fetch([name], folder, values["mirror"])
-        print(f"{name} ({CATALOGUE[name].licence}; {CATALOGUE[name].credit}): {', '.join(map(str, paths))}")
+        dataset = CATALOGUE[name]
+        files = f"{len(paths)} files in {paths[0].parent}" if dataset.folder else ", ".join(map(str, paths))
+        print(f"{name} ({dataset.licence}; {dataset.credit}): {files}")
+        if not all(file.sha256 for file in dataset.files):
+            print(f"No checksums are known for {name}, so only the form of its files was checked.")

@@ -1,6 +1,5 @@
 """From the rows of one or more files to a trace."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config.schema import TraceConfig
-from cascade.traces import limits
-from cascade.traces.block_ids import tree_from_ids
 from cascade.traces.cache import checksum
 from cascade.traces.readers.block_size import tokens_per_id
 from cascade.traces.readers.cells import open_source
+from cascade.traces.readers.delays import timing
+from cascade.traces.readers.history import with_history
+from cascade.traces.readers.labels import classes_of, conversations_of, tenants_of
 from cascade.traces.readers.layout import is_header
+from cascade.traces.readers.nested import nested_source
 from cascade.traces.readers.notes import notes
+from cascade.traces.readers.prefixes import prefix_tree
 from cascade.traces.readers.rows import Table, read_table
 from cascade.traces.readers.source import Source
-from cascade.traces.readers.values import ABSENT
+from cascade.traces.readers.weka import is_weka, read_weka
 from cascade.traces.store import content_sha256
 from cascade.traces.trace import DEFAULT_CLASS, Trace, merge, number_by_first_use
 from cascade.traces.tree import BLOCK_TOKENS
@@ -32,12 +34,23 @@ def read_trace(
     name: str, files: Mapping[str, Path], config: TraceConfig, *, needs_times: bool = True
 ) -> Trace:
     """Read files that share a clock, but no ids. A file's key is the class of its rows that name none."""
-    sources = {
-        class_name: open_source(path, lambda columns: is_header(columns, config.columns))
-        for class_name, path in files.items()
-    }
-    trace = _read(name, sources, config, needs_times)
+    first, *others = files.values()
+    if not others and is_weka(first):
+        trace = read_weka(name, first, config)
+    else:
+        sources = {class_name: _open(path, config) for class_name, path in files.items()}
+        trace = _read(name, sources, config, needs_times)
     return replace(trace, checksums={path.name: checksum(path) for path in files.values()})
+
+
+def _open(path: Path, config: TraceConfig) -> Source:
+    def has_requests(columns: list[str]) -> bool:
+        return is_header(columns, config.columns)
+
+    source = open_source(path, has_requests)
+    if not config.sessions or has_requests(source.columns):
+        return source
+    return nested_source(path, source) or source
 
 
 def read_frame(frame: "pd.DataFrame", config: TraceConfig, *, needs_times: bool = True) -> Trace:
@@ -50,70 +63,46 @@ def read_frame(frame: "pd.DataFrame", config: TraceConfig, *, needs_times: bool 
 
 def _read(name: str, sources: Mapping[str, Source], config: TraceConfig, needs_times: bool) -> Trace:
     tables = {class_name: read_table(source, config, needs_times) for class_name, source in sources.items()}
-    start_ns = min(table.time_ns[table.output_tokens > 0].min() for table in tables.values())
-    parts = [_trace(class_name, table, start_ns, config.block_tokens) for class_name, table in tables.items()]
+    parts = [_trace(class_name, table, config) for class_name, table in tables.items()]
+    start_ns = min(time_ns.min() for _, time_ns in parts)
     # A result says only that its requests were synthetic, not whether they were the stand-in's.
     is_from_result = any(source.synthetic for source in sources.values())
     description = "the synthetic requests of an earlier run" if is_from_result else ""
-    return replace(merge(name, parts), description=description)
+    on_one_clock = [replace(part, arrival_s=(time_ns - start_ns) / 10**9) for part, time_ns in parts]
+    return replace(merge(name, on_one_clock), description=description)
 
 
-def _trace(default_class: str, table: Table, start_ns: int, block_tokens: int | None) -> Trace:
-    block_tokens = tokens_per_id(table, block_tokens)
+def _trace(default_class: str, table: Table, config: TraceConfig) -> tuple[Trace, NDArray[np.int64]]:
+    """Return the table's trace, and its requests' times on the table's own clock."""
+    block_tokens, labels = tokens_per_id(table, config.block_tokens), conversations_of(table)
+    turn_times = timing(table, labels) if table.has_turns else None
+    time_ns = turn_times.time_ns if turn_times else table.time_ns
     kept = np.flatnonzero(table.output_tokens)
-    arrival_s = (table.time_ns[kept] - start_ns) / 10**9
+    if turn_times:
+        kept = kept[np.argsort(turn_times.place[kept])]
+    arrival_s = (time_ns[kept] - time_ns[kept].min()) / 10**9
     order = np.argsort(arrival_s, kind="stable")
     kept = kept[order]
-    classes, class_id = _classes(table, table.class_index[kept], default_class)
+    classes, class_id = classes_of(table, kept, default_class)
+    tenants, tenant_id = tenants_of(table, kept, (classes, class_id)) or ((), None)
+    conversation = number_by_first_use(labels[kept])
     trace = Trace(
         name=default_class,
         arrival_s=arrival_s[order],
         input_tokens=table.input_tokens[kept],
         output_tokens=table.output_tokens[kept],
         class_id=class_id,
-        conversation=number_by_first_use(_conversations(table)[kept]),
-        tree=tree_from_ids(
-            table.prefix_ids[kept].tolist(), table.input_tokens[kept], block_tokens or BLOCK_TOKENS
-        ),
+        conversation=conversation,
+        tree=prefix_tree(table, kept, conversation, block_tokens or BLOCK_TOKENS),
         classes=classes,
         synthetic=table.synthetic,
         checksums={},
+        notes=turn_times.notes if turn_times else (),
+        after_reply=bool(turn_times and turn_times.after_reply),
+        tenant_id=tenant_id,
+        tenants=tenants,
     )
-    name = Path(table.source.path).name
-    return replace(trace, notes=tuple(f"{name}: {note}" for note in notes(table, trace, block_tokens)))
-
-
-def _classes(
-    table: Table, class_index: NDArray[np.int64], default_class: str
-) -> tuple[tuple[str, ...], NDArray[np.int32]]:
-    """Names that differ only in case, or by a full stop, are one class, spelled as most rows spell it."""
-    names = [name or default_class for name in table.class_names]
-    uses = Counter[str]()
-    for name, rows in zip(names, np.bincount(class_index).tolist(), strict=False):
-        if rows:
-            uses[name] += rows
-    folded = {name: name.casefold().rstrip(".") for name in uses}
-    spelling = {folded[name]: name for name in sorted(uses, key=lambda name: (uses[name], -len(name), name))}
-    classes = tuple(sorted(spelling.values()))
-    if len(classes) > limits.MAX_CLASSES:
-        raise table.source.error(
-            None,
-            f"{table.layout.columns['class']} names {len(classes):,} classes, over the limit of "
-            f"{limits.MAX_CLASSES}; choose another column with trace.columns.class=NAME, or leave NAME out for none",
-        )
-    number = {name: classes.index(spelling[folded[name]]) for name in uses}
-    return classes, np.array([number.get(name, 0) for name in names], np.int32)[class_index]
-
-
-def _conversations(table: Table) -> NDArray[np.int64]:
-    """Label each row, equally where rows share a session or are linked through parents, in any order."""
-    mentions = np.append(table.session, table.parent)
-    rows = np.flatnonzero(mentions != ABSENT) % len(table.line)
-    _, first, session = np.unique(mentions[mentions != ABSENT], return_index=True, return_inverse=True)
-    linked = np.array([rows, rows[first][session]])  # each row, and the first to mention the same session
-    leader = np.arange(len(table.line))  # a union-find, which joins all pairs at once
-    while (linked := leader[linked[:, leader[linked[0]] != leader[linked[1]]]]).size:
-        np.minimum.at(leader, linked.max(axis=0), linked.min(axis=0))
-        while (leader != leader[leader]).any():
-            leader = leader[leader]
-    return leader
+    if turn_times:
+        trace = with_history(trace, turn_times.turns(kept, conversation), table, kept, config.history)
+    name, said = Path(table.source.path).name, (*notes(table, trace, block_tokens), *trace.notes)
+    return replace(trace, notes=tuple(f"{name}: {note}" for note in said)), time_ns[kept]

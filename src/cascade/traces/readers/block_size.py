@@ -25,9 +25,7 @@ def tokens_per_id(table: Table, given: int | None) -> int | None:
         lengths.append(lengths[0] + table.output_tokens[rows])
 
     def misfits(size: int) -> NDArray[np.int64]:
-        """Return the rows whose ids do not fit. Tools differ on whether a last, partial block has an id."""
-        fits = [(id_counts == tokens // size) | (id_counts == -(-tokens // size)) for tokens in lengths]
-        return np.flatnonzero(~np.any(fits, axis=0))
+        return np.flatnonzero(~np.any([ids_fit(id_counts, tokens, size) for tokens in lengths], axis=0))
 
     stated = table.block_tokens[rows]
     size = given or (int(stated[np.argmax(stated > 0)]) if stated.max() > 0 else form.fixed_block_tokens)
@@ -45,6 +43,11 @@ def tokens_per_id(table: Table, given: int | None) -> int | None:
             f"{size} need {-(-tokens // size)}; for another block size, set trace.block_tokens",
         )
     return size
+
+
+def ids_fit(id_counts: NDArray[np.int64], tokens: NDArray[np.int64], size: int) -> NDArray[np.bool_]:
+    """Tools differ on whether a last, partial block has an id."""
+    return (tokens // size <= id_counts) & (id_counts <= -(-tokens // size))
 
 
 def _infer(table: Table, misfits_by_size: dict[int, int]) -> int:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config.schema import TimeUnit
-from cascade.traces.readers.values import TICKS
+from cascade.traces import names
+from cascade.traces.readers.formats import DELAY_UNITS
+from cascade.traces.readers.values import ABSENT, TICKS
 
 _UNITS: dict[TimeUnit, tuple[int, str]] = {  # its nanoseconds, and how column names spell them
     "days": (86_400 * 10**9, "days"),
@@ -31,14 +33,13 @@ class Clock:
     is_assumed: bool = False  # nothing but custom speaks for the unit
 
     def nanoseconds(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Convert rows of whole units and ticks. Raises ValueError, with the rest of a sentence, on overflow."""
+        """Convert rows of whole units and ticks, or of ABSENT. Overflow raises a ValueError, as in `find_clock`."""
         unit_ns = _UNITS[self.unit][0]
         if _extreme_ticks(times, np.max) * unit_ns // TICKS >= 2**63:
             raise ValueError(f"is out of range for times {self.description}; set trace.time_unit")
         whole, ticks = times[:, 0], times[:, 1]
-        return whole * unit_ns + (
-            ticks * (unit_ns // TICKS) if unit_ns >= TICKS else ticks * unit_ns // TICKS
-        )
+        part_ns = ticks * (unit_ns // TICKS) if unit_ns >= TICKS else ticks * unit_ns // TICKS
+        return np.where(whole == ABSENT, ABSENT, whole * unit_ns + part_ns)
 
     def is_doubtful(self, rate: float) -> bool:
         return self.is_assumed and not _USUAL_RATES[0] <= rate <= _USUAL_RATES[1]
@@ -80,6 +81,14 @@ def find_clock(
         f"has no unit: seconds would give {rate:.3g} requests a second, and milliseconds {1000 * rate:.3g}; "
         "set trace.time_unit to s, ms, us or ns"
     )
+
+
+def delay_clock(column: str, given: TimeUnit | None) -> Clock:
+    """Find the unit of a column of delays. Raises ValueError, with the rest of a sentence, if it has none."""
+    usual = next((unit for name, unit in DELAY_UNITS.items() if names.key(name) == names.key(column)), None)
+    if not (unit := split_unit(column)[1] or given or usual):
+        raise ValueError("has no unit; end its name in _s or _ms, or set trace.time_unit")
+    return Clock(unit, f"in {_word(unit)}")
 
 
 def _extreme_ticks(times: NDArray[np.int64], extreme: Callable[[NDArray[np.int64]], np.int64]) -> int:

@@ -37,15 +37,15 @@ def json_source(file: TextFile, head: list[tuple[int, str]]) -> Source:
                     batch, schema = _by_row(file.path, content(chunk.lines()), keys)
                     yield from batch
 
-    found = {names.key(column): column for each in head for column, _ in _fields(file.path, *each)}
-    return Source(file.path, head[0][0], list(found.values()), batches)
+    found = {names.key(column): column for each in head for column, _ in fields(file.path, *each)}
+    return Source(file.path, head[0][0], list(found.values()), batches, is_json=True)
 
 
 def _by_row(path: Path, lines: Lines, keys: list[str]) -> tuple[list[Batch], pa.Schema | None]:
     """Return a batch, if there are any lines, and the schema that the following lines probably have."""
     rows, texts, seen = [], [], set[str]()
     for line, text in lines:
-        record = {names.key(column): value for column, value in _fields(path, line, text)}
+        record = {names.key(column): value for column, value in fields(path, line, text)}
         rows.append((line, [record.get(key) for key in keys]))
         texts.append(text)
         seen.update(record)
@@ -98,7 +98,7 @@ def _dates_as_text(field: pa.Field) -> pa.Field:
     return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
 
 
-def _fields(path: Path, line: int, text: str) -> list[tuple[str, object]]:
+def fields(path: Path, line: int, text: str) -> list[tuple[str, object]]:
     """Return a line's fields. Nested ones have dotted names, such as usage.prompt_tokens."""
     try:
         record = _decode(text)

@@ -5,10 +5,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from cascade.config.schema import TraceColumns
+from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.traces import names
 from cascade.traces.readers.clock import split_unit
-from cascade.traces.readers.formats import FORMATS, GENERIC, USUAL_NAMES, Format
+from cascade.traces.readers.formats import (
+    FORMATS,
+    GENERIC,
+    SESSION_FORMATS,
+    SESSION_NAMES,
+    USUAL_NAMES,
+    Format,
+)
 
 _SHOWN_COLUMNS = 20
 
@@ -17,34 +24,52 @@ _SHOWN_COLUMNS = 20
 class Layout:
     form: Format
     columns: dict[str, str]  # by role
+    reads_sessions: bool  # as turns that follow replies, if the rows name any
 
 
 def is_header(columns: Sequence[str], given: TraceColumns) -> bool:
     """One required column may lack, to be reported by name."""
     named = _by_role(given)
-    found = (_named(columns, named.get(role, "")) or _usual(columns, role) for role in GENERIC.required)
+    found = (_named(columns, named.get(role, "")) or columns_for(columns, role) for role in GENERIC.required)
     return sum(map(bool, found)) >= 2
 
 
-def find_layout(columns: Sequence[str], given: TraceColumns, needs_times: bool) -> Layout:
+def find_layout(columns: Sequence[str], config: TraceConfig, needs_times: bool) -> Layout:
     """Find each role's column. Raises ValueError if a required one is absent, or if two could serve."""
-    named = _by_role(given)
-    form = next((form for form in FORMATS if _fits(form, columns, named)), GENERIC)
+    named = _by_role(config.columns)
+    forms = (*SESSION_FORMATS, *FORMATS) if config.sessions else FORMATS
+    form = next((form for form in forms if _fits(form, columns, named)), GENERIC)
+    # Bailian's rows name their parents, and the paper replays them as unrelated requests.
+    reads_sessions = config.sessions and "parent" not in form.columns
+    usual_names = USUAL_NAMES | (SESSION_NAMES if config.sessions else {})
+    has_sessions, has_delays = (
+        reads_sessions
+        and bool(named.get(role, columns_for(columns, role) or _named(columns, form.columns.get(role, ""))))
+        for role in ("session", "delay")
+    )
+    if not has_sessions and (named.get("delay") or config.history):
+        key = "history" if config.history else "columns.delay"
+        raise ValueError(
+            f"trace.{key} needs turns; name their session's column with trace.columns.session=NAME"
+        )
+    if not reads_sessions or (has_delays and not has_sessions):
+        usual_names.pop("delay", None)
     chosen = {}
-    for role in USUAL_NAMES | form.columns:
+    for role in usual_names | form.columns:
+        usual = columns_for(columns, role) if role in usual_names else []
         if role in named:
             chosen[role] = named[role] and _the_one(role, _named(columns, named[role]), columns, named[role])
-        elif role in form.required and role in form.columns:
+        elif role in (*form.required, *form.told_by) and role in form.columns:
             chosen[role] = _named(columns, form.columns[role])[0]
-        elif role in form.columns and (role not in USUAL_NAMES or not _usual(columns, role)):
-            chosen[role] = form.columns[role]
-        elif role == "time" and not needs_times and not _usual(columns, role):
+        elif role == "time" and not usual and (not needs_times or (has_sessions and has_delays)):
             continue
-        elif (usual := _usual(columns, role)) or role in form.required:
+        elif role in form.columns and not usual and role != "time":
+            chosen[role] = form.columns[role]
+        elif usual or role in GENERIC.required:
             chosen[role] = _the_one(role, usual, columns)
         else:  # a later row of a JSONL file may yet have it
-            chosen[role] = USUAL_NAMES[role].split()[0]
-    return Layout(form, {role: column for role, column in chosen.items() if column})
+            chosen[role] = usual_names[role].split()[0]
+    return Layout(form, {role: column for role, column in chosen.items() if column}, reads_sessions)
 
 
 def _by_role(given: TraceColumns) -> dict[str, str]:
@@ -54,19 +79,20 @@ def _by_role(given: TraceColumns) -> dict[str, str]:
 def _fits(form: Format, columns: Sequence[str], named: dict[str, str]) -> bool:
     """A format's unit of time says nothing of another column, so choosing one leaves the format."""
     own = form.columns["time"]
-    return all(_named(columns, form.columns[role]) for role in form.required) and bool(
-        _named([own], named.get("time", own))
-    )
+    has_columns = all(_named(columns, form.columns[role]) for role in (*form.required, *form.told_by))
+    return has_columns and (form.times_are_starts or bool(_named([own], named.get("time", own))))
 
 
 def _named(columns: Sequence[str], name: str) -> list[str]:
     return [column for column in columns if names.key(column) == names.key(name) != ""]
 
 
-def _usual(columns: Sequence[str], role: str) -> list[str]:
-    usual = USUAL_NAMES[role].split() + [form.columns[role] for form in FORMATS if role in GENERIC.required]
+def columns_for(columns: Sequence[str], role: str) -> list[str]:
+    """Return those that have one of the role's usual names."""
+    usual = (USUAL_NAMES | SESSION_NAMES)[role].split()
+    usual += [form.columns[role] for form in FORMATS if role in GENERIC.required]
     keys = set(map(names.key, usual))
-    return [c for c in columns if names.key(split_unit(c)[0] if role == "time" else c) in keys]
+    return [c for c in columns if names.key(split_unit(c)[0] if role in ("time", "delay") else c) in keys]
 
 
 def _the_one(role: str, found: list[str], columns: Sequence[str], name: str = "") -> str:

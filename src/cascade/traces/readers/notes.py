@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cascade.traces.readers.formats import GENERIC
+from cascade.traces.readers.formats import GENERIC, LINK_NAMES
+from cascade.traces.readers.layout import columns_for
 from cascade.traces.readers.rows import Table
+from cascade.traces.readers.values import ABSENT
 from cascade.traces.stats import rate_rps
 from cascade.traces.trace import Trace
 
@@ -19,19 +21,30 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
             f"times {table.clock.description}" if table.clock else "no times",
             f"{block_tokens} tokens to a prefix id"
             if block_tokens
-            else "no prefix ids (prompts share nothing)",
+            else f"no prefix ids ({'sessions' if trace.turns else 'prompts'} share nothing)",
             f"{rate:.4g} requests a second" if rate else "all requests at once",
         ]
     )
     if form is GENERIC:
         yield "read " + ", ".join(f"{columns[role]} as {role}" for role in form.required if role in columns)
-    if not table.clock:
+    if trace.turns:
+        delays = f", with {columns['delay']} {table.delay_clock.description}" if table.delay_clock else ""
+        yield f"{trace.conversation.max() + 1} sessions from {columns['session']}{delays}"
+        if links := [column for column in table.source.columns if column in LINK_NAMES]:
+            yield f"{' and '.join(links)} cannot be read: each turn follows the one before it in its session"
+    elif table.layout.reads_sessions and (unread := columns_for(table.source.columns, "delay")):
+        yield f"{unread[0]} is not read, since no row names a session; see trace.columns.session"
+    if not table.clock and table.delay_clock:
+        yield "no times were found, so all sessions start together"
+    elif not table.clock:
         yield "no time column was found, so requests are sent in the order of the rows, when the load says"
-    elif rate and table.clock.is_doubtful(rate):
+    elif rate and not trace.after_reply and table.clock.is_doubtful(rate):
         yield "that rate is unusual; if the times are in another unit, set trace.time_unit"
     if table.class_index.any():
         sizes = zip(trace.classes, np.bincount(trace.class_id), strict=True)
         yield f"classes from {columns['class']}: " + ", ".join(f"{name} ({size})" for name, size in sizes)
+    if trace.tenants:
+        yield f"{len(trace.tenants)} tenants from {columns['tenant']}"
     if trace.synthetic:
         yield "its rows are marked as synthetic"
 
@@ -41,9 +54,14 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
     if block_tokens:
         without_ids = ~table.prefix_ids.astype(bool)
         if bare := (kept & without_ids & (table.input_tokens >= block_tokens)).sum():
-            yield f"{bare} of {len(trace)} prompts have no prefix ids, and share nothing"
-    if (np.diff(table.time_ns[kept]) < 0).any():
+            beyond = " beyond their session" if trace.turns else ""
+            yield f"{bare} of {len(trace)} prompts have no prefix ids, and share nothing{beyond}"
+        if (table.cells("id_scope") == 1).any():
+            yield f"ids are local to a session, as {columns['id_scope']} says"
+    if (np.diff(table.time_ns[kept & (table.time_ns != ABSENT)]) < 0).any():
         yield "rows were out of time order, and have been sorted"
+    if trace.turns:
+        return
     # Some tools write only each turn's new text, and add the history themselves.
     order = np.argsort(trace.conversation, kind="stable")
     growth = np.diff(trace.input_tokens[order])[np.diff(trace.conversation[order]) == 0]

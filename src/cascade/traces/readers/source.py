@@ -16,12 +16,15 @@ class Batch(NamedTuple):
     """Some consecutive rows, at least one."""
 
     lines: NDArray[np.int64]  # the number of each row's line
-    columns: Sequence[Cells | None]  # None where the table has no such column
+    columns: Sequence[Cells | None]  # None where the table has no such column, or nothing in it
 
     @classmethod
     def of_rows(cls, rows: Sequence[tuple[int, Sequence[object]]]) -> "Batch":
         lines, cells = zip(*rows, strict=True)
-        return cls(np.array(lines), [list(column) for column in zip(*cells, strict=True)])
+        columns = zip(*cells, strict=True)
+        return cls(
+            np.array(lines), [None if each.count(None) == len(rows) else list(each) for each in columns]
+        )
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Source:
     columns: list[str]
     batches: Callable[[Sequence[str]], Iterator[Batch]]  # reads the columns of these names
     semicolons: bool = False  # between cells, which is the mark of a locale with decimal commas
+    is_json: bool = False
     synthetic: bool = False
     row_labels: Any = None  # a DataFrame's index, by which errors name its rows
 

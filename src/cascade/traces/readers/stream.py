@@ -80,7 +80,7 @@ class TextFile:
         self.path = path
         self._encoding = _encoding(path)
         with self._opened() as file:
-            self._chars = _check_text(path, file)
+            self.chars = _check_text(path, file)
 
     @contextmanager
     def cursor(self, first_line: int = 1) -> Iterator[Cursor]:
@@ -92,11 +92,11 @@ class TextFile:
     def chunks(self, cursor: Cursor) -> Iterator[Chunk]:
         """Yield the rest of the file, with a progress bar if it is large."""
         chunks = iter(lambda: cursor.chunk(CHUNK_CHARS), None)
-        if self._chars < _PROGRESS_CHARS:
+        if self.chars < _PROGRESS_CHARS:
             return chunks
         from tqdm import tqdm
 
-        total = self._chars // CHUNK_CHARS
+        total = self.chars // CHUNK_CHARS
         return iter(tqdm(chunks, self.path.name, total, leave=False, unit=" MB", delay=1, disable=None))
 
     @contextmanager

@@ -68,6 +68,12 @@ def number_ticks(value: object, marks: Marks) -> Time:
     return divmod(round(number * TICKS), TICKS)
 
 
+def delay_ticks(value: object, marks: Marks) -> Time:
+    if is_date_time(value) or isinstance(value, timedelta):
+        raise ValueError("is not a number")
+    return number_ticks(value, marks)
+
+
 def duration_ticks(value: timedelta) -> Time:
     """Read a span of time in seconds."""
     if value.days < 0:
@@ -122,6 +128,12 @@ def session(value: object) -> int:
     return int(label) if is_plain else _hash(label)
 
 
+def is_local(scope: object) -> bool:
+    if (word := str(scope).lower()) not in ("local", "global"):
+        raise ValueError("is neither local nor global")
+    return word == "local"
+
+
 def class_name(value: object) -> str:
     if isinstance(value, list):
         raise ValueError("is a list, not a name")
@@ -132,7 +144,7 @@ def class_name(value: object) -> str:
 def _plain_name(text: str) -> str:
     name = " ".join(unicodedata.normalize("NFKC", text).split())
     if len(name) > limits.MAX_NAME_CHARS:
-        raise ValueError(f"is over the limit of {limits.MAX_NAME_CHARS} characters for a class")
+        raise ValueError(f"is over the limit of {limits.MAX_NAME_CHARS} characters for a name")
     if any(unicodedata.category(char) in ("Cc", "Cs") for char in name):
         raise ValueError("is not a printable name")
     return name

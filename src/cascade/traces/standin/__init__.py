@@ -1,14 +1,18 @@
-"""A synthetic stand-in for the Bailian traces, shaped by their published statistics."""
+"""Synthetic stand-ins for the Bailian traces and for Weka's, shaped by their published statistics."""
 
 from pathlib import Path
 
+import numpy as np
+
 from cascade.errors import InputError
+from cascade.traces import limits
 from cascade.traces.cache import cached, checksum
 from cascade.traces.catalogue import BAILIAN_FILES, CLASSES
 from cascade.traces.mixes import sample_conversations
 from cascade.traces.seeds import Stream, generator
 from cascade.traces.standin.export import write_bailian
 from cascade.traces.standin.generate import generate
+from cascade.traces.standin.sessions import USUAL_REQUESTS, generate_sessions
 from cascade.traces.stats import TABLE_II
 from cascade.traces.trace import Trace, merge
 
@@ -19,6 +23,14 @@ def standin(class_name: str, seed: int) -> Trace:
     """Two hours of one class, at full size."""
     rng = generator(seed, Stream.EVALUATION, class_name)
     return cached(("standin", class_name, seed), lambda: generate(class_name, rng))
+
+
+def agentic(requests: int | None, seed: int) -> Trace:
+    """Sessions of coding agents with at least this many requests. A smaller trace is a sample of the usual one."""
+    if requests and requests > limits.MAX_ROWS:
+        raise InputError(f"trace.requests={requests} is over the limit of {limits.MAX_ROWS:,}")
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(Stream.AGENTIC,)))
+    return generate_sessions(max(requests or 0, USUAL_REQUESTS), rng)
 
 
 def calibration_trace(seed: int) -> Trace:

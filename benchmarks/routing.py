@@ -66,14 +66,14 @@ def endpoints_of(models: list[str]) -> list[Endpoint]:
 
 
 def decision_us(picker: Picker, attempt: Attempt) -> float:
-    start_ns = time.perf_counter_ns()
+    start_ns = time.thread_time_ns()
     with picker.route(attempt):
         pass
-    return (time.perf_counter_ns() - start_ns) / 1e3
+    return (time.thread_time_ns() - start_ns) / 1e3
 
 
 def decisions_us() -> dict[tuple[str, str], list[float]]:
-    """Each call is timed alone, and the cases take turns, so that a slow spell hits all alike."""
+    """Each call's CPU time is taken alone, and the cases take turns, so that a slow spell hits all alike."""
     pickers = [ModelPicker(endpoints_of(MODELS), router, FITTED, ALPHA) for router in ("laar", "load_aware")]
     prompts = {size: Body(API, body_of(tokens)).prompt for size, tokens in TOKENS.items()}
     cases = [(picker, size) for picker in pickers for size in TOKENS]
@@ -98,9 +98,9 @@ def replica_decisions_us(router: str, tokens: int) -> list[float]:
 
 
 def rewrite_us(content: bytes) -> float:
-    start_ns = time.perf_counter_ns()
+    start_ns = time.thread_time_ns()
     Body(API, content).for_model(MODELS[0])
-    return (time.perf_counter_ns() - start_ns) / 1e3
+    return (time.thread_time_ns() - start_ns) / 1e3
 
 
 @asynccontextmanager

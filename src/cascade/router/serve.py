@@ -28,9 +28,10 @@ from cascade.router.replica_picker import READ_PENDING_TOKENS, ReplicaPicker
 _GRPC_OPTIONS = {
     "grpc.so_reuseport": 0,
     "grpc.max_receive_message_length": -1,
-    # By default it cancels some of a burst once 1,000 calls wait to be taken up, and all from 3,000.
+    # By default it cancels some of a burst once 1,000 calls wait to be taken up, and any that waits 30 s.
     "grpc.server.max_pending_requests": 2**31 - 1,
     "grpc.server.max_pending_requests_hard_limit": 2**31 - 1,
+    "grpc.server_max_unrequested_time_in_server": 3600,
 }
 # What gateways and the Inference Extension's Kubernetes probes ask about.
 _HEALTH_SERVICES = ("", SERVICE, "liveness", "readiness", "inference-extension")

@@ -13,12 +13,14 @@ import pytest
 
 from cascade.cli.main import main
 from cascade.config.schema import LoadConfig
-from cascade.live import sender
 from cascade.live.client import Endpoint
+from cascade.live.replay import replay
+from cascade.sim.step_time import StepTime
 from cascade.traces.load import schedule
 from profiling.benchmarks.files import read_results
 from profiling.benchmarks.run import Workload
-from support.cases import Req, make_trace
+from profiling.estimator_fit import run_without_slos
+from support.cases import Req, make_config, make_slos, make_system, make_trace
 
 # A prompt's length chooses how it is answered.
 GOOD, SLOW, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED, HELD = range(20, 27)
@@ -36,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         kind, server = len(body["prompt"]), self.server
         with server.changed:
-            server.bodies.append(body)
+            server.bodies.append(body | {"session": self.headers["x-session-id"]})
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
             server.changed.notify_all()
@@ -56,7 +58,10 @@ class Handler(BaseHTTPRequestHandler):
         }.get(
             kind, ['{"choices": [{"text": "bc", "finish_reason": "length"}]}', json.dumps({"usage": usage})]
         )
-        for event in ['{"choices": [{"text": "a"}]}', *ending, "[DONE]"]:
+        first = {"text": "a"}
+        if server.gives_ids and body.get("return_token_ids"):  # as vLLM does, with the whole prompt
+            first |= {"prompt_token_ids": body["prompt"], "token_ids": list(range(body["max_tokens"]))}
+        for event in [json.dumps({"choices": [first]}), *ending, "[DONE]"]:
             self.wfile.write(f"data: {event}\n\n".encode())
 
     def log_message(self, *_):
@@ -69,6 +74,7 @@ def server():
         server.bodies, server.url = [], f"http://127.0.0.1:{server.server_port}"
         server.changed, server.in_flight, server.most_in_flight = threading.Condition(), 0, 0
         server.delay_s = server.held_until = 0  # a HELD request is answered once that many have come
+        server.gives_ids = True
         server.socket.listen(512)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -158,30 +164,6 @@ def test_a_file_needs_no_times_where_the_load_sets_them(server, load, sent):
     assert len(server.bodies) == sent
 
 
-def test_a_request_waits_both_for_its_time_and_for_a_place(server):
-    server.delay_s = 0.05
-    arrivals = [sender.Arrival(due_s, [1] * GOOD, 3, {}) for due_s in (7.0, 7.0, 7.4)]
-    zero_s, arrival_s, replies = sender.send_all(Endpoint(server.url), arrivals, concurrency=1)
-    assert server.most_in_flight == 1
-    assert arrival_s[0] == 7
-    assert arrival_s[1] >= 7.05
-    assert 7.4 <= arrival_s[2] <= replies[2].sent_s - zero_s + 1e-6
-
-
-def test_prompts_are_built_ahead_of_their_turn_but_not_all_at_once(server, monkeypatch):
-    monkeypatch.setattr(sender, "_BUILT_AHEAD", 4)
-    leads = []
-
-    def arrivals():
-        for number in range(20):
-            leads.append(number - len(server.bodies))
-            yield sender.Arrival(0.0, [1] * GOOD, 3, {})
-
-    assert len(sender.send_all(Endpoint(server.url), arrivals(), concurrency=1).replies) == 20
-    assert min(leads[4:]) >= 4
-    assert max(leads) <= 4 + 2  # besides those in the queue, one waits for a place and one is on its way
-
-
 def test_a_failed_request_is_recorded_as_failed(server):
     kinds = [GOOD, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED]
     assert run("replay", kinds, f"server.url={server.url}", "server.vllm_fields=false") == 0
@@ -234,3 +216,100 @@ def test_its_folder_is_a_point_to_calibrate_on_with_the_prefixes_that_it_sent(se
     assert run.point.load == LoadConfig(1.0, 2)
     assert run.point.ttft_mean_s == pytest.approx(summary["ttft_mean_s"])
     assert (run.point.trace.tree.blocks.tolist(), run.point.trace.tree.leaf.tolist()) == ([2], [0] * 6)
+
+
+def replay_turns(server, rows, *overrides):
+    """Each row is a session, the delay before the turn in ms, and its prompt's and reply's lengths."""
+    lines = ["session_id,delay,input_length,output_length", *(",".join(map(str, row)) for row in rows)]
+    Path("turns.csv").write_text("\n".join(lines))
+    keys = ["trace.path=turns.csv", "trace.history=included", "hardware=linear", f"server.url={server.url}"]
+    status = main(["replay", *keys, "out=replay", *overrides])
+    return (
+        status,
+        pd.read_parquet("replay/requests.parquet"),
+        json.loads(Path("replay/summary.json").read_text()),
+    )
+
+
+def test_turns_follow_replies_and_failures_and_name_their_session(server, capsys):
+    rows = [("a", "", GOOD, 3), ("a", 50, REFUSED, 3), ("a", 900_000, GOOD, 3), ("b", "", GOOD, 3)]
+    _, requests, summary = replay_turns(server, rows, "load.concurrency=1", "load.max_idle_s=0.08")
+    assert [body["session"] for body in server.bodies] == ["0-0", "0-0", "0-0", "0-1"]
+    sent = requests.sort_values("arrival_s")
+    assert (sent.session.tolist(), sent.turn.tolist()) == ([0, 0, 0, 1], [0, 1, 2, 0])
+    ends_s = (sent.arrival_s + sent.e2e_s.fillna(0)).to_numpy()
+    assert (sent.arrival_s[1:] - ends_s[:-1] >= [0.05, 0.08, 0]).all()
+    assert (summary["sessions"], summary["failed"]) == (2, 1)
+    assert summary["session_mean_s"] == pytest.approx((ends_s[2] + sent.e2e_s.iloc[3]) / 2)
+    assert "session_mean_s" in capsys.readouterr().out
+
+
+def test_a_turn_with_no_output_asks_for_one_token(server):
+    requests = [Req(0, GOOD, 0)]
+    replay(Endpoint(server.url), make_trace(requests), make_slos(requests), LoadConfig(speedup=1), seed=0)
+    assert server.bodies[0]["max_tokens"] == 1
+
+
+def test_recorded_turns_that_go_before_their_reply_are_counted(server, capsys):
+    server.held_until = 2
+    Path("timed.csv").write_text(
+        f"session_id,time_s,input_tokens,output_tokens\na,0,{HELD},3\na,0.001,{HELD},3"
+    )
+    keys = ["trace.path=timed.csv", "trace.history=included", "hardware=linear", f"server.url={server.url}"]
+    assert main(["replay", *keys]) == 0
+    assert "1 turn was sent before the reply" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("gives_ids", "fields"), [(True, True), (False, True), (True, False)])
+def test_the_next_prompt_holds_the_real_reply_if_the_server_gives_its_ids(server, capsys, gives_ids, fields):
+    server.gives_ids, works = gives_ids, gives_ids and fields
+    rows = [("a", "", 150_005, 40), ("a", 0, 150_100, 3)]
+    _, requests, _ = replay_turns(server, rows, f"server.vllm_fields={fields}")
+    assert requests.status.tolist() == ["completed"] * 2
+    first, second = server.bodies
+    assert ("return_token_ids" in first, "return_token_ids" in second) == (fields, False)
+    assert second["prompt"][:150_000] == first["prompt"][:150_000]
+    assert (second["prompt"][:150_032] == first["prompt"] + list(range(27))) == works
+    assert ("No token ids came back for 1 of the replies" in capsys.readouterr().out) != works
+    (run,) = read_results(Path("replay"), Workload()).runs
+    assert (run.point.trace.tree.reply_leaf is not None) == works
+
+
+@pytest.mark.parametrize("load", ["concurrency=2", "rate_rps=30"])
+def test_a_duration_recycles_sessions_and_calibration_gets_those_that_were_sent(server, load):
+    rows = [("a", "", 40, 3), ("a", 20, 64, 3)]
+    _, requests, summary = replay_turns(
+        server, rows, f"load.{load}", "load.duration_s=0.6", "load.warmup_s=0.03"
+    )
+    assert requests.arrival_s.max() < 0.6
+    assert len(requests) == len(server.bodies) == summary["requests"] + summary["warmup_requests"]
+    assert summary["warmup_requests"] == (requests.arrival_s < 0.03).sum()
+    openings = {(body["session"], *body["prompt"][:32]) for body in server.bodies}
+    assert len(openings) == len({each[1:] for each in openings}) == requests.session.nunique() > 2
+
+    point = read_results(Path("replay"), Workload()).runs[0].point
+    assert (point.ttft_mean_s, point.warmup_requests) == (
+        pytest.approx(summary["ttft_mean_s"]),
+        summary["warmup_requests"],
+    )
+    # A faster server gets the requests at the measured times, and a slower one still gets no turn early.
+    config = make_config().changed({"load": point.load})
+    fast = make_system(config, step_time=StepTime(source="", knots_tokens=(0, 1), base_ms=(1e-6, 1e-6)))
+    assert run_without_slos(config, fast, point.trace)["sent_s"].tolist() == sorted(requests.arrival_s)
+    slow = run_without_slos(config, make_system(config), point.trace)
+    assert (slow["sent_s"][point.trace.turns.request] >= slow["finish_s"][point.trace.turns.earlier]).all()
+    assert slow["cached_tokens"].sum() == 32 * (requests.turn == 1).sum() > 0
+
+
+def test_a_closed_loop_gives_up_on_a_server_that_only_fails(server, capsys):
+    status, requests, _ = replay_turns(
+        server, [("a", "", REFUSED, 3)], "load.concurrency=1", "load.duration_s=600"
+    )
+    assert (status, len(requests)) == (2, 101)
+    assert "100 requests in a row failed" in capsys.readouterr().out
+
+
+def test_a_warm_up_that_outlasts_the_run_loses_no_measurement(server, capsys):
+    _, summary = replayed(server, [GOOD], "load.warmup_s=5")
+    assert summary["completed"] == 1
+    assert "No request was sent after load.warmup_s=5" in capsys.readouterr().out

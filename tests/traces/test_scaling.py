@@ -1,11 +1,12 @@
 """Cutting a trace down for a slow engine."""
 
+import json
 from itertools import combinations
 
 import numpy as np
 import pytest
 
-from cascade.live.prompts import prompts
+from cascade.live.prompts import Prompts
 from cascade.resolve import resolve, to_config
 from cascade.traces.block_ids import ids_from_tree
 from cascade.traces.workloads import load_workload
@@ -41,9 +42,13 @@ def test_scaling_keeps_the_arrivals_and_each_pair_s_share_of_prefix(scale):
     assert np.array_equal(shared_blocks(short), (shared_blocks(whole) * scale).astype(int))
 
 
+def prompts(trace, seed):
+    return [json.loads(bytes(text)) for text in map(Prompts(trace, seed).build, range(len(trace)))]
+
+
 def test_prompts_share_the_blocks_that_the_trace_shares_and_no_others():
     trace = load("trace.input_scale=0.1")
-    built = list(prompts(trace, seed=0))
+    built = prompts(trace, seed=0)
     assert list(map(len, built)) == trace.input_tokens.tolist()
     assert [shared(a, b) // 16 for a, b in combinations(built, 2)] == shared_blocks(trace).tolist()
-    assert built == list(prompts(trace, seed=0)) != list(prompts(trace, seed=1))
+    assert built == prompts(trace, seed=0) != prompts(trace, seed=1)

@@ -1,5 +1,6 @@
 """One run of the plan, on a server of its own."""
 
+import asyncio
 import json
 import re
 import tempfile
@@ -11,10 +12,9 @@ from analysis.validation.design import BASELINE, Trial
 from analysis.validation.trials import read_plan
 from cascade.config.schema import Config
 from cascade.live import server
-from cascade.live.client import Endpoint
+from cascade.live.client import Endpoint, connect
 from cascade.live.recording import Step, read_steps, recorder_flags
 from cascade.live.replay import replay
-from cascade.live.sender import Arrival, send_all
 from cascade.results.slo import by_name, class_slos
 from cascade.sim.step_time import StepTime
 from cascade.traces.tree import BLOCK_TOKENS
@@ -38,7 +38,7 @@ def run_trial(folder: Path, trial: Trial) -> None:
             flags += _tier_flags(config, Path(scratch))
         with server.running(plan.design.profile.server, config.engine, flags, out / "server.log") as port:
             endpoint = Endpoint(url=server.url(port))
-            _warm_up(endpoint, config.engine.token_budget)
+            asyncio.run(_warm_up(endpoint, config.engine.token_budget))
             started_s = time.monotonic()
             result = replay(endpoint, trace, slos, config.load, config.seed)
             result.summary["counters"] = _read_counters(server.get(port, "/metrics"))
@@ -56,9 +56,10 @@ def _read_counters(exposition: str) -> dict[str, float]:
     return dict(sorted(totals.items()))
 
 
-def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
+async def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
     """Get a server's slow first steps done, with tokens that no prompt of the trace starts with."""
-    send_all(endpoint, [Arrival(0.0, [token] * token_budget, 4, {}) for token in (100, 101, 102)])
+    async with connect(endpoint) as client:
+        await asyncio.gather(*(client.complete([token] * token_budget, 4, {}) for token in (100, 101, 102)))
 
 
 def _step_time_ratio(steps: list[Step], step_time: StepTime) -> float:

@@ -10,13 +10,16 @@ from typing import Any
 
 import aiohttp
 import msgspec
+from aiohttp.http import HttpProcessingError
 
 from cascade.config.schema import Positive, Section
 from cascade.errors import InputError
 
 # Not OPENAI_API_KEY, which would hand one service's key to whatever server is being measured.
 API_KEY_VARIABLE = "CASCADE_API_KEY"
-FAILURES = (aiohttp.ClientError, TimeoutError, ValueError)
+FAILURES = (aiohttp.ClientError, HttpProcessingError, TimeoutError, ValueError)
+# With `return_token_ids`, vLLM repeats the whole prompt in the first line of its reply.
+_LINE_BYTES = 2**24
 
 
 class Endpoint(Section, frozen=True):
@@ -37,12 +40,14 @@ class Reply:
     input_tokens: int | None = None  # not every server says
     cached_tokens: int | None = None
     text: str = ""
+    token_ids: list[int] = field(default_factory=list)  # if they were asked for, and the server gave them
     headers: Mapping[str, str] = field(default_factory=dict)
     error: str | None = None
 
 
 class _Choice(msgspec.Struct):
     text: str | None = None
+    token_ids: list[int] | None = None
     finish_reason: str | None = None
 
 
@@ -69,10 +74,21 @@ class Client:
     model: str
     vllm_fields: bool
 
-    async def complete(self, prompt: list[int], output_tokens: int, xargs: Mapping[str, object]) -> Reply:
+    async def complete(
+        self,
+        prompt: list[int] | msgspec.Raw,
+        output_tokens: int,
+        xargs: Mapping[str, object],
+        *,
+        session_id: str | None = None,
+        with_token_ids: bool = False,
+    ) -> Reply:
         """Ask for this many tokens. Without `vllm_fields`, `xargs` is not sent and the reply may end early."""
-        fields = {"ignore_eos": True, "vllm_xargs": dict(xargs)} if self.vllm_fields else {}
-        return await self.send({"prompt": prompt, "max_tokens": output_tokens, **fields}, {})
+        fields: dict[str, object] = {"prompt": prompt, "max_tokens": output_tokens}
+        if self.vllm_fields:
+            fields |= {"ignore_eos": True, "vllm_xargs": dict(xargs)}
+            fields |= {"return_token_ids": True} if with_token_ids else {}
+        return await self.send(fields, {"x-session-id": session_id} if session_id else {})
 
     async def send(self, fields: Mapping[str, object], headers: Mapping[str, str]) -> Reply:
         """Stream one greedy completion. A failure is not raised, but put in the reply's `error`."""
@@ -83,9 +99,10 @@ class Client:
             "stream_options": {"include_usage": True},
             **fields,
         }
+        data = aiohttp.BytesPayload(msgspec.json.encode(body), content_type="application/json")
         reply = Reply(time.monotonic())
         try:
-            async with self.session.post(f"{self.api}/completions", json=body, headers=headers) as response:
+            async with self.session.post(f"{self.api}/completions", data=data, headers=headers) as response:
                 reply.headers = response.headers
                 if not response.ok:
                     raise ValueError(f"HTTP {response.status}: {await response.text()}")
@@ -104,6 +121,7 @@ async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         timeout=aiohttp.ClientTimeout(total=endpoint.timeout_s),
         headers=authorization(),
+        read_bufsize=_LINE_BYTES,
     ) as session:
         yield Client(session, api, await _model_name(session, api, endpoint.model), endpoint.vllm_fields)
 
@@ -138,6 +156,7 @@ async def _read_stream(response: aiohttp.ClientResponse, reply: Reply) -> None:
             reply.last_token_s = now_s
             reply.output_tokens += 1  # until the usage says better
             reply.text += choice.text or ""
+            reply.token_ids += choice.token_ids or ()
             if choice.finish_reason in ("abort", "error"):
                 raise ValueError(f"the server ended the request with {choice.finish_reason!r}")
             finished |= choice.finish_reason is not None

@@ -1,25 +1,24 @@
 """One run of a trace against a live server, in the form that a simulation's result has."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import numpy as np
-from tqdm import tqdm
 
 from cascade.config.schema import LoadConfig
 from cascade.files import FORMAT_VERSION, digest
 from cascade.live.client import Endpoint
-from cascade.live.prompts import prompts
-from cascade.live.sender import Arrival, Sent, send_all
+from cascade.live.traffic import Traffic, run_traffic
 from cascade.results.causes import MET, Columns
-from cascade.results.metrics import against_slos, latencies, summarize
-from cascade.results.result import FAILED, Result
-from cascade.results.sessions import session_columns
+from cascade.results.metrics import against_slos, latencies
+from cascade.results.result import FAILED, Result, with_trace
+from cascade.results.sessions import early_turns_note, session_columns, summarize_load
 from cascade.results.slo import Slo, by_name, by_request
 from cascade.results.versions import versions
-from cascade.traces.load import is_closed_loop, schedule
 from cascade.traces.trace import Trace
 
 # What only the engine knows. These columns are null, and the summary has none of these keys.
@@ -28,20 +27,29 @@ _UNSEEN_COUNTS = ("instance", "tier", "preemptions", "restored_tokens", "nvme_to
 _UNSEEN_KEYS = ("tier2_", "violations_", "preemptions", "restored_tokens", "nvme_tokens")
 
 
-def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConfig, seed: int) -> Result:
-    """Send the trace under `load`, and score the replies against `slos`, which is by class id."""
-    xargs = [{"slo_class": c, "ttft_slo_s": slo.ttft_s} for c, slo in zip(trace.classes, slos, strict=True)]
-    arrivals = map(
-        Arrival,
-        schedule(trace, load, seed).send_s.tolist(),
-        prompts(trace, seed),
-        trace.output_tokens.tolist(),
-        (xargs[class_id] for class_id in trace.class_id),
-    )
+def replay(
+    endpoint: Endpoint,
+    trace: Trace,
+    slos: Sequence[Slo],
+    load: LoadConfig,
+    seed: int,
+    *,
+    stored: bool = False,
+) -> Result:
+    """Send the trace under `load`, and score the replies against `slos`, which is by class id.
+
+    With `stored`, the result also writes the requests that were sent as a trace, for `cascade calibrate`.
+    """
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    with tqdm(total=len(trace), unit=" requests", disable=None) as progress:
-        sent = send_all(endpoint, arrivals, load.concurrency, progress.update)
-    columns = _columns(trace, slos, sent)
+    traffic = asyncio.run(run_traffic(endpoint, trace, slos, load, seed))
+    columns, notes = _columns(slos, traffic), list(_notes(traffic))
+    if (
+        traffic.arrival_s.max() < traffic.arrival_s.min() + load.warmup_s
+    ):  # an error would lose the measurements
+        notes.append(
+            f"No request was sent after load.warmup_s={load.warmup_s:g}, so the summary has them all."
+        )
+        load = msgspec.structs.replace(load, warmup_s=0.0)
     summary = {
         "format_version": FORMAT_VERSION,
         "trace": trace.name,
@@ -50,7 +58,7 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConf
         "rate_rps": load.rate_rps,
         "synthetic": trace.synthetic,
         "source": f"Measured on a live server, with {trace.label}",
-        **_summarize(columns, trace.classes, closed_loop=is_closed_loop(trace, load)),
+        **_summarize(columns, traffic, load),
         "slo": by_name(slos, trace),
     }
     manifest = {
@@ -60,47 +68,68 @@ def replay(endpoint: Endpoint, trace: Trace, slos: Sequence[Slo], load: LoadConf
         "load": msgspec.to_builtins(load),
         "seed": seed,
         "trace": trace.provenance(),
+        "notes": [*notes, *filter(None, [early_turns_note(summary)])],
         "versions": versions(),
     }
-    return Result(summary, manifest, columns, trace.classes, _tenants=trace.tenants)
+    result = Result(summary, manifest, columns, trace.classes, _tenants=trace.tenants)
+    return with_trace(result, _as_sent(traffic)) if stored else result
 
 
-def _columns(trace: Trace, slos: Sequence[Slo], sent: Sent) -> Columns:
+def _notes(traffic: Traffic) -> Iterator[str]:
+    if count := traffic.replies_without_ids:
+        yield (
+            f"No token ids came back for {count:,} of the replies that later prompts go on from. Those prompts hold "
+            "random tokens instead, so the server's cache could not reuse the replies. "
+            "That needs vLLM's return_token_ids, and server.vllm_fields=true."
+        )
+    if count := traffic.gave_up_after:
+        yield f"The trace was not recycled to the end of load.duration_s, since {count:,} requests in a row failed."
+
+
+def _as_sent(traffic: Traffic) -> Trace:
+    """A row for each of the result's. It shows replies as reused only if the prompts did hold them."""
+    trace = traffic.trace
+    if traffic.replies_without_ids:
+        trace = replace(trace, tree=replace(trace.tree, reply_leaf=None))
+    return trace.take(traffic.rows)
+
+
+def _columns(slos: Sequence[Slo], traffic: Traffic) -> Columns:
     """Latencies count from when a request was free to go, so a late client cannot flatter the server."""
-    arrival_s, replies = np.array(sent.arrival_s), sent.replies
+    trace, rows, arrival_s, replies = traffic.trace, traffic.rows, traffic.arrival_s, traffic.replies
     failed = np.array([reply.error is not None for reply in replies])
-    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - sent.zero_s
+    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - traffic.zero_s
     first_token_s, finish_s = np.where(failed, np.nan, times_s[1:])
-    outputs = np.where(failed, trace.output_tokens, [reply.output_tokens for reply in replies])
+    outputs = np.where(failed, trace.output_tokens[rows], [reply.output_tokens for reply in replies])
     times = latencies(arrival_s, first_token_s, finish_s, outputs)
     cached = np.array([reply.cached_tokens for reply in replies], np.float64)
     return {
         "arrival_s": arrival_s,
-        "class_id": trace.class_id,
-        "input_tokens": trace.input_tokens,
+        "class_id": trace.class_id[rows],
+        "input_tokens": trace.input_tokens[rows],
         "output_tokens": outputs,
         "rejected": np.where(failed, FAILED, 0),
         **times,
         "cached_tokens": np.ma.array(np.nan_to_num(cached), np.int64, mask=np.isnan(cached)),
-        **against_slos(times, *by_request(slos, trace)),
-        **{name: np.ma.array(np.zeros(len(trace)), mask=True) for name in _UNSEEN_TIMES},
-        **{name: np.ma.array(np.zeros(len(trace), np.int64), mask=True) for name in _UNSEEN_COUNTS},
-        "cause_id": np.full(len(trace), MET),
-        **session_columns(trace),
+        **against_slos(times, *by_request(slos, trace)[:, rows]),
+        **{name: np.ma.array(np.zeros(len(rows)), mask=True) for name in _UNSEEN_TIMES},
+        **{name: np.ma.array(np.zeros(len(rows), np.int64), mask=True) for name in _UNSEEN_COUNTS},
+        "cause_id": np.full(len(rows), MET),
+        **{name: values[rows] for name, values in session_columns(trace).items()},
         "send_lag_s": times_s[0] - arrival_s,
         "text_digest": np.array([None if reply.error else digest(reply.text) for reply in replies]),
         "error": np.array([reply.error or "" for reply in replies]),
     }
 
 
-def _summarize(columns: Columns, classes: Sequence[str], closed_loop: bool) -> dict[str, Any]:
+def _summarize(columns: Columns, traffic: Traffic, load: LoadConfig) -> dict[str, Any]:
     failed = columns["rejected"] == FAILED
     filled = {name: np.ma.filled(values, 0) for name, values in columns.items()}
-    summary = summarize(filled | {"rejected": failed}, classes, closed_loop=closed_loop)
+    summary = summarize_load(filled | {"rejected": failed}, traffic.trace, load, traffic.rows)
     if np.ma.getmaskarray(columns["cached_tokens"]).all():
         summary["cached_share"] = None
     return {key: value for key, value in summary.items() if not key.startswith(_UNSEEN_KEYS)} | {
         "rejected": 0,
-        "failed": int(failed.sum()),
+        "failed": summary["rejected"],
         "send_lag_max_s": float(columns["send_lag_s"].max()),
     }

@@ -1,81 +1,106 @@
-"""Sends requests to a server, in an open loop or a closed one."""
+"""Keeps to a `Schedule` on the wall clock, as the simulator does on its own."""
 
 import asyncio
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+import math
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
-from cascade.live.client import Client, Endpoint, Reply, connect
+import numpy as np
 
-# A long prompt takes milliseconds to build, and many requests can be free to go at once.
-_BUILT_AHEAD = 128
-
-
-class Arrival(NamedTuple):
-    due_s: float
-    prompt: list[int]
-    output_tokens: int
-    xargs: Mapping[str, object]
+from cascade.traces.load import Schedule
 
 
 class Sent(NamedTuple):
-    zero_s: float  # on the monotonic clock of the replies, the moment that `due_s` and `arrival_s` count from
-    arrival_s: list[float]  # when each request was free to go
-    replies: list[Reply]
+    zero_s: float  # on the event loop's clock, the moment that the schedule's times count from
+    arrival_s: dict[int, float]  # by row, when each request that was sent was free to go
 
 
-def send_all(
-    endpoint: Endpoint,
-    arrivals: Iterable[Arrival],
-    concurrency: int | None = None,
-    on_reply: Callable[[], object] = lambda: None,
+async def send_all(
+    schedule: Schedule,
+    concurrency: int | None,
+    send: Callable[[int], Awaitable[object]],
+    recycles: Callable[[], bool] = lambda: False,
 ) -> Sent:
-    """Send each request when it is due, the first at once, and return when all have ended.
+    """Call `send` with each row when it is free to go, the first at once, and return when all calls have ended.
 
-    With `concurrency`, each request after that many also waits, in order, for another to end or fail.
-    `arrivals` must be in order of time, and not empty. Only a few are taken from it ahead of their turn.
+    With `concurrency`, each session after that many also waits, in order, for another to end.
+    While `recycles()`, another pass follows the last, with its rows numbered on.
     """
-
-    async def run() -> Sent:
-        async with connect(endpoint) as client:
-            return await _send_all(client, iter(arrivals), concurrency, on_reply)
-
-    return asyncio.run(run())
+    return await _Sender(schedule, send).run(concurrency, recycles)
 
 
-async def _send_all(
-    client: Client, arrivals: Iterator[Arrival], concurrency: int | None, on_reply: Callable[[], object]
-) -> Sent:
-    built: asyncio.Queue[Arrival | None] = asyncio.Queue(_BUILT_AHEAD)
-    ends_s: asyncio.Queue[float] = asyncio.Queue()  # of the requests whose place no other has taken yet
-    first = next(arrivals)
-    for each in (first, *islice(arrivals, _BUILT_AHEAD - 1)):
-        built.put_nowait(each)
-    zero_s = time.monotonic() - first.due_s
+class _Sender:
+    def __init__(self, schedule: Schedule, send: Callable[[int], Awaitable[object]]) -> None:
+        self._send, self._send_s, self._stop_s = send, schedule.send_s.tolist(), schedule.stop_s
+        request, earlier, delay_s = (np.asarray(column).tolist() for column in schedule.waits)
+        self._waits = Counter(request)
+        self._followers: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        for r, before, wait_s in zip(request, earlier, delay_s, strict=True):
+            self._followers[before].append((r, wait_s))
+        self._sessions: dict[int, list[int]] = defaultdict(list)
+        session = range(len(self._send_s)) if schedule.session is None else schedule.session.tolist()
+        for r, number in enumerate(session):
+            self._sessions[number].append(r)
+        self._ends_s: asyncio.Queue[float] = asyncio.Queue()  # of sessions whose place no other has taken yet
+        self._loop = asyncio.get_running_loop()
+        self._sent = Sent(self._loop.time() - self._send_s[0], {})
 
-    async def build_rest() -> None:
-        for arrival in arrivals:
-            await built.put(arrival)
-            await asyncio.sleep(0)  # lets requests go and tokens come between two prompts
-        await built.put(None)
+    async def run(self, concurrency: int | None, recycles: Callable[[], bool]) -> Sent:
+        async with asyncio.TaskGroup() as sessions:
+            for started, (first_row, rows) in enumerate(self._passes(recycles)):
+                start_s = self._send_s[rows[0]]
+                if concurrency and started >= concurrency:
+                    start_s = max(start_s, await self._next_place_s())
+                if start_s >= self._stop_s:
+                    break
+                await self._sleep_until(start_s)
+                sessions.create_task(self._run_session(first_row, rows, start_s))
+        return self._sent
 
-    async def send(arrival: Arrival) -> Reply:
-        reply = await client.complete(arrival.prompt, arrival.output_tokens, arrival.xargs)
-        ends_s.put_nowait(time.monotonic() - zero_s)
-        on_reply()
-        return reply
+    def _passes(self, recycles: Callable[[], bool]) -> Iterator[tuple[int, list[int]]]:
+        """Each session's rows in the trace, with the first row of its pass."""
+        first_row = 0
+        while first_row == 0 or recycles():
+            yield from ((first_row, rows) for rows in self._sessions.values())
+            first_row += len(self._send_s)
 
-    arrival_s: list[float] = []
-    tasks = []
-    async with asyncio.TaskGroup() as group:
-        group.create_task(build_rest())
-        while arrival := await built.get():
-            free_s = arrival.due_s
-            if concurrency and len(arrival_s) >= concurrency:
-                free_s = max(free_s, await ends_s.get())
-            if (wait_s := zero_s + free_s - time.monotonic()) > 0:
-                await asyncio.sleep(wait_s)
-            arrival_s.append(free_s)
-            tasks.append(group.create_task(send(arrival)))
-    return Sent(zero_s, arrival_s, [task.result() for task in tasks])
+    async def _next_place_s(self) -> float:
+        """A session that the duration cuts never gives up its place, so the wait ends with the duration."""
+        try:
+            async with asyncio.timeout(self._stop_s - self._now_s() if self._stop_s < math.inf else None):
+                return await self._ends_s.get()
+        except TimeoutError:
+            return math.inf
+
+    async def _run_session(self, first_row: int, rows: list[int], start_s: float) -> None:
+        free_s = {r: max(self._send_s[r], start_s) for r in rows}
+        unmet_waits = {r: self._waits[r] for r in rows}
+        ends_s = []
+
+        async def run_turn(r: int) -> None:
+            if free_s[r] >= self._stop_s:
+                return
+            await self._sleep_until(free_s[r])
+            self._sent.arrival_s[first_row + r] = free_s[r]
+            await self._send(first_row + r)
+            ends_s.append(self._now_s())
+            for later, delay_s in self._followers.get(r, ()):
+                free_s[later] = max(free_s[later], ends_s[-1] + delay_s)
+                unmet_waits[later] -= 1
+                if not unmet_waits[later]:
+                    turns.create_task(run_turn(later))
+
+        async with asyncio.TaskGroup() as turns:
+            for r in rows:
+                if not unmet_waits[r]:
+                    turns.create_task(run_turn(r))
+        if len(ends_s) == len(rows):
+            self._ends_s.put_nowait(ends_s[-1])
+
+    def _now_s(self) -> float:
+        return self._loop.time() - self._sent.zero_s
+
+    async def _sleep_until(self, time_s: float) -> None:
+        if (wait_s := time_s - self._now_s()) > 0:
+            await asyncio.sleep(wait_s)

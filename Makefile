@@ -5,7 +5,7 @@ DEVICE ?= $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),gpu,cpu)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --compile-bytecode
 
-.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env serve lint test test-manual test-live test-system oracles bench lock clean
+.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env dynamo-env serve lint test test-manual test-live test-system oracles bench lock clean
 
 all: setup
 	.venv/bin/snakemake --cores $(CORES) all
@@ -76,13 +76,15 @@ test-live: vllm-env vllm-newest-env
 test-system: setup
 	.venv/bin/pytest tests/system
 
-oracles: vllm-env vllm-newest-env vidur-env
+oracles: vllm-env vllm-newest-env vidur-env dynamo-env
 	.venv/bin/snakemake --cores $(CORES) oracles
 
-bench: setup .venv-dynamo/installed vllm-env
+bench: dynamo-env vllm-env
 	missed=0; \
 	for name in speed own_policy plan routing scale; do .venv/bin/python benchmarks/$$name.py || missed=1; done; \
 	.venv-vllm/bin/python benchmarks/plugin.py && exit $$missed
+
+dynamo-env: .venv-dynamo/installed
 
 .venv-dynamo/installed: benchmarks/dynamo.lock | setup
 	$(PYTHON) -m venv --clear .venv-dynamo

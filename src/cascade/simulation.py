@@ -128,7 +128,7 @@ def _idle_ttft_s(config: Config, system: System, trace: Trace, outcomes: Columns
         return idle_s
     prefill_s = _idle_ttft_s(config.prefiller(), system.prefiller, trace, {"cached_tokens": cached})
     last_token_s = (
-        system.step_time.prefill_s(1, 1, tokens - 1) + system.outside_s(tokens) - system.request_overhead_s
+        system.step_time.step_s(0, 0, 1, tokens - 1) + system.outside_s(tokens) - system.request_overhead_s
     )
     return np.where(outcomes["prefill_instance"] < 0, idle_s, prefill_s + last_token_s)
 

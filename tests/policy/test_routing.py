@@ -143,7 +143,7 @@ def test_dynamo_adds_the_prefill_that_each_tier_leaves_to_the_decode_load():
         Instance(pending_tokens=100, active_tokens=100),  # 1,100 + 1,100
     )
     assert [routing.dynamo(each, query()) for each in instances] == [1700, 1600, 2200]
-    assert (pick("dynamo", *instances), pick("dynamo", *instances, decodes_only=True)) == (1, 2)
+    assert (pick("dynamo", *instances), pick("dynamo", *instances, prefills=False)) == (1, 2)
 
 
 @pytest.mark.parametrize(

@@ -529,12 +529,17 @@ class Instance:
         for r in self.running:
             if r.chunk:
                 step.repeated[r] = sum(t < r.lost for t in range(r.computed - r.chunk, r.computed)) / r.chunk
+        # The token that ends a hand-off costs what a decode does.
+        pulled = [r for r in self.running if r.chunk and r.pulling and not r.generated_tokens]
+        decodes, prefill = decodes + len(pulled), prefill - len(pulled)
         step.end_s = step.stall_end_s + (
             float(model.base_s(decodes + prefill))
             + model.decode_ms / 1e3 * decodes
             + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
-            + model.pair_ms / 1e3 * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running)
-            + model.kv_token_ms / 1e3 * sum(r.computed for r in self.decodes())
+            + model.pair_ms
+            / 1e3
+            * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running if r not in pulled)
+            + model.kv_token_ms / 1e3 * sum(r.computed - (r in pulled) for r in self.decodes() + pulled)
         )
 
     def advance(self):
@@ -620,11 +625,16 @@ class Router:
                 "requests": len(own),
                 "waiting": len(each.waiting + each.staging),
                 "kv_usage": (each.hbm_bytes - each.free()) / each.hbm_bytes,
-                "pending_tokens": sum(r.pending for r in each.requests() + each.in_api),
+                "pending_tokens": sum(self.pending(each, r) for r in each.requests() + each.in_api),
                 "active_tokens": sum(r.input_tokens for r in own),
             }
             for each, own in zip(self.instances, sent, strict=True)
         ]
+
+    def pending(self, instance, r):
+        if self.settings.router != "dynamo":
+            return r.pending
+        return r.routed_tokens * (math.isnan(r.first_token_s) and instance is (r.prefiller or r.decoder))
 
     def refresh(self, now):
         if self.delay_s and math.floor(now / self.delay_s) > self.readings:
@@ -656,13 +666,13 @@ class Router:
         for index, candidate in enumerate(candidates):
             candidate.eligible = index in pool and self.instances[index].fits(r)
         draw = (self.workload.seed * 0x9E3779B1 + self.routed) % 2**32
-        decodes_only = not prefills_only and len(pool) < len(candidates)
+        roles = prefills_only or len(pool) == len(candidates), not prefills_only
         query = routing.Query(
             r.input_tokens,
             int(self.workload.trace.conversation[r.index]),
             draw,
             pool[turn % len(pool)],
-            decodes_only,
+            *roles,
         )
         if (index := routing.pick(self.rule, candidates, query)) < 0:
             return None
@@ -683,6 +693,9 @@ class Router:
             ):
                 r.prefiller = self.pick(r, candidates, True, self.prefills)
                 self.prefills += 1
+            r.routed_tokens = (
+                r.input_tokens - candidates[self.instances.index(r.prefiller or r.decoder)].hbm_tokens
+            )
         self.routed += 1
         if r.prefiller:
             step_s = budget.latency_s(r.decoder.estimator, 1, r.input_tokens - 1, 0, 0)

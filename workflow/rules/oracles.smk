@@ -47,7 +47,27 @@ rule vidur_oracle:
         STAGE + " vidur {output} {params.python:q}" + LOGGED
 
 
+rule dynamo_oracle:
+    """Dynamo replay's KV router and separate prefill, with the same step times. A miss fails it."""
+    input:
+        # `make dynamo-env` builds it.
+        Path(workflow.basedir, ".venv-dynamo/installed"),
+    output:
+        f"{RUN}/oracles/dynamo.json",
+    log:
+        f"{RUN}/logs/oracles/dynamo.log",
+    params:
+        code=ORACLE_CODE,
+        python=lambda wildcards, input: Path(input[0]).parent / "bin/python",
+    resources:
+        mem_mb=3000,
+        runtime=60,
+    shell:
+        STAGE + " dynamo {output} {params.python:q}" + LOGGED
+
+
 rule oracles:
     input:
+        rules.dynamo_oracle.output,
         rules.vidur_oracle.output,
         expand(f"{RUN}/oracles/{{release}}.json", release=["vllm", "vllm-newest"]),

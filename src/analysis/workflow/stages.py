@@ -20,6 +20,7 @@ STAGES = {
     "report": "analysis.report.html:write_report",
     "gather": "analysis.report.section:gather",
     "vidur": "analysis.workflow.vidur_oracle:write_verdict",
+    "dynamo": "analysis.workflow.dynamo_oracle:write_verdict",
     "track": "analysis.pipeline.tracking.log:log_simulations",
     "track_experiment": "analysis.pipeline.tracking.log:log_experiment",
     "track_overview": "analysis.pipeline.tracking.log:log_overview",

@@ -49,7 +49,9 @@ class Query(NamedTuple):
     session: int  # equal for the turns of one session, and below 2**32
     draw: int  # random, and below 2**32
     first: int  # the candidate that wins a tie, or else the next after it. Callers move it on each time
-    decodes_only: bool = False  # another instance may compute its prompt
+    # What the chosen instance is for. With separate pools it is one of the two.
+    prefills: bool = True
+    decodes: bool = True
 
 
 class Extremes(NamedTuple):
@@ -131,11 +133,9 @@ def llm_d(candidate: Candidate, query: Query, extremes: Extremes) -> float:
 
 def dynamo(candidate: Candidate, query: Query) -> float:
     """Dynamo's KV router: the prefill that hits leave, with less credit for slower tiers, plus the decode load."""
-    decode_tokens = float(candidate.active_tokens + query.tokens)
-    if query.decodes_only:
-        return decode_tokens
     credit_tokens = 0.75 * candidate.dram_tokens + 0.25 * candidate.nvme_tokens
-    return max(prefill_load(candidate, query) - credit_tokens, 0.0) + decode_tokens
+    prefill_tokens = max(prefill_load(candidate, query) - credit_tokens, 0.0)
+    return query.prefills * prefill_tokens + query.decodes * (candidate.active_tokens + query.tokens)
 
 
 def sglang(candidate: Candidate, query: Query, extremes: Extremes) -> float:

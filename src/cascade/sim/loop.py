@@ -113,6 +113,7 @@ def _route(sim: Sim, r: int, now_s: float) -> None:
     if prefiller != NONE:
         _count_in(sim.instances[index], request)
         handoff.begin(sim, r, prefiller)
+    signals.start_prefill(sim, request)
     arrive(sim, r)
 
 
@@ -169,15 +170,18 @@ def _plan_step(sim: Sim, instance: Instance, now_s: float) -> None:
     """Schedule a step if there is work for one. It starts now, or when the step in flight ends."""
     instance.step_start_s = instance.compute_start_s = max(instance.step_start_s, now_s)
     scheduler.schedule(sim, instance, now_s)
-    decodes = instance.decoding.count
-    if decodes + instance.prefill_tokens == 0:
+    decodes, prefill_tokens = (
+        instance.decoding.count + instance.pulled,
+        instance.prefill_tokens - instance.pulled,
+    )
+    if decodes + prefill_tokens == 0:
         return
     instance.step_end_s = instance.compute_start_s + (
-        sim.base_times[instance.first_base_time + decodes + instance.prefill_tokens].step_s
+        sim.base_times[instance.first_base_time + decodes + prefill_tokens].step_s
         + instance.decode_s * decodes
-        + (instance.mixed_s if decodes and instance.prefill_tokens else 0.0)
+        + (instance.mixed_s if decodes and prefill_tokens else 0.0)
         + instance.pair_s * instance.attention_pairs
-        + instance.kv_token_s * instance.context_tokens
+        + instance.kv_token_s * (instance.context_tokens + instance.pulled_context_tokens)
     )
 
 

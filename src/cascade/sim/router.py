@@ -54,7 +54,8 @@ def _pick(sim: Sim, request: Request, first: int, count: int, turn: int) -> int:
         request.conversation,
         (router.seed + router.routed) % 2**32,
         first + router.takes_turns * turn % count,
-        router.prefillers > 0 and first == 0,
+        first > 0 or not router.prefillers,
+        first == 0,
     )
     index = routing.pick(router.rule, sim.candidates, query)
     if index < 0:

@@ -6,14 +6,14 @@ from cascade.policy import order, pace, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.sim import admission, handoff, hbm, preemption, queues, residents, restores
 from cascade.sim.records import NONE
-from cascade.sim.state import Instance, Request, Sim
+from cascade.sim.state import PULLING, Instance, Request, Sim
 
 
 def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
     """Choose the next batch, and take the HBM that it needs. This may admit and preempt requests."""
     if pace.is_paced(sim.policy):
         _keep_pace(sim, instance, now_s)
-    instance.prefill_tokens = 0
+    instance.prefill_tokens = instance.pulled = instance.pulled_context_tokens = 0
     instance.attention_pairs = 0.0
     instance.preempted = instance.tier1_blocked = False
     handoff.release_pulled(sim, instance, now_s)
@@ -102,7 +102,11 @@ def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: f
     request.scheduled_tokens += chunk
     queues.set_pending(instance, request, request.pending_tokens - chunk)
     instance.prefill_tokens += chunk
-    instance.attention_pairs += chunk * (start + chunk / 2)
+    if request.stage == PULLING:
+        instance.pulled += 1
+        instance.pulled_context_tokens += start
+    else:
+        instance.attention_pairs += chunk * (start + chunk / 2)
     return True
 
 

@@ -5,7 +5,7 @@ import math
 from cascade.policy import routing
 from cascade.sim import decode_steps, hbm, pools
 from cascade.sim.records import NONE
-from cascade.sim.state import APPROXIMATE, EXACT, Request, Sim
+from cascade.sim.state import APPROXIMATE, EXACT, Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 
@@ -27,7 +27,8 @@ def read_loads(sim: Sim, now_s: float) -> None:
         candidate.requests = instance.num_requests
         candidate.waiting = instance.tier1.count + instance.tier2.count + instance.staging.count
         candidate.kv_usage = hbm.held_bytes(instance) / instance.sizes.hbm_bytes
-        candidate.pending_tokens = instance.pending_tokens
+        is_dynamo = sim.router.rule == routing.DYNAMO
+        candidate.pending_tokens = instance.routed_tokens if is_dynamo else instance.pending_tokens
         candidate.active_tokens = instance.active_tokens
 
 
@@ -50,6 +51,16 @@ def read_prefixes(sim: Sim, request: Request, now_s: float) -> None:
 def note_placement(sim: Sim, request: Request, index: int) -> None:
     if sim.router.prefix_index == APPROXIMATE:
         pools.store(sim.placements, index, sim.hbm.nodes, request, request.path_blocks)
+
+
+def start_prefill(sim: Sim, request: Request) -> None:
+    request.routed_tokens = request.input_tokens - sim.candidates[request.instance].hbm_tokens
+    sim.instances[request.instance].routed_tokens += request.routed_tokens
+
+
+def end_prefill(instance: Instance, request: Request) -> None:
+    instance.routed_tokens -= request.routed_tokens
+    request.routed_tokens = 0
 
 
 def reusable_tokens(request: Request, hit_blocks: int) -> int:

@@ -51,6 +51,7 @@ class Request(HeapNode):
     latest_start_s: float
     reusable_tokens: Int32  # the prefix that the estimate takes as free
     pending_tokens: Int32  # its part of the instance's prefill load
+    routed_tokens: Int32
     computed_tokens: Int32  # while it decodes, these two lag by the steps since `decode_start_step`
     generated_tokens: Int32
     decode_start_step: int
@@ -176,6 +177,9 @@ class Instance(Record):
     num_requests: int  # routed here and unfinished
     pending_tokens: int  # that their prefills have yet to compute
     active_tokens: int  # in their prompts
+    routed_tokens: (
+        int  # uncached when they were routed, until their prefills end: how Dynamo counts pending ones
+    )
     longest_tokens: int  # of a prompt and its reply together
     prefills_only: bool
 
@@ -233,6 +237,9 @@ class Instance(Record):
     stalled_s: float  # the sum of all stalls, up to `compute_start_s`
     prefill_tokens: int  # of the scheduled step
     attention_pairs: float
+    # Those of its prefill tokens that end a hand-off, which cost what a decode does, and their contexts.
+    pulled: int
+    pulled_context_tokens: int
     due_s: float = math.inf  # when its decodes need the step to end
     gather_until_s: float
     retried_s: float = -math.inf  # when it last tried a step again at once

@@ -6,7 +6,7 @@ so its requests advance then, on the strength of tokens that are delivered only 
 
 import math
 
-from cascade.sim import accounting, arrivals, events, handoff, hbm, log, queues, residents, restores
+from cascade.sim import accounting, arrivals, events, handoff, hbm, log, queues, residents, restores, signals
 from cascade.sim.containers import chain
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
@@ -35,6 +35,7 @@ def deliver_tokens(sim: Sim, instance: Instance, now_s: float) -> None:
     while instance.sampled.first != NONE:
         r = instance.sampled.first
         chain.remove(instance.sampled, sim.prefill_links, r)
+        signals.end_prefill(instance, sim.requests[r])
         if instance.prefills_only:
             restores.write_through(sim, instance, sim.requests[r], now_s)
             _count_out(sim, instance, sim.requests[r])

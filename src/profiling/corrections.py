@@ -88,6 +88,7 @@ def corrected(system: System, config: Config, corrections: Corrections) -> Syste
         request_overhead_s=system.request_overhead_s + corrections.network_ms / 1e3,
         api_request_s=corrections.api_request_ms / 1e3,
         api_token_s=corrections.api_token_us / 1e6,
+        prefiller=system.prefiller and corrected(system.prefiller, config.prefiller(), corrections),
     )
 
 

@@ -49,6 +49,8 @@ def describe(config: Config) -> str:
 
 def trust_line(config: Config) -> str:
     model, hardware = config.model, config.hardware
+    if config.cluster.prefill_instances:
+        return "The error on a real server is little known for separate prefill: docs/accuracy.md has what there is."
     if hardware.calibration not in ("none", "default"):
         return _calibrated_line(config)
     if not uses_kernel_data(hardware):

@@ -21,6 +21,8 @@ import cascade
 DEFAULTS = json.loads((Path(__file__).parent / "files/keys.json").read_text())
 LINEAR = ["hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1"]
 SMALL = [*LINEAR, "trace.path=trace.jsonl", "cluster.instances=2", "slo.ttft_s=1.5", "slo.tpot_s=0.08"]
+# The release gave every tie to instance 0, which was wrong. Under its rule, every figure must still be its own.
+SMALL.append("cluster.ties=first")
 TIGHT = [*SMALL, "memory.hbm_tokens=8192", "memory.dram_gb=20", "memory.nvme_gb=200"]
 # stored/NAME holds what the release wrote for each, less its pictures and the requests of `compare`.
 RUNS = {
@@ -131,7 +133,7 @@ def test_simulate_takes_keywords():
         *LINEAR,
         policy="fcfs",
         trace={"path": Path("trace.jsonl")},
-        cluster={"instances": 2},
+        cluster={"instances": 2, "ties": "first"},
         slo={"ttft_s": 1.5, "tpot_s": 0.08},
         memory={"hbm_tokens": 8192, "dram_gb": 20, "nvme_gb": 200},
         out="mine",

@@ -122,6 +122,14 @@ def test_idle_instances_take_turns():
     assert placed(trace, "cache_aware", 3, ties="first") == [0] * 5
 
 
+def test_spread_ties_let_every_cache_fill():
+    # Eight prompts, three times over. One instance holds two of them.
+    trace = [Req(second, 65, ids=(second % 8, 1, 2, 3)) for second in range(24)]
+    for ties, cached in (("in_turn", 16 * 64), ("first", 0)):
+        requests, _ = run_case(trace, cluster={"instances": 4, "ties": ties}, memory={"hbm_tokens": 160})
+        assert requests.cached_tokens.sum() == cached
+
+
 def test_least_requests_herds_on_a_stale_reading():
     trace = [Req(0, 10, 5000), Req(1.1, 10, 5000), Req(1.2, 10, 5000), Req(1.3, 10, 5000), Req(2.1, 10)]
     assert placed(trace, "least_requests") == [0, 1, 0, 1, 0]

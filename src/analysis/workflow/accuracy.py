@@ -5,8 +5,9 @@ from pathlib import Path
 
 from analysis.report.chart import save_charts
 from analysis.studies.accuracy.figure import draw_accuracy
-from analysis.studies.accuracy.others import other_points
+from analysis.studies.accuracy.others import other_points, router_points
 from analysis.studies.accuracy.published import Keys
+from analysis.studies.accuracy.routers import rank_routers
 from analysis.studies.accuracy.score import score
 from analysis.studies.accuracy.shipped import shipped_points
 from analysis.studies.accuracy.summary import error_table, summary
@@ -25,7 +26,8 @@ def write_accuracy(run: Path, out: Path, others: Path | None = None) -> None:
     published = [*shipped_points(left_out), *(other_points(others, left_out) if others else ())]
     scores = score(published, configure)
     write_csv(run / f"{NAME}_points.csv", scores.points)
-    write_json(out / f"{NAME}.json", summary(scores, left_out))
+    routers = rank_routers(router_points(others), configure, scores.corrections) if others else []
+    write_json(out / f"{NAME}.json", summary(scores, left_out, routers))
     chart = draw_accuracy(error_table(scores.points), list(scores.points["publisher"].unique()))
     save_charts([(NAME, chart)], out, run / f"{NAME}_captions.json")
 

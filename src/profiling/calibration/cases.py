@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cascade.config.schema import Config
 from cascade.results.metrics import latencies
+from cascade.sim.cluster import longest_tokens
 from cascade.sim.system import System
 from profiling.calibration.point import Point
 from profiling.corrections import Corrections, corrected
@@ -30,10 +31,13 @@ def measured_s(cases: Sequence[Case]) -> Means:
 
 def simulated_s(cases: Sequence[Case], corrections: Corrections) -> Means:
     """A mean is NaN if no request was served, or for TPOT if every reply is one token long."""
-    return np.array([_means_s(case, corrections) for case in cases]).reshape(-1, 2)
+    return np.array(
+        [_mean(times_s) for case in cases for times_s in scored_times_s(case, corrections)]
+    ).reshape(-1, 2)
 
 
-def _means_s(case: Case, corrections: Corrections) -> tuple[float, float]:
+def scored_times_s(case: Case, corrections: Corrections) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The TTFTs and the TPOTs of the requests that were served after the warm-up."""
     config, trace = case.config.changed({"load": case.point.load}), case.point.trace
     requests = run_without_slos(config, corrected(case.system, config, corrections), trace)
     times = latencies(
@@ -41,7 +45,13 @@ def _means_s(case: Case, corrections: Corrections) -> tuple[float, float]:
     )
     scored = ~requests["rejected"]
     scored[: case.point.warmup_requests] = False
-    return _mean(times["ttft_s"][scored]), _mean(times["tpot_s"][scored & (trace.output_tokens > 1)])
+    return times["ttft_s"][scored], times["tpot_s"][scored & (trace.output_tokens > 1)]
+
+
+def rejected(case: Case) -> int:
+    """How many of the point's requests the simulator finds too long, and so leaves out of its means."""
+    trace = case.point.trace
+    return int((trace.input_tokens + trace.output_tokens > longest_tokens(case.config, case.system)).sum())
 
 
 def _mean(values: NDArray[np.float64]) -> float:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cascade.config.schema import Config
 from cascade.errors import InputError
-from profiling.calibration.cases import Case, Means, measured_s, simulated_s
+from profiling.calibration.cases import Case, Means, measured_s, rejected, simulated_s
 from profiling.calibration.fit import fit_corrections
 from profiling.calibration.point import Point
 from profiling.corrections import Calibration, Corrections, corrections_of
@@ -56,7 +56,7 @@ def calibrate_deployment(config: Config, points: Sequence[Point]) -> DeploymentF
         {name: getattr(corrections, name) for name in names},
         before_s,
         after_s,
-        _notes(len(cases)),
+        _notes(cases),
     )
 
 
@@ -73,8 +73,13 @@ def _median(errors: Means) -> float | None:
     return round(float(np.median(known)), 4) if len(known) else None
 
 
-def _notes(points: int) -> list[str]:
-    notes = []
+def _notes(cases: Sequence[Case]) -> list[str]:
+    points = len(cases)
+    notes = [
+        f"{case.point.name}: the simulator rejects {count:,} of its requests as too long, and its means leave them out."
+        for case in cases
+        if (count := rejected(case))
+    ]
     if unfitted := NAMES[len(_names(points)) :]:
         notes.append(
             f"With fewer than {len(NAMES)} points, only {len(_names(points))} numbers were fitted. "

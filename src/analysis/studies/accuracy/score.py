@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.studies.accuracy.published import INFERENCEX, Keys, Published
 from cascade.config.schema import Config
+from cascade.sim.system import System
 from profiling.calibration.cases import Case, Means, measured_s, simulated_s
 from profiling.calibration.deployment import fit_deployment
 from profiling.calibration.fit import fit_corrections
@@ -38,13 +39,14 @@ def score(published: Sequence[Published], configure: Callable[[Keys], Config]) -
     by_index: dict[int, Case] = {}
     for keys, indexes in deployments.items():
         config = configure(dict(keys))
-        system = assemble(config, load_step_time(config))
+        system = system_of(config)
         by_index |= {index: Case(config, system, published[index].point) for index in indexes}
     cases = [by_index[index] for index in range(len(published))]
 
     fit_cases: dict[str, list[Case]] = defaultdict(list)
     for each, case in zip(published, cases, strict=True):
-        if each.publisher == INFERENCEX and len(each.point.trace) <= FIT_MAX_REQUESTS:
+        is_colocated = not case.config.cluster.prefill_instances
+        if each.publisher == INFERENCEX and is_colocated and len(each.point.trace) <= FIT_MAX_REQUESTS:
             fit_cases[each.model].append(case)
     corrections = _fit(fit_cases.values())
     without = {model: _fit(v for k, v in fit_cases.items() if k != model) for model in fit_cases}
@@ -61,6 +63,12 @@ def score(published: Sequence[Published], configure: Callable[[Keys], Config]) -
     for name, means_s in simulated.items():
         points[[f"ttft_{name}", f"tpot_{name}"]] = means_s / measured_s(cases) - 1
     return Scores(corrections, without, points)
+
+
+def system_of(config: Config) -> System:
+    """With no estimator, which FCFS does not read."""
+    prefiller = system_of(config.prefiller()) if config.cluster.prefill_instances else None
+    return assemble(config, load_step_time(config))._replace(prefiller=prefiller)
 
 
 def _fit(by_model: Iterable[Sequence[Case]]) -> Corrections:
@@ -101,6 +109,7 @@ def _labels(published: Published, case: Case) -> dict[str, object]:
         "weight_dtype": hardware.weight_dtype,
         "tensor_parallel": model.tensor_parallel,
         "instances": case.config.cluster.instances,
+        "prefill_instances": case.config.cluster.prefill_instances,
         "concurrency": load.concurrency,
         "requests": len(trace),
         "input_tokens": round(trace.input_tokens.mean()),

@@ -47,7 +47,6 @@ def shipped_points(left_out: Counter[str]) -> Iterator[Published]:
     )
     times = rows[["silicon_ttft_ms", "silicon_tpot_ms"]].round({"silicon_ttft_ms": 1, "silicon_tpot_ms": 2})
     rules = {
-        "prefill and decode on separate instances": rows["mode"] != "agg",
         "a repeat of another row": rows[["model", "gpu", "concurrency"]].join(times).duplicated(),
         "no concurrency stated": rows["concurrency"].isna(),
         # These two files put 235 billion weights on one GPU, so their widths cannot be those of an instance.
@@ -61,10 +60,8 @@ def _published(row: Any) -> Published:
     concurrency = int(row.concurrency)
     keys = OLDER_DEFAULTS | {
         "model.config": CHECKPOINTS[row.model, row.precision],
-        "model.tensor_parallel": int(row.tp_size),
-        # The file multiplies the experts' width by a data-parallel one, which these one-node runs did not have.
-        "model.expert_parallel": bool(row.moe_ep_size > 1),
         "hardware": row.gpu,
+        **_layout(row),
     }
     keys |= _nvidia_flags(row) if row.from_nvidia else _inferencex_flags(row)
     trace = _trace(concurrency, row.isl, row.osl, 1.0 if row.from_nvidia else INFERENCEX_LENGTH_RANGE)
@@ -75,6 +72,20 @@ def _published(row: Any) -> Published:
         keys,
         Point(row.id, trace, load, row.silicon_ttft_ms / 1e3, row.silicon_tpot_ms / 1e3),
     )
+
+
+def _layout(row: Any) -> Keys:
+    """The file multiplies the experts' width by a data-parallel one, which the one-node runs did not have."""
+    if row.mode == "agg":
+        return {"model.tensor_parallel": int(row.tp_size), "model.expert_parallel": bool(row.moe_ep_size > 1)}
+    return {
+        "model.tensor_parallel": int(row.decode_tp_size),
+        "model.expert_parallel": bool(row.decode_moe_ep_size > 1),
+        "cluster.instances": int(row.decode_num_workers),
+        "cluster.prefill_instances": int(row.prefill_num_workers),
+        "cluster.prefill_tensor_parallel": int(row.prefill_tp_size),
+        "cluster.router": "round_robin",  # Dynamo's default
+    }
 
 
 def _nvidia_flags(row: Any) -> Keys:

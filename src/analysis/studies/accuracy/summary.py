@@ -32,7 +32,7 @@ def error_table(points: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def summary(scores: Scores, left_out: Mapping[str, int]) -> dict[str, Any]:
+def summary(scores: Scores, left_out: Mapping[str, int], routers: list[dict[str, Any]]) -> dict[str, Any]:
     """The content of gpu_accuracy.json."""
     points, table = scores.points, error_table(scores.points)
     worst = points.loc[
@@ -49,17 +49,20 @@ def summary(scores: Scores, left_out: Mapping[str, int]) -> dict[str, Any]:
         "worst": worst[[*described, "input_tokens", "ttft_default", "tpot_default"]]
         .round(2)
         .to_dict("records"),
+        "routers": routers,
         "peers": PEERS,
-        "settings": _settings(points),
+        "settings": _settings(points[points["prefill_instances"] == 0]),
     }
 
 
 def _groups(points: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     is_inferencex = points["publisher"] == INFERENCEX
     sources = (f"{INFERENCEX}, " + points["architecture"]).where(is_inferencex, "Other publishers")
+    sources = sources.mask(points["prefill_instances"] > 0, "Separate prefill")
+    is_other = sources == "Other publishers"
     labels = {
         "source": sources,
-        "publisher": points["publisher"].where(~is_inferencex),
+        "publisher": points["publisher"].where(is_other),
         "model": points["model"],
         "gpu": points["gpu"].str.upper().str.replace("_", " "),
         "load": _loads(points),

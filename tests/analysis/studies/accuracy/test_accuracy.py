@@ -11,20 +11,22 @@ from analysis.workflow import accuracy
 from cascade.errors import InputError
 
 HEADER = (
-    "id,source,publisher,model_config,gpu,tp,replicas,serving,router,vllm_version,max_num_batched_tokens,"
-    "max_num_seqs,gpu_memory_utilization,rate_rps,arrivals,concurrency,input_tokens,output_tokens,"
-    "shared_prefix_tokens,prefix_groups,requests,requests_file,ttft_mean_ms,tpot_mean_ms,flag\n"
+    "id,source,publisher,model_config,gpu,tp,replicas,router,vllm_version,max_num_batched_tokens,max_num_seqs,"
+    "gpu_memory_utilization,rate_rps,arrivals,concurrency,input_tokens,output_tokens,shared_prefix_tokens,"
+    "prefix_groups,requests,requests_file,ttft_mean_ms,tpot_mean_ms,flag,"
+    "prompts_per_group,ttft_p90_ms,prefill_layout,decode_layout\n"
 )
 # Invented, like the model.
 ROWS = """\
-burst,lab,Lab,tiny,h200,1,1,aggregated,,0.11.0,default,default,default,inf,,,500,20,,,30,,90,4,
-open,lab,Lab,tiny,h200,1,2,aggregated,k8s service,0.19.0,2048,64,0.8,5,"gamma, shape 50",,500,20,,,30,,20,2,
-recorded,lab,Lab,tiny,h200,1,1,aggregated,,,,,,1,,,,,,,2,requests.csv,20,2,
-prefixes,lab,Lab,tiny,h200,1,2,aggregated,precise,,,,,5,,,900,20,800,3,30,,15,,
-too_long,lab,Lab,tiny,h200,1,1,aggregated,,,,,,,,2,90000,20,,,4,,900,9,
-apart,lab,Lab,tiny,h200,1,1,disaggregated,,,,,,,,2,500,20,,,20,,20,2,
-doubted,lab,Lab,tiny,h200,1,1,aggregated,,,,,,,,2,500,20,,,20,,20,2,incomplete
-routed,lab,Lab,tiny,h200,1,2,aggregated,load,,,,,,,2,500,20,,,20,,20,2,
+burst,lab,Lab,tiny,h200,1,1,,0.11.0,default,default,default,inf,,,500,20,,,30,,90,4,,,,,
+open,lab,Lab,tiny,h200,1,2,k8s service,0.19.0,2048,64,0.8,5,"gamma, shape 50",,500,20,,,30,,20,2,,,,,
+recorded,lab,Lab,tiny,h200,1,1,,,,,,1,,,,,,,2,requests.csv,20,2,,,,,
+prefixes,lab,Lab,tiny,h200,1,4,precise,,,,,5,,,8000,20,7000,10,20,,15,,,2,20,,
+scattered,lab,Lab,tiny,h200,1,4,random,,,,,5,,,8000,20,7000,10,20,,,,,2,90,,
+too_long,lab,Lab,tiny,h200,1,1,,,,,,,,2,90000,20,,,4,,900,9,,,,,
+apart,lab,Lab,tiny,h200,,,,,,,,,,2,500,20,,,20,,20,2,,,,2 workers,3 x TP1
+doubted,lab,Lab,tiny,h200,1,1,,,,,,,,2,500,20,,,20,,20,2,incomplete,,,,
+routed,lab,Lab,tiny,h200,1,2,their own,,,,,,,2,500,20,,,20,,20,2,,,,,
 """
 TINY = {
     "num_hidden_layers": 4,
@@ -70,7 +72,7 @@ def few(shipped):
 
 def test_every_shipped_row_of_vllm_is_scored_or_counted_as_left_out(shipped):
     points, left_out = shipped
-    assert Counter(each.publisher for each in points) == {"InferenceX": 921, "NVIDIA": 90}
+    assert Counter(each.publisher for each in points) == {"InferenceX": 935, "NVIDIA": 90}
     assert len(points) + left_out.total() == 1345
 
 
@@ -99,7 +101,7 @@ def test_no_point_is_scored_by_a_fit_that_saw_its_model(few, others):
 
 def test_other_publishers_rows_become_their_servers_and_loads(others):
     left_out = Counter()
-    burst, open_loop, recorded, prefixes, _ = other_points(others, left_out)
+    burst, open_loop, recorded, prefixes, _, apart = other_points(others, left_out)
     assert left_out.total() == 3
     assert (burst.point.load.concurrency, burst.keys["engine.async_scheduling"]) == (30, False)
     assert "engine.token_budget" not in burst.keys
@@ -107,7 +109,9 @@ def test_other_publishers_rows_become_their_servers_and_loads(others):
     assert open_loop.keys.items() >= (stated | {"engine.async_scheduling": True}).items()
     assert (open_loop.point.load.rate_rps, open_loop.point.load.burstiness) == (5, 50)
     assert recorded.point.trace.input_tokens.tolist() == [400, 600]
-    assert (len(prefixes.point.trace), prefixes.point.warmup_requests) == (60, 30)
+    assert (len(prefixes.point.trace), prefixes.point.warmup_requests) == (40, 20)
+    assert len(set(prefixes.point.trace.tree.leaf)) == 20
+    assert (apart.keys["cluster.prefill_instances"], apart.keys["cluster.instances"]) == (2, 3)
 
     others.write_text(HEADER.replace("replicas", "copies") + ROWS)
     with pytest.raises(InputError, match=r"points\.csv: .*replicas"):
@@ -129,6 +133,9 @@ def test_the_stage_writes_errors_by_group_and_no_measurement(few, others, with_o
         [llama.median(), llama.max()], abs=1e-3
     )
     summary = json.loads((tmp_path / "out/gpu_accuracy.json").read_text())
-    assert summary["points"] == len(points) == 12 + 5 * with_others
+    assert summary["points"] == len(points) == 12 + 6 * with_others
     if with_others:  # a point that the simulator rejects is not dropped
         assert points.set_index("name").loc["too_long", "ttft_default"] == -1
+        assert table.query("group == 'Separate prefill'")["points"].max() == 1
+        (pair,) = summary["routers"]
+        assert (pair["faster"], pair["measured_ratio"], pair["ranked_as_measured"]) == ("precise", 4.5, 1)

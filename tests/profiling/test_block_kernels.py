@@ -38,7 +38,10 @@ def test_steps_add_up_as_in_the_librarys_own_models(name, expert_parallel):
     ours = timed(name, "model.tensor_parallel=4", f"model.expert_parallel={expert_parallel}")
     split = {"moe_tp_size": 1, "moe_ep_size": 4} if expert_parallel else {"moe_tp_size": 4, "moe_ep_size": 1}
     theirs = EngineHandle.compile(name, "h200_sxm", "vllm", backend_version="0.24.0", tp_size=4, **split)
-    assert ours.step_ms(*DECODES) == pytest.approx(theirs.decode_step_latency(16, 1024, 0), rel=0.01)
+    # The library gives the rotation and the norms to prefills alone, though one token is the same work either way.
+    small_kernels_ms = ours.step_ms(1, 0, 0, 0) - theirs.decode_step_latency(1, 1, 0)
+    decodes_ms = theirs.decode_step_latency(16, 1024, 0) + small_kernels_ms
+    assert ours.step_ms(*DECODES) == pytest.approx(decodes_ms, rel=0.01)
     assert ours.step_ms(*PREFILL) == pytest.approx(theirs.predict_prefill_latency(1, 1024), rel=0.01)
     assert ours.notes == []
 
@@ -95,6 +98,17 @@ def test_a_short_sparse_prefill_does_not_pay_for_eager_launches():
     steps = timed("DeepSeek-V3.2", "model.tensor_parallel=8")
     assert steps.step_ms(1, 0, 0, 0) == pytest.approx(steps.step_ms(0, 0, 1, 2), rel=0.05)
     assert any("launch overhead" in note for note in steps.notes)
+
+
+def test_latent_attention_loses_the_overhead_that_b200s_table_lacks():
+    b200, gb200 = (
+        timed("Kimi-K2.5", f"hardware={gpu}", "model.tensor_parallel=4") for gpu in ("b200", "gb200")
+    )
+    assert ["latent attention is shortened" in " ".join(each.notes) for each in (b200, gb200)] == [
+        False,
+        True,
+    ]
+    assert gb200.step_ms(0, 0, 1, 2) == pytest.approx(b200.step_ms(0, 0, 1, 2), rel=0.15)
 
 
 def test_a_prefix_never_speeds_up_latent_attention():

@@ -157,3 +157,89 @@ def test_gpu_types_are_priced_and_held_to_the_slos_of_the_first():
 def test_bad_input_names_its_cause(overrides, message, capsys):
     assert main(["plan", *overrides]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_gpus_and_the_cost_include_the_prefillers(plan, capsys):
+    apart = [*EVENLY, "cluster.prefill_tensor_parallel=2", "prices=[3]", "capacity.tolerance=0.2"]
+    (option,) = plan(*apart, "cluster.prefill_instances=5")["options"]
+    assert (option["min_instances"], option["gpus"], option["cost_per_hour"]) == (1, 4 + 5 * 2, 42)
+    (option,) = plan(*apart, "cluster.prefill_instances=4", "max_instances=8")["options"]
+    assert (option["gpus"], option["idle_misses"]) == (None, 0)
+    assert "cluster.prefill_instances=4 may be too few" in capsys.readouterr().out
+
+
+def test_a_slow_hand_off_is_in_the_time_of_a_request_alone(plan):
+    write_trace((i, 100, 1) for i in range(5))
+    plan(
+        *EVENLY, "cluster.prefill_instances=3", "cluster.kv_link_latency_ms=9000", "cluster.kv_link_gb_s=1e9"
+    )
+    assert pd.read_csv("p/idle_misses.csv").ttft_s.tolist() == pytest.approx([0.1 + 9 + 0.001] * 5)
+
+
+# An instance takes one turn at a time, in 0.1 s, and none thinks. So N sessions have a TTFT of 0.1 N.
+SESSIONS = [*EVENLY, "trace.path=turns.csv", "trace.history=included", "engine.prefix_caching=false"]
+SESSIONS += [
+    "memory.dram_gb=0",
+    "memory.nvme_gb=0",
+    "engine.max_seqs=1",
+    "slo.ttft_s=2.05",
+    "cluster.instances=1",
+]
+
+
+def write_turns(last_tokens=100):
+    rows = ["a,,100,1", *["a,0,100,1"] * 8, f"a,0,{last_tokens},1"]
+    Path("turns.csv").write_text("\n".join(["session_id,delay,input_length,output_length", *rows]))
+
+
+def test_it_finds_the_most_sessions_and_simulate_confirms_it(plan, capsys):
+    write_turns()
+    found = plan(*SESSIONS, "load.duration_s=200")
+    (option,) = found["options"]
+    most = found["max_concurrency"]
+    assert most == 20
+    assert (found["min_instances"], found["max_speedup"], option["idle_misses"], option["notes"]) == (
+        None,
+        None,
+        None,
+        [],
+    )
+    at, over = (
+        cascade.simulate(*SESSIONS, load={"concurrency": count, "duration_s": 200, "warmup_s": 50}).summary
+        for count in (most, most + 1)
+    )
+    assert at["worst_bin_attainment"] >= 0.9 > over["worst_bin_attainment"]
+    assert option["session_mean_s"] == at["session_mean_s"] == pytest.approx(10 * 2.0)
+    assert "for 200 s, of which the first 50 s are a warm-up" in capsys.readouterr().out
+
+
+def test_it_finds_the_fewest_instances_for_some_sessions():
+    write_turns()
+    keys = ["load.concurrency=45", "load.duration_s=100", "prices=[2]", "out=p"]
+    assert main(["plan", *SESSIONS, *keys]) == 0
+    found = json.loads(Path("p/plan.json").read_text())
+    assert (found["concurrency"], found["min_instances"], found["options"][0]["cost_per_hour"]) == (45, 3, 24)
+    assert pd.read_csv("p/plan.csv").max_concurrency[0] == found["max_concurrency"]
+
+
+@pytest.mark.parametrize(
+    ("given", "times_s"),
+    [([], (3600, 900)), (["load.warmup_s=0"], (3600, 0)), (["load.warmup_s=4000"], (16000, 4000))],
+)
+def test_rejected_turns_are_misses_and_are_named(plan, capsys, given, times_s):
+    write_turns(last_tokens=10**6)
+    found = plan(*SESSIONS, *given)
+    assert (found["config"]["load"]["duration_s"], found["config"]["load"]["warmup_s"]) == times_s
+    assert (found["max_concurrency"], found["options"][0]["simulations"]) == (None, 1)
+    assert pd.read_csv("p/idle_misses.csv").misses.tolist() == ["size"]
+    assert "1 of the trace's 10 turns exceed the context or HBM" in capsys.readouterr().out
+
+
+def test_sessions_at_a_rate_or_at_their_times_are_searched_by_rate(plan, capsys):
+    write_turns()
+    found = plan(*SESSIONS, "load.rate_rps=0.5", "load.burstiness=1e9", "load.duration_s=400")
+    assert (found["max_concurrency"], found["max_speedup"]) == (None, pytest.approx(2, rel=0.1))
+    plan(*SESSIONS, "load.rate_rps=50", "load.turns=recorded")
+    assert "turns were sent before the reply" in capsys.readouterr().out
+    assert main(["plan", *SESSIONS, "load.speedup=2"]) == 2
+    assert "leave out load.speedup" in capsys.readouterr().err

@@ -12,16 +12,20 @@ from cascade.planning.search import base_rate
 _ROW_IN = 0.16
 
 
-def draw_plan(options: pd.DataFrame, config: Config, trace_name: str) -> Chart:
+def draw_plan(options: pd.DataFrame, config: Config, trace_name: str, sessions: bool) -> Chart:
     """Draw a bar for each option, grouped by the kind of instance."""
-    rate = f"at {config.load.speedup:g}× {base_rate(config.load)}"
-    panels = {
-        "gpus": f"Fewest GPUs,\n{rate}",
-        "cost_per_hour": "Their cost an hour",
-        "max_qps": f"Highest rate on {config.cluster.instances} instances\n(requests/s)",
-    }
-    if options.cost_per_hour.isna().all():
-        del panels["cost_per_hour"]
+    load, cluster, panels = config.load, config.cluster, {}
+    if load.concurrency or not sessions:
+        asked = f"for {load.concurrency} sessions" if sessions else f"at {load.speedup:g}× {base_rate(load)}"
+        panels["gpus"] = f"Fewest GPUs,\n{asked}"
+    if options.cost_per_hour.notna().any():
+        panels["cost_per_hour"] = "Their cost an hour"
+    size = f"{cluster.instances + cluster.prefill_instances} instances"
+    if sessions:
+        panels["max_concurrency"] = f"Most sessions in flight\non {size}"
+        panels["session_mean_s"] = "Their mean time (s)"
+    else:
+        panels["max_qps"] = f"Highest rate on {size}\n(requests/s)"
     groups, kinds = pd.factorize(options.tensor_parallel.astype(str) + " × " + options.hardware.str.upper())
     places = pd.Series(range(len(options))) + 0.6 * groups
     title = f"{style.label(config.model.name)} on the {style.label(trace_name)} trace"

@@ -1,1 +1,1 @@
-"""`cascade plan`: the fewest instances and the highest rate that meet the capacity rule."""
+"""`cascade plan`: the fewest instances and the highest load that meet the capacity rule."""

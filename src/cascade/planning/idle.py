@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cascade.config.schema import Config, LoadConfig
 from cascade.results.result import Result
@@ -29,19 +30,34 @@ _SHOWN = (
 
 
 def simulate_alone(config: Config, system: System, trace: Trace, slos: Sequence[Slo]) -> Result:
-    """Simulate the requests on one instance, so far apart that none meets another.
+    """Simulate the requests on one instance and at most one prefiller, so far apart that none meets another.
 
     This runs the engine and no formula, since a policy may size its own steps.
     """
-    step_time, inputs, outputs = system.step_time, trace.input_tokens, trace.output_tokens
-    alone_s = step_time.prefill_s(config.engine.token_budget, inputs) + system.outside_s(inputs)
-    alone_s = alone_s + outputs * step_time.step_s(0, 0, 1, inputs + outputs)
+    alone_s, roomy = _uncached_s(config, system, trace), _roomy(config, system)
+    lone = {"cluster.instances": 1, "load": LoadConfig(speedup=1.0, turns="recorded")}
+    if config.cluster.prefill_instances and system.prefiller:
+        cluster, size_bytes = (
+            config.cluster,
+            trace.input_tokens * system.kv_bytes_per_token + system.state_bytes,
+        )
+        alone_s += _uncached_s(config.prefiller(), system.prefiller, trace)
+        alone_s += cluster.kv_link_latency_ms / 1e3 + size_bytes / (cluster.kv_link_gb_s * 1e9)
+        roomy = roomy._replace(prefiller=_roomy(config.prefiller(), system.prefiller))
+        lone["cluster.prefill_instances"] = 1
     spaced = replace(trace, arrival_s=_GAP * (np.cumsum(alone_s) - alone_s))
-    # A request that the real HBM cannot hold must still be rejected.
-    roomy = system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=longest_tokens(config, system))
-    return simulate(
-        config.changed({"cluster.instances": 1, "load": LoadConfig(speedup=1.0)}), roomy, spaced, slos
-    )
+    return simulate(config.changed(lone), roomy, spaced, slos)
+
+
+def _uncached_s(config: Config, system: System, trace: Trace) -> NDArray[np.float64]:
+    step_time, inputs, outputs = system.step_time, trace.input_tokens, trace.output_tokens
+    first_token_s = step_time.prefill_s(config.engine.token_budget, inputs) + system.outside_s(inputs)
+    return first_token_s + outputs * step_time.step_s(0, 0, 1, inputs + outputs)
+
+
+def _roomy(config: Config, system: System) -> System:
+    """A request that the real HBM cannot hold must still be rejected."""
+    return system._replace(hbm_tokens=_ENDLESS_TOKENS, context_tokens=longest_tokens(config, system))
 
 
 def idle_misses(alone: Result) -> pd.DataFrame:

@@ -46,9 +46,11 @@ class Plan(NamedTuple):
         content = {
             "format_version": FORMAT_VERSION,
             "max_speedup": self.sizings[0].max_speedup,
+            "max_concurrency": self.sizings[0].max_concurrency,
             "min_instances": self.sizings[0].min_instances,
             "instances": self.config.cluster.instances,
             "speedup": self.config.load.speedup,
+            "concurrency": self.config.load.concurrency,
             "trace": trace.name,
             "synthetic": trace.synthetic,
             "capacity": self.demand.targets,

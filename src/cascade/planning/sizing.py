@@ -1,7 +1,8 @@
 """Sizes one option: a policy on one kind of instance."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,13 +11,17 @@ import pandas as pd
 from cascade.config.schema import Config
 from cascade.planning import search
 from cascade.planning.idle import idle_misses, simulate_alone
+from cascade.planning.notes import rate_notes, rejection_notes, session_notes, shortfall
 from cascade.planning.search import CapacityTargets, Summary
+from cascade.planning.sessions import most_sessions
+from cascade.results.sessions import early_turns_note
 from cascade.results.slo import Slo
 from cascade.sim.system import System
 from cascade.simulation import simulate, source_label
 from cascade.traces.trace import Trace
 
 _EVIDENCE = ("instances", "speedup", "worst_bin_attainment", "ttft_p99_s", "violation_rate")
+_SESSION_EVIDENCE = ("concurrency", "session_mean_s", "sessions", "sessions_cut", "rejected")
 
 
 class Option(NamedTuple):
@@ -32,6 +37,7 @@ class Demand(NamedTuple):
     slos: Sequence[Slo]
     targets: CapacityTargets
     max_instances: int
+    sessions: bool = False  # whether the load is a number of sessions in flight, and not a rate
 
 
 class Sizing(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +51,8 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     cost_per_hour: float | None
     max_speedup: float | None
     max_qps: float | None
+    max_concurrency: int | None
+    session_mean_s: float | None
     idle_misses: int | None
     notes: list[str]
     source: str
@@ -53,47 +61,51 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) -> tuple[Sizing, pd.DataFrame]:
-    """Find an option's highest rate and fewest instances, calling `on_simulation` after each run.
+    """Find an option's highest load and fewest instances, calling `on_simulation` after each run.
 
     If no size meets the rule, the table returned holds the requests that miss even on an idle instance.
     """
     config, system, price = option
-    instances, speedup, targets = config.cluster.instances, config.load.speedup, demand.targets
+    instances, targets = config.cluster.instances, demand.targets
+    key = "concurrency" if demand.sessions else "speedup"
+    asked = getattr(config.load, key)  # a plan for sessions need not ask for any number
     tried: dict[tuple[int, float], Summary] = {}
 
-    def passes(count: int, factor: float) -> bool:
-        """`factor` multiplies the rate that was asked for."""
-        point = count, speedup * factor
-        if point not in tried:
-            placed = config.changed({"cluster.instances": count, "load.speedup": point[1]})
-            tried[point] = simulate(placed, system, demand.trace, demand.slos).summary
+    def passes(count: int, load: float) -> bool:
+        if (count, load) not in tried:
+            placed = config.changed({"cluster.instances": count, f"load.{key}": load})
+            tried[count, load] = simulate(placed, system, demand.trace, demand.slos).summary
             on_simulation()
-        return targets.met_by(tried[point])
+        return targets.met_by(tried[count, load])
 
+    # One run tells whether any search can succeed. Sessions always get it, since a duration may cut their long turns.
     alone = None
-    if not passes(instances, 1.0):  # one run then tells whether any search can succeed
+    if demand.sessions or not passes(instances, asked):
         alone = simulate_alone(config, system, demand.trace, demand.slos)
         on_simulation()
-    factor = fewest = None
+    highest = fewest = None
     if alone and not targets.met_by(alone.summary):
         notes = [
-            f"No size meets the rule. Even with each request alone, {_shortfall(alone.summary, targets)}."
+            f"No size meets the rule. Even with each request alone, {shortfall(alone.summary, targets)}."
         ]
     else:
-        factor = search.highest_passing_far(lambda f: passes(instances, f), targets.tolerance)
-        notes = _rate_notes(list(tried.values()), targets, search.base_rate(config.load))
-        guess = math.ceil(instances / factor) if factor else instances
-        fewest = search.fewest_passing(
-            lambda count: passes(count, 1.0), guess, demand.max_instances, math.ceil(guess / 8)
-        )
-        if fewest is None:
-            shortfall = _shortfall(tried[demand.max_instances, speedup], targets)
-            notes.append(
-                f"No size up to max_instances={demand.max_instances} meets the rule: there, {shortfall}."
+        highest, notes = _highest_load(config, demand, partial(passes, instances), tried.values())
+        if asked:
+            guess = math.ceil(instances / (highest / asked)) if highest else instances
+            fewest = search.fewest_passing(
+                lambda count: passes(count, asked), guess, demand.max_instances, math.ceil(guess / 8)
             )
+            if fewest is None:
+                notes.append(_too_few_note(config, demand, tried[demand.max_instances, asked]))
+    if alone and demand.sessions:
+        notes += rejection_notes(alone.summary)
+    at_highest = tried[instances, highest] if highest else {}
+    if fewest and (note := early_turns_note(tried[fewest, asked])):
+        notes.append(f"At min_instances, {note}")
 
-    misses = idle_misses(alone) if alone and fewest is None else None
-    gpus = fewest and fewest * config.model.tensor_parallel
+    misses = idle_misses(alone) if alone and not (fewest if asked else highest) else None
+    gpus = fewest and _gpus(config, fewest)
+    evidence = (*_EVIDENCE, *(_SESSION_EVIDENCE if demand.sessions else ()))
     sizing = Sizing(
         policy=config.policy.name,
         hardware=config.hardware.name,
@@ -101,41 +113,39 @@ def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) ->
         min_instances=fewest,
         gpus=gpus,
         cost_per_hour=gpus * price if gpus and price else None,
-        max_speedup=factor and speedup * factor,
-        max_qps=factor and tried[instances, speedup * factor]["qps"],
+        max_speedup=None if demand.sessions else highest,
+        max_qps=at_highest.get("qps"),
+        max_concurrency=at_highest.get("concurrency"),
+        session_mean_s=at_highest.get("session_mean_s"),
         idle_misses=None if misses is None else len(misses),
         notes=notes,
         source=source_label(demand.trace, system),
         simulations=len(tried) + (alone is not None),
-        probes=[{key: s[key] for key in _EVIDENCE} | {"passes": targets.met_by(s)} for s in tried.values()],
+        probes=[{key: s[key] for key in evidence} | {"passes": targets.met_by(s)} for s in tried.values()],
     )
     return sizing, pd.DataFrame() if misses is None else misses
 
 
-def _rate_notes(summaries: Sequence[Summary], targets: CapacityTargets, rate: str) -> list[str]:
-    """Return what a user should know about a search over multiples of `rate`."""
-    passed = [summary for summary in summaries if targets.met_by(summary)]
-    if not passed:
-        slowest = min(summaries, key=lambda summary: summary["speedup"])
-        return [
-            f"No rate meets the rule at cluster.instances={slowest['instances']}: "
-            f"at {slowest['speedup']:.2g}× {rate}, {_shortfall(slowest, targets)}."
-        ]
-    fastest = max(passed, key=lambda summary: summary["speedup"])
-    if len(passed) == len(summaries):
-        return [
-            f"Every rate up to {fastest['speedup']:.2g}× meets the rule: the trace is too short to find a limit."
-        ]
-    if fastest["span_s"] < max(slo["ttft_s"] for slo in fastest["slo"].values()) * 10:
-        return [
-            f"At the highest rate the trace lasts only {fastest['span_s']:.3g} s, under ten TTFT targets. "
-            "Queues have little time to build, so a longer trace would carry less."
-        ]
-    return []
+def _highest_load(
+    config: Config, demand: Demand, passes: Callable[[float], bool], tried: Iterable[Summary]
+) -> tuple[float | None, list[str]]:
+    """The most sessions or the highest speedup, and the notes on the runs that `passes` adds to `tried`."""
+    targets, load = demand.targets, config.load
+    if demand.sessions:
+        most = most_sessions(passes, config.cluster.instances, targets.tolerance)
+        return most, session_notes(list(tried), targets)
+    factor = search.highest_passing_far(lambda each: passes(load.speedup * each), targets.tolerance)
+    return factor and load.speedup * factor, rate_notes(list(tried), targets, search.base_rate(load))
 
 
-def _shortfall(summary: Summary, targets: CapacityTargets) -> str:
-    if targets.met_by(summary, shedding=True):
-        return f"the p99 TTFT is {summary['ttft_p99_s']:.3g} s, over {targets.ttft_p99_s:g} s"
-    name, share = min(summary["attainment_by_length"].items(), key=lambda item: item[1])
-    return f"{share:.1%} of length bin {name} meet their SLO, under {targets.attainment:.1%}"
+def _gpus(config: Config, instances: int) -> int:
+    prefill_gpus = config.cluster.prefill_instances * config.prefiller().model.tensor_parallel
+    return instances * config.model.tensor_parallel + prefill_gpus
+
+
+def _too_few_note(config: Config, demand: Demand, largest: Summary) -> str:
+    there = shortfall(largest, demand.targets)
+    note = f"No size up to max_instances={demand.max_instances} meets the rule: there, {there}."
+    if count := config.cluster.prefill_instances:
+        note += f" Only decoders were added, so cluster.prefill_instances={count} may be too few."
+    return note

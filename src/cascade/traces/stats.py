@@ -3,7 +3,7 @@
 import numpy as np
 
 from cascade.traces.trace import Trace
-from cascade.traces.tree import BLOCK_TOKENS, PrefixTree
+from cascade.traces.tree import BLOCK_TOKENS
 
 _PERCENTILES = (50, 95, 99)
 _COLUMNS = ("requests", "qps", *(f"{side}_p{p}" for side in ("input", "output") for p in _PERCENTILES))
@@ -36,7 +36,7 @@ def describe(trace: Trace) -> dict[str, float]:
     lengths = np.percentile([trace.input_tokens, trace.output_tokens], _PERCENTILES, axis=1).T.ravel()
     row = (len(trace), rate_rps(trace), *lengths.tolist())
     input_tokens = int(trace.input_tokens.sum())
-    repeated_blocks = int((trace.input_tokens // BLOCK_TOKENS).sum()) - _new_prompt_blocks(trace.tree)
+    repeated_blocks = int((trace.input_tokens // BLOCK_TOKENS).sum()) - int(trace.tree.new_blocks().sum())
     return (
         dict(zip(_COLUMNS, row, strict=True))
         | {
@@ -47,16 +47,6 @@ def describe(trace: Trace) -> dict[str, float]:
         }
         | _sessions(trace)
     )
-
-
-def _new_prompt_blocks(tree: PrefixTree) -> int:
-    """Each block of the tree is new exactly once, in a prompt or in a reply."""
-    if tree.reply_leaf is None:
-        return int(tree.blocks.sum())
-    # Nodes are numbered as they are first reached.
-    reached = np.maximum.accumulate(np.column_stack([tree.leaf, tree.reply_leaf]).ravel())
-    known_blocks = np.append(0, tree.blocks.cumsum())[reached + 1]
-    return int(np.diff(known_blocks, prepend=0)[::2].sum())
 
 
 def _sessions(trace: Trace) -> dict[str, float]:

@@ -1,9 +1,11 @@
 """Size a cluster. For example: cascade plan policies=[fcfs,cascade] gpus=[gb200,h200] prices=[9,4]
 
 It finds the fewest instances at load.speedup, and the highest speedup on cluster.instances.
+Where turns follow replies, it finds the most sessions in flight, and the fewest instances for load.concurrency.
 All GPU types are held to the SLOs of the first.
 """
 
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 import pandas as pd
@@ -11,11 +13,12 @@ from msgspec import Meta
 
 from analysis.report.planning import draw_plan
 from cascade.cli.printing import describe_setup, print_table
-from cascade.config.compose import checked, output_folder, policies_named
+from cascade.config.compose import checked, key_of, output_folder, policies_named
 from cascade.config.schema import Config, Count, Positive, Section
 from cascade.errors import InputError
 from cascade.planning.plan import Plan, make_plan
 from cascade.planning.search import CapacityTargets, base_rate, check_open_loop
+from cascade.planning.sessions import plans_sessions, steady_load
 from cascade.planning.sizing import Demand, Option
 from cascade.resolve import resolve, to_config
 from cascade.results.slo import class_slos
@@ -28,7 +31,6 @@ from profiling.systems import load_system
 CONFIG = "plan"
 T = TypeVar("T")
 
-_COLUMNS = ("min_instances", "gpus", "cost_per_hour", "max_speedup", "max_qps", "simulations")
 _MISSES = {"size": "exceed the context or HBM", "ttft": "miss TTFT", "tpot": "miss TPOT"}
 
 
@@ -45,18 +47,22 @@ def main(overrides: list[str]) -> None:
     values = resolve(CONFIG, overrides)
     keys = checked({key: values[key] for key in _Keys.__struct_fields__}, _Keys)
     given = to_config(values)
-    check_open_loop(given)
     priced = _priced_configs(overrides, keys, given)
-    first = priced[0][0]
-    trace = load_workload(first.trace, first.seed, needs_times=first.load.needs_times)
+    load = given.load
+    trace = load_workload(given.trace, given.seed, needs_times=load.needs_times)
     trace.print_notes()
+    if sessions := plans_sessions(trace, load):
+        load = steady_load(load, warmup_given="load.warmup_s" in map(key_of, overrides))
+    else:
+        check_open_loop(given)
     out = output_folder(values)
-    options = [Option(config, load_system(config), price) for config, price in priced]
+    options = [Option(config.changed({"load": load}), load_system(config), price) for config, price in priced]
+    first = options[0].config
     # Derived SLOs grow with a GPU's slowness, so each GPU's own would flatter the slow ones.
     slos = class_slos(first, options[0].system, trace)
-    plan = make_plan(options, Demand(trace, slos, keys.capacity, keys.max_instances))
+    plan = make_plan(options, Demand(trace, slos, keys.capacity, keys.max_instances, sessions))
     setups = {_kind(config): setup(config, system) | caveats(config) for config, system, _ in options}
-    plan.write(out, draw_plan(plan.table(), first, trace.name).save, setups)
+    plan.write(out, draw_plan(plan.table(), first, trace.name, sessions).save, setups)
     _print_plan(plan, setups)
     print(f"\nWrote {out / 'plan.json'}, with the figure in {out / 'plan.png'}")
 
@@ -103,9 +109,11 @@ def _print_plan(plan: Plan, setups: dict[str, dict[str, Any]]) -> None:
     print(f"\nEvery length bin must keep {targets.attainment:.1%} within these SLOs, ", end="")
     print(f"and the p99 TTFT be at most {targets.ttft_p99_s:g} s.\n")
     print_table(plan.slos())
-    print(f"\nmin_instances is at {config.load.speedup:g}× {base_rate(config.load)}, ", end="")
-    print(f"and max_speedup at cluster.instances={config.cluster.instances}.\n")
-    shown = [key for key in _COLUMNS if key != "cost_per_hour" or table.cost_per_hour.notna().any()]
+    print("", *_conditions(config, plan.demand.sessions), "", sep="\n")
+    shown = ["min_instances", "gpus"] if config.load.concurrency or not plan.demand.sessions else []
+    shown += ["cost_per_hour"] if table.cost_per_hour.notna().any() else []
+    shown += ["max_concurrency", "session_mean_s"] if plan.demand.sessions else ["max_speedup"]
+    shown += ["max_qps", "simulations"]
     rows = dict(zip(table.index, plan.sizings, strict=True))
     print_table({key: {name: getattr(sizing, key) for name, sizing in rows.items()} for key in shown})
     for (name, sizing), misses in zip(rows.items(), plan.idle_misses, strict=True):
@@ -116,6 +124,21 @@ def _print_plan(plan: Plan, setups: dict[str, dict[str, Any]]) -> None:
             _print_misses(misses)
         elif sizing.idle_misses == 0:
             print("No request misses its SLO on an idle instance.")
+
+
+def _conditions(config: Config, sessions: bool) -> Iterator[str]:
+    load, instances = config.load, f"cluster.instances={config.cluster.instances}"
+    if not sessions:
+        yield f"min_instances is at {load.speedup:g}× {base_rate(load)}, and max_speedup at {instances}."
+    else:
+        yield f"Sessions are recycled for {load.duration_s:g} s, of which the first {load.warmup_s:g} s are a warm-up."
+        yield f"max_concurrency is the most in flight at {instances}, and session_mean_s is at that many."
+        if load.concurrency:
+            yield f"min_instances is for load.concurrency={load.concurrency}."
+        else:
+            yield "Give load.concurrency=N to find the fewest instances for N sessions, and their cost."
+    if count := config.cluster.prefill_instances:
+        yield f"These are decoders. cluster.prefill_instances={count} is fixed, and counts in GPUs and costs."
 
 
 def _print_misses(misses: pd.DataFrame) -> None:

@@ -49,3 +49,21 @@ def test_a_tuned_baseline_gets_its_best_option(capacities):
     speedup, winner = CompareCapacities({}, rule, 1.3, output="").best(options, 1, 1.7)
     assert 3.1 / 1.01 <= speedup <= 3.1
     assert winner is options[capacities.index(3.1)]
+
+
+def test_the_bound_counts_no_prefill_for_a_reused_reply():
+    config, trace = make_config(), make_trace([Req(0, 16, 33, ids=(1, 2, 3)), Req(0, 64, ids=(1, 2, 3, 4))])
+    assert throughput_bound_qps(config, make_system(config), trace) == pytest.approx(
+        2 / (0.016 + 0.032 + 0.016)
+    )
+
+
+@pytest.mark.parametrize(("output_tokens", "busy_ms"), [(11, (100 + 10) / (1 + 2 * 2)), (51, 50)])
+def test_the_bound_counts_prefillers_at_their_own_speed_and_for_prompts_only(output_tokens, busy_ms):
+    config = make_config(cluster={"prefill_instances": 2})
+    twice_as_fast = make_system(config, step_time=StepTime(source="", knots_tokens=(0, 2), base_ms=(0, 1)))
+    system, trace = (
+        make_system(config)._replace(prefiller=twice_as_fast),
+        make_trace([Req(0, 100, output_tokens)]),
+    )
+    assert throughput_bound_qps(config, system, trace) == pytest.approx(1e3 / busy_ms)

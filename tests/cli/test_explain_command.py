@@ -130,3 +130,34 @@ def test_a_users_own_policy_is_explained_until_its_file_changes(capsys):
     own_rules._compile_file.cache_clear()  # as in a new process
     assert explain("request=1") == 2
     assert "mine.py has changed" in capsys.readouterr().err
+
+
+def test_recycled_sessions_with_hand_offs_have_a_story_and_a_timeline(capsys):
+    Path("turns.csv").write_text(
+        "session_id,delay,input_length,output_length\na,,900,9\na,300,2000,9\nb,,700,5"
+    )
+    cluster = [
+        "cluster.instances=1",
+        "cluster.prefill_instances=2",
+        "load.concurrency=3",
+        "load.duration_s=2",
+    ]
+    requests = cascade.simulate(*LINEAR, "trace.path=turns.csv", *cluster, "out=my run").requests
+    last = requests.iloc[-1]
+    assert explain(f"request={last.name}", "window_s=[0,100]") == 0
+    printed = capsys.readouterr().out
+    for words in (
+        f"of session {last.session}.",
+        "hand-off 0.",
+        f"At prefiller {last.prefill_instance}:",
+        "At decoder 0:",
+    ):
+        assert words in printed
+    events = json.loads(Path("e/timeline.json").read_text())["traceEvents"]
+    names = [event["args"]["name"] for event in events if event["name"] == "process_name"]
+    assert names == ["decoder 0, pid", "prefiller 1, pid", "prefiller 2, pid"]
+    pulled = [
+        int(r) for event in events if event["name"] == "pull" for r in event["args"]["tokens_by_request"]
+    ]
+    assert sorted(pulled) == sorted([*requests.index] * 2)  # on both ends' links
+    assert (pd.read_csv("e/window.csv").groupby("instance").kv_busy.max() > 0).all()

@@ -1,6 +1,7 @@
 """Reading the event log. A step takes 1 ms a token and holds 100, as in the policies' own tests."""
 
 import math
+import random
 from collections import Counter
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from cascade.explain.log_reader import record
 from cascade.explain.recording import Phase
 from cascade.explain.rerun import Rerun
-from cascade.explain.story import tell
+from cascade.explain.story import latest_request, tell
 from cascade.explain.usage import usage
 from cascade.sim.engine import Engine
 from cascade.simulation import simulate
@@ -168,3 +169,67 @@ def test_a_window_that_opens_midway_sees_the_same(seed):
         r: spans for r, spans in cut.items() if spans
     }
     assert part.steps[1:] == [step for step in whole.steps if step.start_s > start_s]
+
+
+APART = {
+    "prefill_instances": 1,
+    "kv_link_gb_s": 8,
+}  # a block takes 2 ms on the link, and a transfer 1 ms more
+
+
+def test_a_hand_off_is_told_at_the_prefiller_and_then_at_the_decoder():
+    """Both prompts share one step, and the second then waits for the first one's transfer."""
+    rerun = rerun_of([Req(0, 48)] * 2, "fcfs", cluster=APART | {"instances": 2})
+    story = tell(rerun, 1)
+    assert [(part.instance, part.phase, round(1e3 * part.time_s, 6)) for part in story.to_first_token] == [
+        (2, Phase.PREFILL, 96),
+        (1, Phase.LINK_WAIT, 7),
+        (1, Phase.PULLING, 7),
+        (1, Phase.PREFILL, 1),
+    ]
+    at_96_ms = [(96, action) for action in ("prefilled", "handed off", "looked up", "queued", "admitted")]
+    assert decided(story) == [(0, "admitted"), *at_96_ms, (111, "first token"), (111, "finished")]
+    assert story.decisions[-3].detail.startswith("pulls 48 tokens, due in 0.014 s")
+    # The prefiller's track needs no decoder's to be recorded.
+    recording = record(rerun, [2], 0, 0.2)
+    assert recording.tracks[2].lives[1].spans[-1] == (Phase.HELD, 0.096, pytest.approx(0.11))
+    assert usage(recording).kv_busy.tolist() == pytest.approx([0] * 96 + [1] * 14 + [0] * 90)
+
+
+def test_under_a_duration_requests_go_by_their_rows_in_the_result():
+    """The first session's second turn is never sent, so the result's rows are the engine's 0, 2 and 3."""
+    requests = [Req(0, 10, session=0), Req(9, 20, session=0), Req(9, 300), Req(9, 50)]
+    load = {"turns": "after_reply", "concurrency": 3, "duration_s": 0.2}
+    story = tell(rerun_of(requests, "fcfs", load=load), 2)
+    assert story.result["input_tokens"] == 50
+    assert [(each.request, each.input_tokens) for each in story.ahead] == [(1, 300), (0, 10)]
+    assert sum(in_ms(story.to_first_token).values()) == 360
+
+
+def test_the_latest_request_is_not_sought_in_the_warm_up():
+    assert latest_request(rerun_of([Req(0, 900), Req(2, 20), Req(3, 10)], "fcfs", load={"warmup_s": 1})) == 1
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_parts_sum_to_the_times_with_sessions_recycling_and_hand_offs(seed):
+    (config, system, requests), rng = random_case(seed), random.Random(seed)
+    for request in requests:
+        request.session = rng.randrange(9)
+    changes = {
+        "cluster.prefill_instances": rng.randint(1, 2),
+        "cluster.prefill_min_tokens": rng.choice([0, 100]),
+        "cluster.kv_link_gb_s": rng.choice([0.9, 47]),
+        "load.turns": "after_reply",
+        "load.concurrency": rng.choice([None, 5, 12]),
+        "load.duration_s": rng.choice([None, 3]),
+    }
+    rerun = simulated(config.changed(changes), system._replace(prefiller=system), requests)
+    served = rerun.result.requests.query("status == 'completed'")
+    for r in {*served.index[:: len(served) // 4 + 1], served.preemptions.idxmax()}:
+        story, row = tell(rerun, r), served.loc[r]
+        assert sum(part.time_s for part in story.to_first_token) == pytest.approx(row.ttft_s)
+        assert sum(part.time_s for part in story.after_first_token) == pytest.approx(row.e2e_s - row.ttft_s)
+        on_link = [
+            part.time_s for part in story.to_first_token if part.phase in (Phase.LINK_WAIT, Phase.PULLING)
+        ]
+        assert sum(on_link) == pytest.approx(row.handoff_s)

@@ -12,7 +12,7 @@ from analysis.report.chart import Chart
 _PANELS = {
     "Queue depth (requests)": {"tier1": "Tier 1", "tier2": "Tier 2", "staging": "staging from NVMe"},
     "HBM use (%)": {"hbm_held": "held by running requests", "hbm_cached": "cached prefixes"},
-    "Link use (% of time)": {"nvme_busy": "NVMe", "dram_busy": "DRAM"},
+    "Link use (% of time)": {"nvme_busy": "NVMe", "dram_busy": "DRAM", "kv_busy": "KV hand-off"},
 }
 
 
@@ -24,7 +24,8 @@ def draw_window(usage: pd.DataFrame, summary: Mapping[str, Any]) -> Chart:
     setting = ", ".join(style.label(summary[key]) for key in ("policy", "model", "trace"))
     chart = Chart(f"{setting}: {shown}", len(_PANELS), 1, (7, 1.4), sharex=True)
     edges_s = np.append(usage.start_s.unique(), usage.end_s.max())
-    for (ax,), (axis_label, lines) in zip(chart.axes, _PANELS.items(), strict=True):
+    for (ax,), (axis_label, known) in zip(chart.axes, _PANELS.items(), strict=True):
+        lines = {column: name for column, name in known.items() if column in usage}
         scale = 100 if "%" in axis_label else 1
         for (column, name), colour in zip(lines.items(), style.OTHER_COLOURS, strict=False):
             low, mean, high = (

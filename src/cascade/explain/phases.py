@@ -1,7 +1,7 @@
 """Divides a request's life into phases, from its events."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from cascade.explain.recording import Phase, Span
@@ -12,14 +12,17 @@ from cascade.sim.log import Event
 Start = tuple[float, Phase | None]  # when a phase begins. After a request's last one comes None
 
 
-def spans(events: Iterable[Event], start_s: float, end_s: float) -> list[Span]:
-    """The phases between two times. `events` must be all of the request's, up to the second time."""
+def spans(events: Sequence[Event], start_s: float, end_s: float) -> list[Span]:
+    """The phases between two times. `events` must be all of the request's at one instance, up to the second time.
+
+    A pull counts as an event of both its instances.
+    """
     starts: list[Start] = []
     admitted, chunk_end_s = False, -math.inf
-    for event in events:
+    for before, event in pairwise([*events[:1], *events]):
         admitted = event.kind == log.ADMITTED or (admitted and event.kind != log.PREEMPTED)
         chunk_end_s = event.end_s if event.kind == log.CHUNK else chunk_end_s
-        for time_s, phase in _starts(event, admitted, chunk_end_s):
+        for time_s, phase in _starts(event, before, admitted, chunk_end_s):
             # What an earlier event foresaw from this time on gives way to what is known now.
             while starts and starts[-1][0] >= time_s:
                 starts.pop()
@@ -32,7 +35,7 @@ def spans(events: Iterable[Event], start_s: float, end_s: float) -> list[Span]:
     ]
 
 
-def _starts(event: Event, admitted: bool, chunk_end_s: float) -> Iterator[Start]:
+def _starts(event: Event, before: Event, admitted: bool, chunk_end_s: float) -> Iterator[Start]:
     """The phase that an event begins, and those that follow it unless another event comes first."""
     now_s, waiting = event.time_s, Phase.TIER_1 if event.tier == TIER_1 else Phase.TIER_2
     match event.kind:
@@ -40,6 +43,16 @@ def _starts(event: Event, admitted: bool, chunk_end_s: float) -> Iterator[Start]
             yield max(now_s, chunk_end_s), waiting  # a chunk in flight runs to its end
         case log.STAGED:
             yield from ((now_s, Phase.STAGING), (event.end_s, waiting))
+        case log.PREFILLED:
+            yield now_s, Phase.HELD
+        case log.PULL if before.kind == log.PREFILLED:
+            yield event.end_s, None
+        case log.ADMITTED if before.kind == log.PULL:
+            yield from (
+                (now_s, Phase.LINK_WAIT),
+                (before.start_s, Phase.PULLING),
+                (before.end_s, Phase.OVERTAKEN),
+            )
         case log.ADMITTED:
             yield from ((now_s, Phase.RESTORING), (event.end_s, Phase.OVERTAKEN))
         case log.CHUNK:

@@ -11,10 +11,13 @@ class Phase(StrEnum):
     TIER_1 = "waiting in Tier 1"
     TIER_2 = "waiting in Tier 2"
     RESTORING = "restoring into HBM"
+    LINK_WAIT = "waiting for the KV link"
+    PULLING = "pulling from its prefiller"
     STALLED = "stalled by a restore"
     OVERTAKEN = "admitted and waiting"
     PREFILL = "prefill"
     DECODE = "decode"
+    HELD = "held for its decoder"  # its blocks are, at its prefiller, while it goes on at the decoder
 
 
 class Span(NamedTuple):
@@ -59,7 +62,7 @@ class Transfer(NamedTuple):
 
 
 class Life(NamedTuple):
-    """What one request went through."""
+    """What one request went through at one instance."""
 
     spans: list[Span]
     decisions: list[Decision]

@@ -25,6 +25,7 @@ class Part(msgspec.Struct, frozen=True):
     phase: str
     meanwhile: str  # what its instance was doing
     time_s: float
+    instance: int | None = None  # older files have none
 
 
 class Ahead(msgspec.Struct, frozen=True):
@@ -51,9 +52,10 @@ class Story(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def latest_request(run: Rerun) -> int:
-    """The one whose TTFT is the greatest multiple of its target."""
+    """The one after any warm-up whose TTFT is the greatest multiple of its target."""
     requests = run.result.requests
-    return int((requests.ttft_s / requests.ttft_slo_s).fillna(0).to_numpy().argmax())
+    measured = requests[requests.arrival_s >= requests.arrival_s.min() + run.config.load.warmup_s]
+    return int((measured.ttft_s / measured.ttft_slo_s).fillna(0).idxmax())
 
 
 def tell(run: Rerun, r: int) -> Story:
@@ -70,31 +72,43 @@ def tell(run: Rerun, r: int) -> Story:
         return msgspec.structs.replace(story, decisions=[Decision(row["arrival_s"], "rejected", why, None)])
 
     start_s, end_s = row["arrival_s"] - _MARGIN_S, row["arrival_s"] + row["e2e_s"] + _MARGIN_S
-    (track,) = record(run, [row["instance"]], start_s, end_s).tracks.values()
-    first_token_s = next(each.time_s for each in track.lives[r].decisions if each.action == "first token")
-    early: dict[tuple[str, str], float] = defaultdict(float)
-    late: dict[tuple[str, str], float] = defaultdict(float)
-    if (outside_s := track.lives[r].decisions[0].time_s - row["arrival_s"]) > 0:
-        early["outside the engine", ""] = outside_s
+    visited = [index for index in (row.get("prefill_instance", -1), row["instance"]) if index >= 0]
+    tracks = record(run, visited, start_s, end_s).tracks
+    decisions = [each for track in tracks.values() for each in track.lives[r].decisions]
+    first_token_s = next(each.time_s for each in decisions if each.action == "first token")
+    early: dict[tuple[str, str, int], float] = defaultdict(float)
+    late: dict[tuple[str, str, int], float] = defaultdict(float)
     ahead: Counter[int] = Counter()
-    for span, step in _overlaps(track, r):
-        for meanwhile, time_s in _split(span, step):
-            (early if span.start_s < first_token_s else late)[span.phase, meanwhile] += time_s
-        if span.phase in _WAITING and span.start_s <= step.start_s < first_token_s:
-            ahead.update(step.chunks)
+    sent_s = row["arrival_s"]
+    for index, track in tracks.items():
+        own = track.lives[r].decisions
+        if (outside_s := own[0].time_s - sent_s) > 0:
+            early["outside the engine", "", index] = outside_s
+        sent_s = own[-1].time_s  # from a prefiller to its decoder
+        for span, step in _overlaps(track, r):
+            for meanwhile, time_s in _split(span, step):
+                (early if span.start_s < first_token_s else late)[span.phase, meanwhile, index] += time_s
+            if span.phase in _WAITING and span.start_s <= step.start_s < first_token_s:
+                ahead.update(step.chunks)
     return msgspec.structs.replace(
         story,
-        to_first_token=[Part(*key, time_s) for key, time_s in early.items()],
-        after_first_token=[Part(*key, time_s) for key, time_s in late.items()],
+        to_first_token=_parts(early),
+        after_first_token=_parts(late),
         ahead_requests=len(ahead),
-        ahead=[Ahead(a, int(run.trace.input_tokens[a]), n) for a, n in ahead.most_common(_AHEAD_SHOWN)],
-        decisions=track.lives[r].decisions,
+        ahead=[Ahead(a, int(requests.input_tokens[a]), n) for a, n in ahead.most_common(_AHEAD_SHOWN)],
+        decisions=decisions,
     )
+
+
+def _parts(times_s: dict[tuple[str, str, int], float]) -> list[Part]:
+    return [Part(phase, meanwhile, time_s, index) for (phase, meanwhile, index), time_s in times_s.items()]
 
 
 def _overlaps(track: Track, r: int) -> Iterator[tuple[Span, Step]]:
     ends_s = [step.end_s for step in track.steps]
     for span in track.lives[r].spans:
+        if span.phase == Phase.HELD:  # the request itself is at its decoder by then
+            return
         at = bisect_right(ends_s, span.start_s)
         while at < len(track.steps) and track.steps[at].start_s < span.end_s:
             yield span, track.steps[at]

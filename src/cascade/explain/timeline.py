@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
+from cascade.config.schema import ClusterConfig
 from cascade.explain.recording import Life, Recording, Sample, Track
 from cascade.explain.rerun import Rerun
 from cascade.files import FORMAT_VERSION, write_text
 
 Event = dict[str, Any]
 
-_THREADS = {"steps": 1, "NVMe link": 2, "DRAM link": 3, "decisions": 4}
+_THREADS = {"steps": 1, "NVMe link": 2, "DRAM link": 3, "KV link": 4, "decisions": 5}
 _COUNTERS = {
     "tier1": "queue: Tier 1",
     "tier2": "queue: Tier 2",
@@ -22,14 +23,28 @@ _COUNTERS = {
     "hbm_held": "HBM share: held",
     "hbm_cached": "HBM share: cached",
 }
-_FACTS = ["class", "input_tokens", "output_tokens", "ttft_s", "ttft_slo_s", "met_slo", "cause"]
+_FACTS = [
+    "class",
+    "session",
+    "turn",
+    "input_tokens",
+    "output_tokens",
+    "ttft_s",
+    "ttft_slo_s",
+    "met_slo",
+    "cause",
+]
 
 
 def write_timeline(path: Path, recording: Recording, run: Rerun) -> None:
     events = []
     for index, track in recording.tracks.items():
         rows = run.result.requests[_FACTS].iloc[list(track.lives)].to_dict("records")
-        own = [*_names(index), *_slices(track, recording.end_s), *_counters(track.samples)]
+        own = [
+            *_names(_process(index, run.config.cluster), track),
+            *_slices(track, recording.end_s),
+            *_counters(track.samples),
+        ]
         for (r, life), facts in zip(track.lives.items(), rows, strict=True):
             own += _request(r, life, {str(key): value for key, value in facts.items() if value == value})
         # Perfetto keeps id 0 for the kernel, and takes a thread's id to be unique in the whole file.
@@ -45,10 +60,15 @@ def _us(time_s: float) -> int:
     return round(time_s * 1e6)
 
 
-def _names(index: int) -> Iterator[Event]:
-    yield {"ph": "M", "name": "process_name", "args": {"name": f"instance {index}, pid"}}
-    for name, tid in _THREADS.items():
-        yield {"ph": "M", "name": "thread_name", "tid": tid, "args": {"name": name}}
+def _process(index: int, cluster: ClusterConfig) -> str:
+    kind = "prefiller" if index >= cluster.instances else "decoder"
+    return f"{kind if cluster.prefill_instances else 'instance'} {index}"
+
+
+def _names(process: str, track: Track) -> Iterator[Event]:
+    yield {"ph": "M", "name": "process_name", "args": {"name": f"{process}, pid"}}
+    for name in ("steps", *(f"{link} link" for link in track.transfers), "decisions"):
+        yield {"ph": "M", "name": "thread_name", "tid": _THREADS[name], "args": {"name": name}}
 
 
 def _slices(track: Track, last_s: float) -> Iterator[Event]:
@@ -70,7 +90,8 @@ def _slices(track: Track, last_s: float) -> Iterator[Event]:
             yield from cut("steps", name, step.compute_start_s, step.end_s, **work)
     for link, transfers in track.transfers.items():
         for start_s, end_s, tokens in transfers:
-            yield from cut(f"{link} link", "restore", start_s, end_s, tokens_by_request=tokens)
+            name = "pull" if link == "KV" else "restore"
+            yield from cut(f"{link} link", name, start_s, end_s, tokens_by_request=tokens)
 
 
 def _counters(samples: list[Sample]) -> Iterator[Event]:

@@ -11,7 +11,8 @@ _MIN_WINDOW_S = 1e-3
 
 def record_window(run: Rerun, start_s: float, end_s: float, instances: list[int] | None) -> Recording:
     """A window that outlasts the run ends with it."""
-    requests, count = run.result.requests, run.config.cluster.instances
+    requests, cluster = run.result.requests, run.config.cluster
+    count = cluster.instances + cluster.prefill_instances
     first_s, last_s = requests.arrival_s.min(), (requests.arrival_s + requests.e2e_s.fillna(0)).max()
     if end_s - start_s < _MIN_WINDOW_S:
         raise InputError(f"window_s=[{start_s:g},{end_s:g}] must end at least a millisecond after it starts")

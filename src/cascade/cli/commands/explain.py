@@ -5,6 +5,7 @@ With neither key, it explains the request whose first token came latest for its 
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,6 +32,7 @@ _SPLIT = {
     "restore_s": "restore",
     "preemption_s": "preemption loss",
     "prefill_s": "prefill",
+    "handoff_s": "hand-off",
 }
 
 
@@ -59,7 +61,7 @@ def main(overrides: list[str]) -> None:
     if keys.request is not None or not keys.window_s:
         story = tell(run, latest_request(run) if keys.request is None else keys.request)
         write_json(out / "request.json", story)
-        _print_story(story)
+        _print_story(story, "sessions" in run.result.summary)
         print(f"\nWrote {out / 'request.json'}")
     if keys.window_s:
         _write_window(run, *keys.window_s, keys.instances, out)
@@ -72,15 +74,17 @@ def _write_window(run: Rerun, start_s: float, end_s: float, instances: list[int]
     print(f"Wrote {out / 'timeline.json'}, which Perfetto opens, and the figure in {out / 'window.png'}")
 
 
-def _print_story(story: Story) -> None:
+def _print_story(story: Story, has_sessions: bool) -> None:
     row = story.result
     size = f"{row['input_tokens']:,} prompt and {row['output_tokens']:,} output tokens"
     print(
         f"\nRequest {story.request}, of class {row['class']}, arrived at {row['arrival_s']:.3f} s with {size}."
     )
+    if has_sessions:
+        print(f"It is turn {row['turn']} of session {row['session']}.")
     print("It met its SLO." if row["met_slo"] else f"It missed its SLO. Cause: {row['cause']}.")
     if story.to_first_token:
-        split = ", ".join(f"{name} {row[key]:.3f}" for key, name in _SPLIT.items())
+        split = ", ".join(f"{name} {row[key]:.3f}" for key, name in _SPLIT.items() if key in row)
         print(f"\nTTFT {row['ttft_s']:.3f} s, for a target of {row['ttft_slo_s']:.3f} s: {split}.")
         _print_parts(story.to_first_token)
     if story.ahead:
@@ -97,9 +101,12 @@ def _print_story(story: Story) -> None:
 
 def _print_parts(parts: Sequence[Part]) -> None:
     total_s = sum(part.time_s for part in parts)
-    for part in parts:
-        what = f"{part.phase}: {part.meanwhile}" if part.meanwhile else part.phase
-        print(f"  {part.time_s:>9.3f} s {part.time_s / total_s:>4.0%}  {what}")
+    for instance, own in groupby(parts, lambda part: part.instance):
+        if parts[0].instance != parts[-1].instance:
+            print(f"  At {'prefiller' if instance == parts[0].instance else 'decoder'} {instance}:")
+        for part in own:
+            what = f"{part.phase}: {part.meanwhile}" if part.meanwhile else part.phase
+            print(f"  {part.time_s:>9.3f} s {part.time_s / total_s:>4.0%}  {what}")
 
 
 def _print_decisions(story: Story, row: dict[str, Any]) -> None:

@@ -210,7 +210,7 @@ def test_the_latest_request_is_not_sought_in_the_warm_up():
     assert latest_request(rerun_of([Req(0, 900), Req(2, 20), Req(3, 10)], "fcfs", load={"warmup_s": 1})) == 1
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 178])  # in the last, a prefill goes on past the first token
 def test_parts_sum_to_the_times_with_sessions_recycling_and_hand_offs(seed):
     (config, system, requests), rng = random_case(seed), random.Random(seed)
     for request in requests:

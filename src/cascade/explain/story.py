@@ -86,8 +86,10 @@ def tell(run: Rerun, r: int) -> Story:
             early["outside the engine", "", index] = outside_s
         sent_s = own[-1].time_s  # from a prefiller to its decoder
         for span, step in _overlaps(track, r):
+            # One phase can span the first token, if the request was preempted with that token in flight.
+            times_s = early if max(span.start_s, step.start_s) < first_token_s else late
             for meanwhile, time_s in _split(span, step):
-                (early if span.start_s < first_token_s else late)[span.phase, meanwhile, index] += time_s
+                times_s[span.phase, meanwhile, index] += time_s
             if span.phase in _WAITING and span.start_s <= step.start_s < first_token_s:
                 ahead.update(step.chunks)
     return msgspec.structs.replace(

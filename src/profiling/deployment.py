@@ -9,6 +9,8 @@ from cascade.files import write_json
 from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, PluginSettings
 from cascade.sim.system import System
 
+PREFILL_FILE_NAME = f"prefill_{FILE_NAME}"
+
 
 def scheduler_settings(
     config: Config, system: System, slos: Mapping[str, Mapping[str, float]]
@@ -31,6 +33,11 @@ def scheduler_settings(
 def write_scheduler_settings(
     folder: Path, config: Config, system: System, slos: Mapping[str, Mapping[str, float]]
 ) -> Path:
+    """Return the path of the instances' file. Prefillers get another, since an estimator fits one width and budget."""
+    if config.cluster.prefill_instances and system.prefiller:
+        write_json(folder / PREFILL_FILE_NAME, scheduler_settings(config.prefiller(), system.prefiller, slos))
+    else:
+        (folder / PREFILL_FILE_NAME).unlink(missing_ok=True)  # an earlier run's
     path = folder / FILE_NAME
     write_json(path, scheduler_settings(config, system, slos))
     return path

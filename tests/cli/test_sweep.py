@@ -137,3 +137,17 @@ def test_mlflow_finds_every_run_by_the_sweeps_tag():
     assert sorted("error" in each.data.tags for each in first) == [False, False, True, True]
     means = {each.data.params["policy.name"]: each.data.metrics["ttft_mean_s"] for each in second}
     assert means == dict(zip(table.policy, table.ttft_mean_s, strict=True))
+
+
+def test_a_grid_and_a_comparison_show_sessions_and_prefillers_in_the_runs_that_have_them(capsys):
+    Path("turns.csv").write_text("session_id,time_s,input_tokens,output_tokens\na,0,900,9\na,0.001,2000,9")
+    keys = ["hardware=linear", "trace.path=turns.csv", "cluster.instances=1"]
+    grid = ["trace.sessions=false,true", "cluster.prefill_instances=0,1", IN_PROCESS, "out=grid"]
+    assert main(["simulate", "--multirun", *keys, *grid]) == 0
+    table, printed = pd.read_csv("grid/sweep.csv"), capsys.readouterr().out
+    assert table.session_mean_s.notna().tolist() == [False, False, True, True]
+    assert table["violations_by_cause.handoff"].notna().tolist() == [False, True] * 2
+    assert "session_mean_s" in printed
+    assert printed.count("1 turn was sent before the reply") == 2
+    assert main(["compare", *keys, "cluster.prefill_instances=1", "policies=[cascade]", "out=c"]) == 0
+    assert pd.read_csv("c/compare.csv").session_mean_s[0] == pytest.approx(table.session_mean_s[3])

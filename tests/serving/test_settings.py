@@ -32,6 +32,19 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
 
 
+def test_prefillers_get_a_file_of_their_own(tmp_path):
+    def token_budgets(config):
+        write_scheduler_settings(tmp_path, config, make_system(config), SLOS)
+        return {
+            path.name: load_settings({"cascade": str(path)}).estimator.token_budget
+            for path in tmp_path.iterdir()
+        }
+
+    apart = make_config(cluster={"prefill_instances": 1, "prefill_token_budget": 900})
+    assert token_budgets(apart) == {"scheduler.json": 100, "prefill_scheduler.json": 900}
+    assert token_budgets(make_config()) == {"scheduler.json": 100}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -13,17 +13,22 @@ _PANELS = {
     "violation_pct": style.VIOLATIONS,
     "jain_length": "Jain's index, lengths",
     "ttft_p99_s": "p99 TTFT (s)",
+    "session_mean_s": "Mean session (s)",  # only where there are sessions
 }
 
 
 def draw_comparison(summaries: pd.DataFrame) -> Chart:
     first = summaries.iloc[0]
-    title = f"{style.label(first.model)} on {first.instances} instances, {style.label(first.trace)} trace"
-    rows = summaries.assign(violation_pct=100 * summaries.violation_rate)[["policy", *_PANELS]]
-    rows = rows.astype(dict.fromkeys(_PANELS, float))
-    chart = Chart(title, 1, len(_PANELS), (1.75, 0.5 + 0.16 * len(rows)), sharey=True)
+    size = f"{first.instances} instances"
+    if "prefill_instances" in first:
+        size = f"{first.prefill_instances} prefillers and {first.instances} decoders"
+    title = f"{style.label(first.model)} on {size}, {style.label(first.trace)} trace"
+    rows = summaries.assign(violation_pct=100 * summaries.violation_rate)
+    panels = {column: axis_label for column, axis_label in _PANELS.items() if column in rows}
+    rows = rows[["policy", *panels]].astype(dict.fromkeys(panels, float))
+    chart = Chart(title, 1, len(panels), (1.75, 0.5 + 0.16 * len(rows)), sharey=True)
     names, colours = rows.policy.map(style.label), style.palette(rows.policy)
-    for ax, (column, axis_label) in zip(chart.axes[0], _PANELS.items(), strict=True):
+    for ax, (column, axis_label) in zip(chart.axes[0], panels.items(), strict=True):
         sns.barplot(
             x=rows[column], y=names, hue=rows.policy, palette=colours, saturation=1, legend=False, ax=ax
         )

@@ -42,7 +42,7 @@ def session_notes(summaries: Sequence[Summary], targets: CapacityTargets) -> lis
     if most["sessions_cut"] > most["sessions"]:
         return [
             f"At the most sessions, {most['sessions']:,} were measured whole and {most['sessions_cut']:,} were cut, "
-            "so long ones count too little. Raise load.duration_s, or cap idle gaps with load.max_idle_s."
+            "so long ones count too little. Raise load.duration_s, or lower load.max_idle_s."
         ]
     return []
 

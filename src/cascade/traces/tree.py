@@ -34,7 +34,8 @@ class PrefixTree:
         """By request, the blocks of its prompt that no earlier prompt or reused reply has."""
         reply_leaf = self.leaf if self.reply_leaf is None else self.reply_leaf
         reached = np.maximum.accumulate(np.column_stack([self.leaf, reply_leaf]).ravel())
-        return np.diff(np.append(0, self.blocks.cumsum())[reached + 1], prepend=0)[::2]
+        known: NDArray[np.int64] = np.append(0, self.blocks.cumsum())[reached + 1]
+        return np.diff(known, prepend=0)[::2]
 
     def paths(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Return (starts, nodes): request r's nodes, top first, are nodes[starts[r]:starts[r + 1]]."""

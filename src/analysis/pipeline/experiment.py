@@ -60,6 +60,7 @@ class Experiment(Section, frozen=True):
     title: str = ""
     description: str = ""
     grid: dict[str, Any] | list[dict[str, Any]] = field(default_factory=list)
+    common: dict[str, Any] = field(default_factory=dict)  # keys of every grid that does not give them itself
     # Each grid may give these three for itself.
     seeds: Count | list[Seed] = 1
     point: Point | list[Point] = "paper"

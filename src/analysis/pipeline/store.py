@@ -100,7 +100,8 @@ class Store:
 
     def _plan_fits(self, config: Config) -> tuple[str, str]:
         model, profile = config.model.name, None
-        footprint.hbm_tokens(config.model, config.hardware, config.engine)  # fails if the weights do not fit
+        for each in (config, config.prefiller()) if config.cluster.prefill_instances else (config,):
+            footprint.hbm_tokens(each.model, each.hardware, each.engine)  # fails if the weights do not fit
         key = step_time_key(config)
         if config.hardware.profile:
             profile = str(Path(config.hardware.profile).expanduser())

@@ -8,6 +8,8 @@ from analysis.report.captions import Caption, read_captions
 from cascade.files import write_json, write_text
 
 _METRICS = ("violation_rate", "goodput_tok_s", "goodput_ratio", "ttft_p50_s", "ttft_p99_s", "tpot_p50_s")
+# In a closed loop a slow policy lowers its own load, which only these show.
+_CLOSED_LOOP = ("throughput_tok_s", "session_mean_s")
 _CAPACITY = ("qps", "capacity_ratio", "violation_rate", "ttft_p99_s")
 
 
@@ -23,6 +25,8 @@ def write_section(path: Path, name: str, title: str, description: str, figures: 
     rows = read_rows(path.parent)
     keys = varying(rows) or ["policy"]
     results = list(_CAPACITY if "rule" in rows else _METRICS)
+    if "concurrency" in rows and rows.concurrency.notna().any():
+        results += [column for column in _CLOSED_LOOP if column in rows]
     table = mean_over_seeds(rows[[*keys, *results]], keys)[[*keys, "seeds", *results]]
     environment = Environment(
         loader=PackageLoader("analysis.report", "."), autoescape=True, undefined=StrictUndefined

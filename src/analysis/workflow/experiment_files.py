@@ -99,4 +99,5 @@ def _with_paths(experiment: Experiment, folder: Path) -> Experiment:
         name: replace(figure, file=figure.file and beside(figure.file))
         for name, figure in experiment.figures.items()
     }
-    return replace(experiment, grid=found("", experiment.grid), figures=figures)
+    grid, common = found("", experiment.grid), found("", experiment.common)
+    return replace(experiment, grid=grid, common=common, figures=figures)

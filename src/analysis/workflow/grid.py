@@ -36,7 +36,7 @@ DEFAULT = object()  # in a variant's changes: the value that the key has anyway
 def settings_of(experiment: Experiment, first_seed: int) -> Iterator[Setting]:
     """Yield each combination of each grid. The first key changes most slowly."""
     for grid in experiment.grid if isinstance(experiment.grid, list) else [experiment.grid]:
-        grid = dict(_dotted(grid))
+        grid = dict(_dotted(experiment.common)) | dict(_dotted(grid))
         own = {key: grid.pop(key) for key in ("seeds", "keep_requests") if key in grid}
         options = checked(
             {"seeds": experiment.seeds, "keep_requests": experiment.keep_requests} | own, Experiment

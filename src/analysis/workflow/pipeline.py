@@ -17,13 +17,13 @@ from analysis.studies.cascade.design import Design
 from analysis.workflow.experiment_files import own_files, papers_files
 from analysis.workflow.inferred import plan_inferred
 from analysis.workflow.lookups import LookupJobs
+from analysis.workflow.planner import check_has_rate
 from analysis.workflow.settings import Settings
 from analysis.workflow.study import Folders, Study
 from analysis.workflow.validation import Validation
 from cascade.config.compose import checked
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, digest, write_json, write_text
-from cascade.planning.search import check_open_loop
 from cascade.resolve import resolve, to_config
 
 DEFAULT_RUN = "default"
@@ -47,7 +47,7 @@ class Pipeline:
         self.values = resolve("pipeline", self.overrides)
 
         config = to_config(self.values)
-        check_open_loop(config)
+        check_has_rate(config)
         store, usual = Store(), dict(self.values["experiment"])
         if "grid" in usual:
             raise InputError(

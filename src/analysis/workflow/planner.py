@@ -16,8 +16,9 @@ from cascade.config.compose import checked
 from cascade.config.schema import Config, flatten
 from cascade.errors import InputError
 from cascade.planning.search import CapacityRule, check_open_loop
+from cascade.traces.catalogue import WEKA
 from cascade.traces.stats import TABLE_II
-from cascade.traces.workloads import PUBLIC
+from cascade.traces.workloads import AGENTIC, PUBLIC
 
 ConfigOf = Callable[[Mapping[str, Any]], Config]  # the run's settings, with some keys changed
 
@@ -78,6 +79,8 @@ class Planner:
             raise InputError(
                 "the matched point chooses cluster.instances; sweep fewer_instances in its place"
             )
+        if placement.load_qps and config.load.ignores_times:
+            raise InputError("load_qps scales a rate, and under load.concurrency the replies set that")
         if setting.variant in setting.changes:
             value = setting.changes[setting.variant]
             value = _value_in(setting.variant, config, placement) if value is DEFAULT else value
@@ -101,7 +104,8 @@ class Planner:
         for each in planned:
             keys = {key: value for key, value in each.changes.items() if _decides_point(key, each.setting)}
             config = self.config_of(keys | {"policy": "fcfs"})
-            check_open_loop(config)
+            check_has_rate(each.config)
+            check_has_rate(config)
             wanted.append((f"{config.model.name}-{self._family(config)}", config))
         return self.store.matched_points(wanted, self.violation_rate, self._studied.seed)
 
@@ -115,7 +119,7 @@ class Planner:
         batches: dict[str, list[Run]] = defaultdict(list)
         places = []
         for each, run in zip(planned, runs, strict=True):
-            check_open_loop(each.config)
+            check_has_rate(each.config)
             if each.setting.keep_requests:
                 raise InputError("a search for capacity keeps no requests; leave out keep_requests")
             label = f"{each.config.model.name}-{each.config.trace.name}-{each.config.seed}-{self._side(each)}"
@@ -183,6 +187,16 @@ class Planner:
     def _family(self, config: Config) -> str:
         name = config.trace.name
         return "focus" if name == self._studied.trace.name else "public" if name in PUBLIC else "other"
+
+
+def check_has_rate(config: Config) -> None:
+    """Raise InputError unless there is a rate for an operating point or a capacity to scale."""
+    check_open_loop(config)
+    if config.trace.name in (AGENTIC, WEKA) and not config.trace.path and not config.load.rate_rps:
+        raise InputError(
+            f"this searches over the rate of arrivals, and the sessions of trace={config.trace.name} all "
+            "start at once: set load.rate_rps"
+        )
 
 
 def checked_change(config: Config, changes: Mapping[str, object]) -> Config:

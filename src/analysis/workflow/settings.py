@@ -47,16 +47,22 @@ class Settings:
         return checked_change(self._composed[name], seed)
 
     def changed(self, changes: Mapping[str, Any]) -> Config:
-        """Like `composed`, for the study's own models, traces and policies. It is a hundred times faster."""
+        """Like `composed`, for keys whose values need no resolving. It is a hundred times faster."""
         if (name := json.dumps(changes, sort_keys=True)) not in self._changed:
             keys = dict(changes)
-            config = self.models[keys.pop("model", self.model)]
-            trace = replace(config.trace, name=keys.pop("trace", config.trace.name))
-            config = replace(
-                config, trace=trace, policy=self.policies[keys.pop("policy", config.policy.name)]
+            config = self._chosen(
+                keys.pop("model", self.model),
+                keys.pop("trace", self.config.trace.name),
+                keys.pop("policy", self.config.policy.name),
             )
             self._changed[name] = checked_change(config, keys)
         return self._changed[name]
+
+    def _chosen(self, model: str, trace: str, policy: str) -> Config:
+        if model not in self.models or trace not in self.traces or policy not in self.policies:
+            return self.composed({"model": model, "trace": trace, "policy": policy})
+        config = self.models[model]
+        return replace(config, trace=replace(config.trace, name=trace), policy=self.policies[policy])
 
     def _overrides_with(self, keys: dict[str, Any]) -> list[str]:
         replaced = set(keys) - _OWN_FILES.keys()

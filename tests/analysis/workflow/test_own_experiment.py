@@ -1,5 +1,6 @@
 """A user's experiment: one YAML file, outside the checkout."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from analysis.workflow.experiment_files import own_files
 from analysis.workflow.pipeline import Pipeline
 from analysis.workflow.study import Study
 from cascade.cli.main import main
+from support.jobs import build
 from support.runs import ROOT
 
 SWEEP = """
@@ -112,6 +114,27 @@ def test_a_matched_point_has_the_grid_s_fixed_keys_and_none_that_it_sweeps():
     assert (config.memory.dram_gb, config.memory.nvme_gb, config.policy.name) == (7, 8000, "fcfs")
 
 
+def test_a_grid_s_own_keys_win_over_the_common_ones():
+    _, runs = planned("common: {memory: {dram_gb: 7, nvme_gb: 9}}\ngrid: [{}, {memory.dram_gb: [1, 2]}]")
+    memories = [run.scenario.config.memory for run in runs]
+    assert [(each.dram_gb, each.nvme_gb) for each in memories] == [(7, 9), (1, 9), (2, 9)]
+
+
+def test_a_grid_runs_sessions_in_a_closed_loop_and_on_separate_prefillers():
+    fixed = {"hardware": "linear", "trace": "agentic", "trace.requests": 300, "trace.input_scale": 0.01}
+    fixed |= {"cluster.instances": 1, "load.duration_s": 200, "load.max_idle_s": 1}
+    swept = {"load.concurrency": [2, 4], "cluster.prefill_instances": [0, 1]}
+    pipeline, _ = planned(json.dumps({"grid": fixed | swept}))
+    build(pipeline, "results/x/experiments/mine/section.html")
+
+    rows = pd.read_csv("results/x/experiments/mine/metrics.csv").set_index(list(swept))
+    keys = fixed | {"trace.fraction": 0.01, "load.concurrency": 4, "cluster.prefill_instances": 1}
+    alone = cascade.simulate(*(f"{key}={value}" for key, value in keys.items())).summary
+    assert rows.session_mean_s[4, 1] == pytest.approx(alone["session_mean_s"])
+    assert rows.ttft_mean_s.nunique() == 4
+    assert "<th>session_mean_s</th>" in Path("results/x/experiments/mine/section.html").read_text()
+
+
 def test_a_wider_grid_simulates_only_what_is_new():
     pipeline, _ = planned("grid: {load.speedup: [1, 2]}")
     (job,) = (job for output, job in pipeline.jobs.items() if isinstance(job, Sweep) and "/mine-" in output)
@@ -134,6 +157,13 @@ def test_a_wider_grid_simulates_only_what_is_new():
         ("grid: {seed: -1}", "seed"),
         ("grid: [", "line 2"),
         ("grid: {point: matched, cluster.instances: [1, 2]}", "fewer_instances"),
+        ("grid: {point: matched, load.concurrency: [8, 16]}", "under load.concurrency"),
+        ("grid: {load.concurrency: 8, load_qps: [32]}", "under load.concurrency"),
+        ("find: capacity\ngrid: {trace: agentic}", "set load.rate_rps"),
+        (
+            "grid: {model: llama3_405b, cluster: {prefill_instances: 1, prefill_tensor_parallel: 1}}",
+            "weights",
+        ),
         ("grid: {}\nfigures: {a: {kind: line, x: qps}}", "needs x and y"),
         ("grid: {}\nfigures: {seeds: {kind: bar, x: policy, y: qps}}", "has a figure seeds too"),
         ("grid: {}\nfigures: {a: {kind: bar, x: policy, y: qps, where: {policy: edf}}}", "keeps no row"),

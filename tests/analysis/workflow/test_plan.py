@@ -190,6 +190,7 @@ def test_every_named_figure_has_a_drawing():
         ({"hydra": "trace=azure"}, "cascade fetch"),
         ({"hydra": "load.concurrency=8"}, "under load.concurrency"),
         ({"hydra": "trace=synthetic"}, "set load.rate_rps"),
+        ({"hydra": "trace=agentic"}, "set load.rate_rps"),
         ({"hydra": "trace.input_tokens=5"}, "needs trace=synthetic"),
         ({"run": "../x"}, "run=../x"),
         ({"hydr": "seed=1"}, "not 'hydr'"),

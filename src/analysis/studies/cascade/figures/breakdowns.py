@@ -24,6 +24,7 @@ _CAUSE_COLOURS = {
     "restore": _OLIVE,
     "preemption": _WINE,
     "prefill": _TEAL,
+    "handoff": "#CC6677",
     "compound": "#CCCCCC",
     "intrinsic": "#88CCEE",
     "tpot": "#DDCC77",

@@ -9,7 +9,7 @@ snakemake --cores 32 experiment_NAME
 import shlex
 import sys
 
-from analysis.pipeline.outputs import FIGURES, TABLES
+from analysis.pipeline.outputs import FIGURES, FLEET_FIGURES, PUBLIC_TRACES_FIGURE, TABLES
 from analysis.pipeline.paths import STORE
 from analysis.pipeline.upkeep import discard_damaged, lock_store
 from analysis.workflow.pipeline import Pipeline

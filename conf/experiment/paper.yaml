@@ -69,7 +69,42 @@ beyond:                         # cascade_plus against Cascade, both as conf/pol
   overload: 1.3                 # times Cascade's capacity
   all_traces: false
 
+fleet:                          # the experiments fleet_*: see docs/fleet-study.md
+  enabled: true                 # a run with other settings than the defaults has them only if it names a key here
+  seeds: 3
+  setting:
+    model: llama3_70b
+    model.context_tokens: 1048576  # assumed, so that no request is rejected
+    cluster: {instances: 4, router: sglang}
+    engine: {token_budget: 2048}
+    memory: {pools: local}
+    slo: {ttft_s: 5, tpot_s: 0.05} # assumed
+  sessions: {max_idle_s: 60, duration_s: 3600, warmup_s: 900}
+  # The load is sessions in flight, or a speedup of Mooncake.
+  routers: {concurrency: [32, 64, 96, 128], speedup: [2, 2.5, 3, 3.5]}
+  tiers: {concurrency: 128, speedup: 3.5}
+  prefill:
+    concurrency: [64, 128]
+    speedup: [3, 4]
+    colocated:
+      1024 tokens: {engine: {token_budget: 1024}}
+      2048 tokens: {engine: {token_budget: 2048}}
+      8192 tokens: {engine: {token_budget: 8192}}
+    separate:                   # prefillers and decoders, and a prefiller's token budget
+      2P2D 2048 tokens: {cluster: {prefill_instances: 2, instances: 2, prefill_token_budget: 2048}}
+      3P1D 2048 tokens: {cluster: {prefill_instances: 3, instances: 1, prefill_token_budget: 2048}}
+      3P1D 8192 tokens: {cluster: {prefill_instances: 3, instances: 1, prefill_token_budget: 8192}}
+
 extended:                       # what `snakemake extended` changes
+  fleet:
+    seeds: 5
+    routers: {concurrency: [32, 64, 96, 128, 160, 192], speedup: [1, 2, 2.5, 3, 3.5, 4]}
+    prefill:
+      colocated:
+        512 tokens: {engine: {token_budget: 512}}
+      separate:
+        1P3D 2048 tokens: {cluster: {prefill_instances: 1, instances: 3, prefill_token_budget: 2048}}
+        2P2D 8192 tokens: {cluster: {prefill_instances: 2, instances: 2, prefill_token_budget: 8192}}
   beyond:
     seeds: [3]
     same_router: [cascade, fcfs_prefetch, edf_demote]

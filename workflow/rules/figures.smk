@@ -7,7 +7,8 @@ OUT = pipeline.figures
 METRICS = [f"{RUN}/metrics.csv", f"{RUN}/capacity.csv"]
 DRAWN = pipeline.study.figures
 PAPERS = [job for job in DRAWN.values() if job.experiments[0] not in pipeline.own_experiments]
-PAPERS.sort(key=lambda job: FIGURES.index(job.name) if job.name in FIGURES else len(FIGURES))
+ORDER = [*FIGURES, PUBLIC_TRACES_FIGURE, *FLEET_FIGURES]
+PAPERS.sort(key=lambda job: ORDER.index(job.name) if job.name in ORDER else len(ORDER))
 # The report shows the figures of these files, in this order. A rule that draws a figure adds its own.
 CAPTIONS = [job.captions for job in PAPERS]
 

@@ -26,6 +26,8 @@ FIGURES = (
 )
 PUBLIC_TRACES_FIGURE = "public_traces"  # drawn only when their files are present
 EXTENDED_FIGURES = ("capacity", "tier2_waits", "sensitivity")
+# Each is drawn by the experiment of its name, in a run that has the fleet study.
+FLEET_FIGURES = ("fleet_routers", "fleet_tiers", "fleet_prefill")
 TABLE_TITLES = {
     "table1_models": "Table I: models",
     "table2_traces": "Table II: traces",

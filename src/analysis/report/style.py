@@ -44,6 +44,8 @@ _LABELS = {
     "uniform": "Uniform",
     "mooncake": "Mooncake",
     "azure": "Azure",
+    "weka": "Weka",
+    "agentic": "Agentic stand-in",
     "tpot": "TPOT",
     "paper": "paper's point",
     "matched": "matched point",

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from analysis.pipeline.store import Store, output_path
 from analysis.studies.cascade.inferred.design import Design, split
 from analysis.studies.cascade.inferred.job import InferPoint
-from cascade.config.compose import checked, key_of, policy_named
+from analysis.workflow.settings import is_for_run
+from cascade.config.compose import checked, policy_named
 from cascade.config.schema import Config
 from cascade.resolve import default_config, resolve, to_config
 
@@ -22,9 +23,8 @@ class InferredJobs(NamedTuple):
 def plan_inferred(values: Mapping[str, Any], overrides: Sequence[str], store: Store) -> InferredJobs | None:
     """The study is of the paper's setting, so a run with other settings has it only if it names one of its keys."""
     own = dict(values["inferred"])
-    is_named = any(key_of(override).startswith("inferred.") for override in overrides)
     enabled = checked(own.pop("enabled"), bool, "inferred.enabled")
-    if not enabled or not (is_named or to_config(values) == default_config()):
+    if not enabled or not is_for_run("inferred", overrides, to_config(values)):
         return None
     wider = checked(own.pop("extended"), dict[str, Any], "inferred.extended")
     return InferredJobs(

@@ -10,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from analysis.pipeline.jobs.job import Job
-from analysis.pipeline.outputs import EXTENDED_FIGURES, PLUS_FIGURE, PUBLIC_TRACES_FIGURE
+from analysis.pipeline.outputs import EXTENDED_FIGURES, FLEET_FIGURES, PLUS_FIGURE, PUBLIC_TRACES_FIGURE
 from analysis.pipeline.paths import RESULTS, STORE
 from analysis.pipeline.store import Store
 from analysis.studies.cascade.design import Design
@@ -18,7 +18,7 @@ from analysis.workflow.experiment_files import own_files, papers_files
 from analysis.workflow.inferred import plan_inferred
 from analysis.workflow.lookups import LookupJobs
 from analysis.workflow.planner import check_has_rate
-from analysis.workflow.settings import Settings
+from analysis.workflow.settings import Settings, is_for_run
 from analysis.workflow.study import Folders, Study
 from analysis.workflow.validation import Validation
 from cascade.config.compose import checked
@@ -28,7 +28,7 @@ from cascade.resolve import resolve, to_config
 
 DEFAULT_RUN = "default"
 _SNAKEMAKE_KEYS = ("run", "hydra", "fetch")
-_EXTENDED = ("main", "capacity", "sensitivity", "beyond")  # the experiments that `extended` widens
+_EXTENDED = ("main", "capacity", "sensitivity", "beyond", *FLEET_FIGURES)  # what `extended` widens
 
 
 class Pipeline:
@@ -57,18 +57,25 @@ class Pipeline:
         wider = OmegaConf.to_object(OmegaConf.merge(usual, changes))
         folders: Folders = {}
 
-        def study(experiment: object, folder: Path) -> Study:
+        def study(experiment: Any, folder: Path) -> Study:
             design = checked(experiment, Design, "experiment")
-            return Study(store, Settings(self.overrides, config, design), design, self.values, folder)
+            values = self.values | {"experiment": self.values["experiment"] | experiment}
+            return Study(store, Settings(self.overrides, config, design), design, values, folder)
 
         self.study = study(usual, self.folder)
-        self.study.add_papers(papers_files(), folders)
+        has_fleet = self.study.design.fleet.enabled and is_for_run("experiment.fleet", self.overrides, config)
+        files = {
+            name: file for name, file in papers_files().items() if has_fleet or name not in FLEET_FIGURES
+        }
+        self.study.add_papers(files, folders)
         self.extended = study(wider, self.folder / "extended")
-        self.extended.add_papers({name: papers_files()[name] for name in _EXTENDED}, folders)
+        self.extended.add_papers({name: files[name] for name in _EXTENDED if name in files}, folders)
         self.own_experiments = own_files(self.study.design.files)
         self.study.add_own(self.own_experiments)
         self.study.finish(self.figures)
-        self.extended.finish(self.extended.folder / "figures", [*EXTENDED_FIGURES, PLUS_FIGURE])
+        self.extended.finish(
+            self.extended.folder / "figures", [*EXTENDED_FIGURES, PLUS_FIGURE, *FLEET_FIGURES]
+        )
 
         rule = self.study.design.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)

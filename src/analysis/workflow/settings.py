@@ -12,7 +12,7 @@ from cascade.config.compose import key_of, policies_named, suggestion, to_overri
 from cascade.config.open_keys import is_closed
 from cascade.config.schema import Config
 from cascade.errors import InputError
-from cascade.resolve import resolve, to_config
+from cascade.resolve import default_config, resolve, to_config
 from cascade.traces.workloads import PUBLIC, WORKLOADS, is_available
 
 # The key by which a user's own file takes the place of a group's choice.
@@ -89,6 +89,11 @@ class Settings:
         is_own = _OWN_FILES[group] in keys or f"{group}.name" in keys  # a file or a label stands for one only
         narrowed = is_own or (group in keys and f"experiment.{group}s" not in keys)
         return [] if narrowed else list(dict.fromkeys(names))
+
+
+def is_for_run(section: str, overrides: Sequence[str], config: Config) -> bool:
+    """A study with a setting of its own is for a run with the default settings, or one that names its `section`."""
+    return any(key_of(each).startswith(f"{section}.") for each in overrides) or config == default_config()
 
 
 def _sign(key: str) -> str:

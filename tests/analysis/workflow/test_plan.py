@@ -13,7 +13,7 @@ import pytest
 
 import cascade
 from analysis.pipeline.jobs.sweeps import Sweep
-from analysis.pipeline.outputs import FIGURES, PUBLIC_TRACES_FIGURE
+from analysis.pipeline.outputs import FIGURES, FLEET_FIGURES, PUBLIC_TRACES_FIGURE
 from analysis.pipeline.run_folder import where
 from analysis.workflow.pipeline import Pipeline
 from analysis.workflow.stages import STAGES
@@ -177,7 +177,7 @@ def test_one_figure_needs_only_its_own_simulations():
 def test_every_named_figure_has_a_drawing():
     from analysis.studies.cascade.figures.catalogue import drawings
 
-    assert set(drawings()) == {*FIGURES, PUBLIC_TRACES_FIGURE}
+    assert set(drawings()) == {*FIGURES, *FLEET_FIGURES, PUBLIC_TRACES_FIGURE}
 
 
 @pytest.mark.parametrize(

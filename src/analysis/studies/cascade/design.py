@@ -7,7 +7,8 @@ from msgspec import Meta, field
 from analysis.pipeline.experiment import POINTS, Point
 from cascade.config.schema import Config, Count, Fraction, Positive, Section, Seed, flatten
 from cascade.planning.search import CapacityRule
-from cascade.traces.workloads import PUBLIC
+from cascade.traces.catalogue import WEKA
+from cascade.traces.workloads import PUBLIC, is_available
 
 __all__ = ["POINTS", "Design", "study_values"]
 
@@ -46,6 +47,18 @@ class SensitivitySeeds(Section, frozen=True):
     others: Count | None
 
 
+class Fleet(Section, frozen=True):
+    """The fleet study's grids read these, and check their values."""
+
+    enabled: bool
+    seeds: Count
+    setting: dict[str, Any]
+    sessions: dict[str, Any]
+    routers: dict[str, Any]
+    tiers: dict[str, Any]
+    prefill: dict[str, Any]
+
+
 class Design(Section, frozen=True):
     models: Annotated[list[str], Meta(min_length=1)]
     traces: list[str]
@@ -62,6 +75,7 @@ class Design(Section, frozen=True):
     sensitivity_baselines: dict[Point, list[str]]
     sensitivity_seeds: SensitivitySeeds
     plus: PlusDesign = field(name="beyond")
+    fleet: Fleet
     files: list[str]
 
 
@@ -92,6 +106,7 @@ def study_values(
         "trace": trace,
         "other_workloads": [name for name in others if name not in PUBLIC],
         "other_public_traces": [name for name in others if name in PUBLIC],
+        "present": {name: [name] if is_available(name) else [] for name in (WEKA, *PUBLIC)},
         "capacity_traces": [trace, *(others if design.capacity.all_traces else [])],
         "policies": policies,
         "policy": policy,

@@ -77,7 +77,7 @@ def measure(values_of: Callable[[Evidence], Iterable[float]], seeds: Sequence[Ev
     means = values.mean().dropna()
     if means.empty:
         return None
-    low, high = means.index[[means.argmin(), means.argmax()]]
+    low, high = means.index[[int(means.argmin()), int(means.argmax())]]
     spans = [None if np.isnan(each).all() else (np.nanmin(each), np.nanmax(each)) for each in by_seed]
     return Measured(
         (float(means[low]), float(means[high])), (half_width(values[low]), half_width(values[high])), spans

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -68,7 +68,8 @@ def policy_bars(ax: Axes, rows: pd.DataFrame, by: str, metric: Metric, *, horizo
     along, across = "yx" if horizontal else "xy"
     for i, (policy, bars) in enumerate(policies):
         places = names.get_indexer(pd.Index(bars[by])) - 0.4 + width * (i + 0.5)
-        look = {f"{across}err": bars[f"{metric.column}_ci95"].fillna(0), "error_kw": {"linewidth": 0.5}}
+        errors = bars[f"{metric.column}_ci95"].fillna(0)
+        look: dict[str, Any] = {f"{across}err": errors, "error_kw": {"linewidth": 0.5}}
         draw = ax.barh if horizontal else ax.bar
         draw(places, bars[metric.column], width, color=style.colour(str(policy)), **look)
     getattr(ax, f"set_{along}ticks")(range(len(names)), names)

@@ -37,8 +37,8 @@ def draw(run: RunFolder) -> Chart:
             common.policy_bars(ax, bars, "name", metric)
         axes[0].set_title(style.label(trace))
         axes[-1].set_xlabel(common.LOAD_LABELS[panel.load_unit.iloc[0]])
-    for axes, metric in zip(chart.axes, _METRICS, strict=True):
-        axes[0].set_ylabel(metric.label)
+    for row, metric in zip(chart.axes, _METRICS, strict=True):
+        row[0].set_ylabel(metric.label)
     chart.legend(plots.policy_patches(list(policies)))
     gains = ", ".join(
         f"{with_interval(ratios, '.2f')} ({style.label(trace)}, {load:g} {unit})"

@@ -34,8 +34,8 @@ def draw(run: RunFolder) -> Chart:
             metric.scale(ax, "y")
         axes[0].set_title(style.label(trace))
         axes[-1].set(xlabel=common.LOAD_LABELS[panel.load_unit.iloc[0]], xticks=panel.load.unique())
-    for axes, metric in zip(chart.axes, _METRICS, strict=True):
-        axes[0].set_ylabel(metric.label)
+    for row, metric in zip(chart.axes, _METRICS, strict=True):
+        row[0].set_ylabel(metric.label)
     chart.legend(handles)
     caption = (
         "Each instance reads only its own DRAM and NVMe, except on the dashed lines. Sessions run in a closed "

@@ -23,7 +23,7 @@ def draw(run: RunFolder) -> Chart:
     for ax, metric in zip(chart.axes[-1], _METRICS, strict=True):
         ax.set_xlabel(metric.label)
     chart.legend(plots.policy_patches(list(rows.policy.unique())))
-    most = runs.loc[runs.nvme_gb.idxmax()]
+    most = runs.nlargest(1, "nvme_gb").iloc[0]
     caption = (
         f"An instance has {most.hbm_tokens / 1e6:.1f} million tokens of HBM, and unless stated {most.dram_gb:g} GB of "
         f"DRAM and {most.nvme_gb:g} GB of NVMe that it alone reads. The router is {most['cluster.router']}. "

@@ -109,13 +109,19 @@ def test_each_plain_value_is_read_as_hydra_reads_it(are_paths, own_conf, monkeyp
     assert [bool(overrides) for _, _, overrides in hydra_calls] == [False, True]
 
 
+def test_a_key_that_hydra_cannot_spell_is_refused_both_ways():
+    for read in (compose, by_hydra_alone):
+        with pytest.raises(InputError, match="No pools"):
+            read("pipeline", ["inferred.probes.No pools.memory.dram_gb=1"])
+
+
 @pytest.mark.parametrize("primary", ["plan", "pipeline", "route"])
 def test_random_overrides_give_equal_values_both_ways(primary):
     rng, defaults = random.Random(0), compose(primary, [])
     groups = [group for group in ("model", "hardware", "trace", "policy", "preset") if group in defaults]
     choices = [f"{group}={rng.choice(choices_of(group))}" for group in groups]
     single = [key for key, value in flatten(compose(primary, choices)) if not isinstance(value, list)]
-    keys = [key for key in single if key not in groups and "models" not in key]
+    keys = [key for key in single if key not in groups and "models" not in key and " " not in key]
     texts = [text for text in TEXTS if module.plain_values([f"word={text}"])]
     for _ in range(2):
         overrides = [*choices, *(f"{key}={rng.choice(texts)}" for key in rng.choices(keys, k=25))]

@@ -30,6 +30,7 @@ PATH_KEYS = (
 # The values that are read without Hydra: each is a small part of its grammar, which means just what it says.
 _JSON_VALUE = r"null|true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 _WORD = r"(?!(?i:null|true|false|inf|nan)$)[A-Za-z_/][A-Za-z0-9_/.:-]*"
+_KEY = r"[A-Za-z0-9_.+~-]+"
 _PATH = r"""[^\\$'"]+"""
 
 
@@ -38,6 +39,8 @@ def plain_values(overrides: Iterable[str]) -> dict[str, object] | None:
     values: dict[str, object] = {}
     for override in overrides:
         key, _, text = override.partition("=")
+        if not re.fullmatch(_KEY, key):  # such as a label with spaces, which Hydra refuses
+            return None
         is_path = key in PATH_KEYS and text != "null"
         if re.fullmatch(_PATH if is_path else _WORD, text):
             values[key] = text

@@ -14,7 +14,7 @@ from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.resolve import resolve, to_config
 from cascade.results.result import Result, with_trace
-from cascade.results.sessions import early_turns_note
+from cascade.results.sessions import load_notes
 from cascade.traces.workloads import load_frame, load_workload
 from profiling.caveats import with_caveats
 from profiling.systems import load_system
@@ -44,7 +44,7 @@ def simulate(*overrides: str, **settings: object) -> Result:
     if frame is not None:
         config = config.changed({"trace.name": trace.name})
     result = with_caveats(simulation.simulate(config, load_system(config), trace), config)
-    if note := early_turns_note(result.summary):
+    for note in load_notes(result.summary):
         print(note, file=sys.stderr)
     if frame is not None:
         result = with_trace(result, trace)

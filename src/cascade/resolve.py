@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from cascade.auto import with_auto_sizes
 from cascade.config.checkpoint import Checkpoint
 from cascade.config.compose import checked, compose, key_of, to_override
 from cascade.config.folders import built_in
-from cascade.config.schema import PREFILLER_KEYS, Config, HardwareConfig, PolicyConfig
+from cascade.config.schema import Config, HardwareConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
 from cascade.resolve_model import CONTESTED_KEYS, settle
@@ -59,7 +59,12 @@ def _to_config(values: Mapping[str, Any]) -> Config:
     sections["model"] = dict(sections["model"])
     typed_keys = sections["model"].pop(_TYPED_KEYS, ())
     config = checked(sections, Config)
-    unused = [f"cluster.{key}" for key in PREFILLER_KEYS if getattr(config.cluster, key)]
+    unused = [
+        f"cluster.{field.name}"
+        for field in fields(config.cluster)
+        if field.name.startswith(("prefill_", "kv_link_"))
+        and getattr(config.cluster, field.name) != field.default
+    ]
     if unused and not config.cluster.prefill_instances:
         logging.getLogger("cascade").warning(
             "With no cluster.prefill_instances, nothing reads %s.", " or ".join(unused)

@@ -11,6 +11,7 @@ import pytest
 
 import cascade
 from cascade.cli.main import main
+from cascade.resolve import resolve, to_config
 
 LINEAR = ["hardware=linear", "hardware.base_ms=10", "hardware.per_token_ms=0.1", "cluster.instances=1"]
 SYNTHETIC = [*LINEAR, "trace=synthetic", "trace.input_tokens=100", "trace.output_tokens=3"]
@@ -123,3 +124,13 @@ def test_a_warm_simulation_imports_nothing_slow():
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "cascade.sim.native" in modules.split()
     assert not {"numba", "pandas", "analysis", "hydra", "sklearn"} & set(modules.split())
+
+
+@pytest.mark.parametrize(
+    "key", ["prefill_max_seqs", "prefill_min_tokens", "kv_link_gb_s", "kv_link_latency_ms"]
+)
+def test_a_key_of_separate_prefill_warns_where_there_are_no_prefillers(key, caplog):
+    to_config(resolve("config", [f"cluster.{key}=7", "cluster.prefill_instances=1"]))
+    assert not caplog.text
+    to_config(resolve("config", [f"cluster.{key}=7"]))
+    assert f"nothing reads cluster.{key}." in caplog.text

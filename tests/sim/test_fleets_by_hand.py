@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cascade.errors import InputError
+from cascade.results.sessions import load_notes
 from cascade.simulation import simulate
 from cascade.traces.turns import Turns
 from support.cases import Req, make_config, make_slos, make_system, make_trace, run_case
@@ -65,6 +66,30 @@ def test_a_turn_with_only_a_time_keeps_it_unless_the_reply_is_late():
         0,
         3000,
         9010,
+    ]
+
+
+def test_rates_of_a_recycled_trace_are_over_the_measured_time():
+    # A request takes 100 ms, so those of 100, 200 and 300 ms are measured.
+    load = {"concurrency": 1, "duration_s": 0.35, "warmup_s": 0.05}
+    summary = run([Req(0, 91, 10)], load=load).summary
+    assert [summary[key] for key in ("span_s", "qps", "goodput_tok_s")] == pytest.approx([0.3, 10, 100])
+    assert load_notes(summary) == []
+    [note] = load_notes(run([Req(0, 91, 10)], load={"concurrency": 1, "duration_s": 0.05}).summary)
+    assert "replies ran well past load.duration_s" in note
+
+
+def test_session_times_get_a_note_where_most_sessions_are_cut():
+    requests, turns = [Req(0, 10, session=0)] * 2, [(1, 0, 1.0)]
+    [note] = load_notes(run(requests, turns, load={"concurrency": 1, "duration_s": 0.5}).summary)[:1]
+    assert "0 whole sessions and leave out 1" in note
+    assert load_notes(run(requests, turns, load={"concurrency": 1}).summary) == []
+
+
+def test_following_replies_gets_a_note_where_there_are_no_sessions():
+    result = run([Req(0, 10, session=0), Req(1, 10, session=1)], load={"turns": "after_reply"})
+    assert load_notes(result.summary) == [
+        "no request follows another, so each counts as a session of its own."
     ]
 
 

@@ -87,6 +87,11 @@ def test_a_trace_without_them_is_stored_as_released(tmp_path):
     assert content_sha256(PLAIN) == "89a39fbd57dee6558a3f063942a194b5a92a207f3e18911ae9fe915dddc1cbc0"
 
 
+def test_a_first_part_of_sessions_that_start_at_once_is_whole_sessions():
+    first = replace(TRACE, arrival_s=np.array([0.0, 0, 2, 10])).first_part(0.5)
+    assert first.input_tokens.tolist() == [64, 160, 320]
+
+
 def test_a_first_part_keeps_its_turns():
     first = TRACE.first_part(0.5)
     assert (links(first), reply_blocks(first), first.tenant_id.tolist()) == (

@@ -29,6 +29,12 @@ def round_of(index, total, prefix, output, **seconds):
 DELAYED = [turn(300, timestamp=0), turn(40, delay=4000), turn(60, delay=2500)]
 
 
+def test_delays_beside_times_are_said_to_need_a_key(load, write):
+    timed = [turn(300, timestamp=0), turn(400, timestamp=1000, delay=60_000)]
+    assert any("load.turns=after_reply" in note for note in load(path=write(timed)).notes)
+    assert not any("load.turns" in note for note in load(path=write(DELAYED)).notes)
+
+
 def test_later_turns_with_delays_and_only_their_new_tokens(load, write):
     trace = load(path=write(DELAYED))
     assert (trace.input_tokens.tolist(), trace.arrival_s.tolist()) == ([300, 390, 500], [0, 4, 6.5])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cascade.results.result import CAVEATS
-from cascade.results.sessions import early_turns_note
+from cascade.results.sessions import load_notes
 
 _SHOWN = (
     *("requests", "rejected", "violation_rate", "goodput_tok_s", "cached_share", "jain_length", "jain_class"),
@@ -22,7 +22,7 @@ def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
     ]:
         print(f"Requests are sent by {' and '.join(load)}, not at the trace's times.")
     print(f"{summaries[0]['source']}.")
-    notes = [f"Under {each['policy']}, {note}" for each in summaries if (note := early_turns_note(each))]
+    notes = [f"Under {each['policy']}, {note}" for each in summaries for note in load_notes(each)]
     print(*describe_setup(summaries[0]), *notes, "", sep="\n")
     print_table({each["policy"]: {key: each[key] for key in _SHOWN if key in each} for each in summaries})
 

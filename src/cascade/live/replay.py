@@ -16,7 +16,7 @@ from cascade.live.traffic import Traffic, run_traffic
 from cascade.results.causes import MET, Columns
 from cascade.results.metrics import against_slos, latencies
 from cascade.results.result import FAILED, Result, with_trace
-from cascade.results.sessions import early_turns_note, session_columns, summarize_load
+from cascade.results.sessions import load_notes, session_columns, summarize_load
 from cascade.results.slo import Slo, by_name, by_request
 from cascade.results.versions import versions
 from cascade.traces.trace import Trace
@@ -68,7 +68,7 @@ def replay(
         "load": msgspec.to_builtins(load),
         "seed": seed,
         "trace": trace.provenance(),
-        "notes": [*notes, *filter(None, [early_turns_note(summary)])],
+        "notes": [*notes, *load_notes(summary)],
         "versions": versions(),
     }
     result = Result(summary, manifest, columns, trace.classes, _tenants=trace.tenants)

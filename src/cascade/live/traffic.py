@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -84,7 +83,7 @@ def _schedule(trace: Trace, load: LoadConfig, seed: int) -> Schedule:
     """That of one pass, unless a rate gives each pass times of its own."""
     if not (load.rate_rps and load.duration_s):
         return schedule(trace, load, seed)
-    passes = passes_for(trace, replace(load, concurrency=None))
+    passes = passes_for(trace, load)
     if passes * len(trace) > MAX_REQUESTS:
         raise InputError(f"load.rate_rps for load.duration_s would take over {MAX_REQUESTS:,} requests")
     return schedule(trace.repeated(passes), load, seed)

@@ -32,8 +32,10 @@ def against_slos(times: Columns, ttft_slo_s: NDArray[np.float64], tpot_slo_s: ND
     return {"met_slo": met, "ttft_slo_s": ttft_slo_s, "tpot_slo_s": tpot_slo_s}
 
 
-def summarize(requests: Columns, classes: Sequence[str], *, closed_loop: bool = False) -> dict[str, Any]:
-    """Rates are fractions, and a figure that is undefined is None."""
+def summarize(
+    requests: Columns, classes: Sequence[str], *, closed_loop: bool = False, span_s: float | None = None
+) -> dict[str, Any]:
+    """Rates are fractions, and a figure that is undefined is None. `span_s` is how long the load was offered."""
     met, served = requests["met_slo"], ~requests["rejected"]
     inputs, outputs, ttft_s = requests["input_tokens"], requests["output_tokens"], requests["ttft_s"]
     by_length = attainment(met, length_bins(inputs), LENGTH_BINS)
@@ -41,7 +43,7 @@ def summarize(requests: Columns, classes: Sequence[str], *, closed_loop: bool = 
     arrival_s, tpot_s = requests["arrival_s"], requests["tpot_s"][served & (outputs > 1)]
     duration_s = float((arrival_s + np.where(served, requests["e2e_s"], 0)).max() - arrival_s.min())
     # A closed loop offers its load until the last reply, and may have sent everything at the start.
-    span_s = duration_s if closed_loop else float(np.ptp(arrival_s))
+    span_s = span_s or (duration_s if closed_loop else float(np.ptp(arrival_s)))
     tier2 = served & (requests["tier"] == TIER_2)
     unrestored = {**requests, "ttft_s": ttft_s - requests["restore_s"]}
     would_meet = against_slos(unrestored, requests["ttft_slo_s"], requests["tpot_slo_s"])["met_slo"]

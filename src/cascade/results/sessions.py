@@ -14,6 +14,8 @@ from cascade.traces.load import follows_replies, has_sessions, is_closed_loop
 from cascade.traces.trace import Trace
 from cascade.traces.turns import turn_numbers
 
+_LATE_REPLIES_RATIO = 1.1
+
 
 def session_columns(trace: Trace) -> Columns:
     return {
@@ -32,10 +34,10 @@ def summarize_load(
         if not (is_measured := requests["arrival_s"] >= from_s).any():
             raise InputError(f"no request is sent after load.warmup_s={load.warmup_s:g}")
         measured = {name: values[is_measured] for name, values in requests.items()}
-    # With a duration the load is offered until the last sending, as in an open loop.
-    summary = summarize(
-        measured, trace.classes, closed_loop=is_closed_loop(trace, load) and not load.duration_s
-    )
+    # A recycled trace fills the whole duration. Any other is offered until its last sending.
+    span_s = load.duration_s - load.warmup_s if load.duration_s and not load.needs_times else None
+    is_closed = is_closed_loop(trace, load) and not load.duration_s
+    summary = summarize(measured, trace.classes, closed_loop=is_closed, span_s=span_s)
     if load.warmup_s:
         summary["warmup_requests"] = len(sent) - summary["requests"]
     if has_sessions(trace, load):
@@ -47,6 +49,25 @@ def summarize_load(
             is_early = sent_s[trace.turns.request] < end_s[trace.turns.earlier]
             summary["turns_before_reply"] = len(np.unique(trace.turns.request[is_early]))
     return summary
+
+
+def load_notes(summary: Mapping[str, Any]) -> list[str]:
+    """What a reader must know before trusting this run's rates and session times."""
+    notes = list(filter(None, [early_turns_note(summary)]))
+    if summary.get("sessions") == summary["requests"]:
+        notes.append("no request follows another, so each counts as a session of its own.")
+    if (cut := summary.get("sessions_cut", 0)) > (whole := summary.get("sessions", 0)):
+        notes.append(
+            f"session times count {whole:,} whole sessions and leave out {cut:,} that were cut, "
+            "so a slower fleet can show shorter ones; compare e2e_mean_s, or raise load.duration_s."
+        )
+    goodput, throughput = summary["goodput_tok_s"] or 0, summary["throughput_tok_s"] or 0
+    if summary["concurrency"] and goodput > _LATE_REPLIES_RATIO * throughput:
+        notes.append(
+            "replies ran well past load.duration_s. Goodput is over the time of sending and throughput "
+            "runs to the last reply, so they differ; a longer run brings them together."
+        )
+    return notes
 
 
 def early_turns_note(summary: Mapping[str, Any]) -> str | None:

@@ -71,8 +71,8 @@ def is_closed_loop(trace: Trace, load: LoadConfig) -> bool:
 def passes_for(trace: Trace, load: LoadConfig) -> int:
     """The fewest passes over the trace that could fill `load.duration_s`, with one session to spare."""
     sessions = int(trace.conversation.max()) + 1 if follows_replies(trace, load) else len(trace)
-    started = load.concurrency or (load.rate_rps or 0) * load.speedup * (load.duration_s or 0) + 1
-    return int(started // sessions) + 1
+    started = load.rate_rps * load.speedup * (load.duration_s or 0) + 1 if load.rate_rps else load.concurrency
+    return int((started or 1) // sessions) + 1
 
 
 def _start_s(recorded_s: NDArray[np.float64], load: LoadConfig, seed: int) -> NDArray[np.float64]:

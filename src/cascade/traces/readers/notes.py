@@ -30,12 +30,14 @@ def notes(table: Table, trace: Trace, block_tokens: int | None) -> Iterator[str]
     if trace.turns:
         delays = f", with {columns['delay']} {table.delay_clock.description}" if table.delay_clock else ""
         yield f"{trace.conversation.max() + 1} sessions from {columns['session']}{delays}"
+        if delays and not trace.after_reply:
+            yield "turns keep their times; delays count only with load.turns=after_reply, a rate or a concurrency"
         if links := [column for column in table.source.columns if column in LINK_NAMES]:
             yield f"{' and '.join(links)} cannot be read: each turn follows the one before it in its session"
     elif table.layout.reads_sessions and (unread := columns_for(table.source.columns, "delay")):
         yield f"{unread[0]} is not read, since no row names a session; see trace.columns.session"
     if not table.clock and table.delay_clock:
-        yield "no times were found, so all sessions start together"
+        yield "no times were found, so each session starts at its first delay, or at 0, unless the load says otherwise"
     elif not table.clock:
         yield "no time column was found, so requests are sent in the order of the rows, when the load says"
     elif rate and not trace.after_reply and table.clock.is_doubtful(rate):

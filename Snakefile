@@ -65,5 +65,5 @@ rule all:
 rule extended:
     input:
         f"{RUN}/extended/metrics.csv",
-        expand(f"{RUN}/extended/figures/{{name}}.{{kind}}", name=pipeline.extended.figures, kind=["png", "pdf", "csv"]),
+        rules.extended_figures.input,
         rules.extended_inferred.output if INFERRED else [],

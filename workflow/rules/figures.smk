@@ -53,6 +53,16 @@ rule figures:
         expand(f"{OUT}/{{name}}.{{kind}}", name=DRAWN, kind=["png", "pdf", "csv"]),
 
 
+rule extended_figures:
+    input:
+        expand(f"{RUN}/extended/figures/{{name}}.{{kind}}", name=pipeline.extended.figures, kind=["png", "pdf", "csv"]),
+
+
+rule extended_beyond:
+    input:
+        multiext(f"{RUN}/extended/figures/beyond_capacity", ".png", ".pdf", ".csv"),
+
+
 rule section:
     """An experiment's part of the report, which is also a page by itself."""
     input:

@@ -106,3 +106,9 @@ def test_the_pipeline_runs_once_from_traces_to_mlflow():
     for folder, added in (("", set()), ("experiments/mine", {"overview of mine in smoke"})):
         again = json.loads(Path("results/smoke", folder, "tracked_simulations.json").read_text())["run_ids"]
         assert {name for name, _ in again.items() - tracked.items()} == added
+
+
+def test_released_targets_are_still_rules():
+    targets = ["figures", "tables", "claims", "laar_figures", "extended_figures", "extended_beyond"]
+    planned = snakemake("--dry-run", *targets)
+    assert all(f"rule {target}:" in planned for target in targets)

@@ -18,6 +18,7 @@ class Instance:
     kv_usage: float = 0.0
     pending_tokens: int = 0
     active_tokens: int = 0
+    shared_tokens: int = 0
     hbm_tokens: int = 0
     dram_tokens: int = 0
     nvme_tokens: int = 0
@@ -144,6 +145,7 @@ def test_dynamo_adds_the_prefill_that_each_tier_leaves_to_the_decode_load():
     )
     assert [routing.dynamo(each, query()) for each in instances] == [1700, 1600, 2200]
     assert (pick("dynamo", *instances), pick("dynamo", *instances, prefills=False)) == (1, 2)
+    assert routing.dynamo(Instance(hbm_tokens=1000, active_tokens=700, shared_tokens=640), query()) == 1060
 
 
 @pytest.mark.parametrize(

@@ -69,14 +69,14 @@ def test_a_candidate_holds_the_metrics_the_counts_and_the_match(asked):
         picked(picker, prompt_of(700))
         _, (each,), query = asked[-1]
         assert (each.waiting, each.kv_usage, each.hbm_tokens, query.tokens) == (3, 0.25, 640, 700)
-        return each.requests, each.active_tokens, each.pending_tokens
+        return each.requests, each.active_tokens, each.shared_tokens, each.pending_tokens
 
     with picker.route(Attempt(LONG)) as first, picker.route(Attempt(prompt_of(1200))):
-        assert seen() == (2, 2200, 1000 + 1200 - 960)
+        assert seen() == (2, 2200 - 960, 640, 1000 + 1200 - 960)
         first.end_prefill()
         first.end_prefill()
-        assert seen() == (2, 2200, 240)
-    assert seen() == (0, 0, 0)
+        assert seen() == (2, 2200 - 960, 640, 240)
+    assert seen() == (0, 0, 0, 0)
 
 
 @pytest.mark.parametrize("router", ["llm_d", "sglang", "dynamo", "cache_aware", "prefill_load"])

@@ -208,6 +208,14 @@ def test_dynamo_credits_a_hit_by_its_tier_against_the_decode_load():
     assert [last(tokens, hbm_tokens=256, nvme_gb=9) for tokens in (15, 17)] == [0, 1]
 
 
+def test_dynamo_counts_a_block_that_unfinished_prompts_share_once():
+    # Instance 0 decodes the prefix and n tokens more. Joining it costs 1 + (64 + n + 1), against 65 + 65.
+    def second(more_tokens):
+        return placed([Req(0, 64 + more_tokens, 500, ids=A), Req(0.2, 65, ids=A)], "dynamo")[1]
+
+    assert [second(63), second(65)] == [0, 1]
+
+
 def test_sglang_takes_a_long_match_until_the_load_is_out_of_balance():
     assert placed([Req(0, 64, 99, ids=A), Req(0, 213, ids=A), Req(0, 214, ids=A)], "sglang") == [0, 0, 1]
     assert placed([Req(0, 65, 99, ids=A)] * 66, "sglang") == [0] * 65 + [1]

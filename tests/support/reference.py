@@ -626,10 +626,16 @@ class Router:
                 "waiting": len(each.waiting + each.staging),
                 "kv_usage": (each.hbm_bytes - each.free()) / each.hbm_bytes,
                 "pending_tokens": sum(self.pending(each, r) for r in each.requests() + each.in_api),
-                "active_tokens": sum(r.input_tokens for r in own),
+                "active_tokens": sum(r.input_tokens % BLOCK for r in own)
+                + BLOCK * len(self.active_blocks(each)),
             }
             for each, own in zip(self.instances, sent, strict=True)
         ]
+
+    def active_blocks(self, instance):
+        return {
+            key for r in instance.requests() + instance.in_api + instance.expected for key in r.prompt_keys
+        }
 
     def pending(self, instance, r):
         if self.settings.router != "dynamo":
@@ -653,6 +659,7 @@ class Router:
         return SimpleNamespace(
             **self.loads[index],
             key=index,
+            shared_tokens=BLOCK * held_prefix(self.active_blocks(each), r.prompt_keys),
             hbm_tokens=hbm,
             dram_tokens=max(dram - hbm, 0),
             nvme_tokens=max(nvme - max(hbm, dram), 0),

@@ -12,6 +12,7 @@ from cascade.files import FORMAT_VERSION, read_json, write_json
 from cascade.planning.search import CapacityRule, capacity
 from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
+from cascade.traces.stats import rate_rps
 from cascade.traces.store import load_trace, save_trace
 from cascade.traces.trace import Trace
 from cascade.traces.workloads import load_workload
@@ -71,8 +72,10 @@ def write_plan(
             "lower validate.trace.input_scale, or raise validate.profile.server.context_tokens"
         )
 
-    speedup = capacity(prober(config, system, trace), 1, rule, shedding=False)
-    if speedup is None:
+    # A slice keeps the whole trace's hours, so the search starts from a request a second, and not from its rate.
+    probe, start = prober(config, system, trace), 1 / (rate_rps(trace) or 1)
+    factor = capacity(lambda instances, factor: probe(instances, start * factor), 1, rule, shedding=False)
+    if factor is None:
         raise InputError("FCFS has no capacity on this slice: it meets its SLOs at every load, or at none")
     plan = TrialPlan(
         design=design,
@@ -80,7 +83,7 @@ def write_plan(
         policies=policies,
         step_time=step_time,
         fit=fit,
-        capacity_speedup=speedup,
+        capacity_speedup=start * factor,
     )
     save_trace(trace, folder / TRACE_FILE)
     write_json(folder / PLAN_FILE, plan)

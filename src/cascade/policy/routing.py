@@ -26,7 +26,8 @@ class Candidate(Protocol):
     waiting: int  # vllm:num_requests_waiting
     kv_usage: float  # vllm:kv_cache_usage_perc
     pending_tokens: int  # that its prefills have yet to compute
-    active_tokens: int  # in the prompts of its unfinished requests
+    active_tokens: int  # in the prompts of its unfinished requests, where a block that they share counts once
+    shared_tokens: int  # the start of this prompt that is among those
     # The start of this prompt that is in its HBM, and how far each pool goes on from the tier before.
     hbm_tokens: int
     dram_tokens: int
@@ -135,7 +136,8 @@ def dynamo(candidate: Candidate, query: Query) -> float:
     """Dynamo's KV router: the prefill that hits leave, with less credit for slower tiers, plus the decode load."""
     credit_tokens = 0.75 * candidate.dram_tokens + 0.25 * candidate.nvme_tokens
     prefill_tokens = max(prefill_load(candidate, query) - credit_tokens, 0.0)
-    return query.prefills * prefill_tokens + query.decodes * (candidate.active_tokens + query.tokens)
+    decode_tokens = candidate.active_tokens + query.tokens - candidate.shared_tokens
+    return query.prefills * prefill_tokens + query.decodes * decode_tokens
 
 
 def sglang(candidate: Candidate, query: Query, extremes: Extremes) -> float:

@@ -8,7 +8,7 @@ from typing import Self
 from cascade.files import digest
 from cascade.router.config import Address
 from cascade.router.metrics import Metrics
-from cascade.router.prefixes import PrefixIndex
+from cascade.router.prefixes import ActiveBlocks, PrefixIndex
 
 
 class Endpoint:
@@ -22,6 +22,7 @@ class Endpoint:
         self.models: Sequence[str] = ()  # kept while it is down, so that their requests go to no other model
         self.metrics = Metrics()
         self.index = PrefixIndex()
+        self.active = ActiveBlocks()
         self.requests_in_flight = 0
         self.tokens_in_flight = 0
         self.pending_tokens = 0
@@ -42,11 +43,13 @@ class Placement:
     model: str
     tokens: int  # of its prompt
     pending_tokens: int = 0  # of those, what is left to prefill
+    hashes: Sequence[int] = ()  # of its blocks, where the router counts shared ones once
 
     def __enter__(self) -> Self:
         self.endpoint.requests_in_flight += 1
         self.endpoint.tokens_in_flight += self.tokens
         self.endpoint.pending_tokens += self.pending_tokens
+        self.endpoint.active.add(self.hashes)
         return self
 
     def end_prefill(self) -> None:
@@ -57,3 +60,4 @@ class Placement:
         self.end_prefill()
         self.endpoint.requests_in_flight -= 1
         self.endpoint.tokens_in_flight -= self.tokens
+        self.endpoint.active.remove(self.hashes)

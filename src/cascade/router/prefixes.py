@@ -1,8 +1,8 @@
 """The picker's guess at what an endpoint has cached: the blocks of the prompts that it was last sent."""
 
 from bisect import bisect_left
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Container, Sequence
 
 from cascade.policy.routing import LLM_D_BLOCK_TOKENS
 from cascade.router.prompt import TOKEN_BYTES
@@ -30,7 +30,7 @@ class PrefixIndex:
         return len(self._blocks)
 
     def matched_tokens(self, hashes: Sequence[int]) -> int:
-        return BLOCK_TOKENS * bisect_left(hashes, True, key=lambda each: each not in self._blocks)
+        return _matched_tokens(hashes, self._blocks)
 
     def add(self, hashes: Sequence[int], capacity_tokens: int) -> None:
         """Make a prompt the most recent, and evict what then exceeds the capacity."""
@@ -40,3 +40,28 @@ class PrefixIndex:
             blocks.move_to_end(each)
         for _ in range(len(blocks) - capacity):
             blocks.popitem(last=False)
+
+
+class ActiveBlocks:
+    """The blocks of the prompts in flight, with how many of them use each."""
+
+    def __init__(self) -> None:
+        self._users: Counter[int] = Counter()
+        self.repeated_tokens = 0  # what a plain sum over the prompts counts more than once
+
+    def matched_tokens(self, hashes: Sequence[int]) -> int:
+        return _matched_tokens(hashes, self._users)
+
+    def add(self, hashes: Sequence[int]) -> None:
+        self.repeated_tokens += self.matched_tokens(hashes)
+        self._users.update(hashes)
+
+    def remove(self, hashes: Sequence[int]) -> None:
+        for each in hashes:
+            if users := self._users.pop(each) - 1:
+                self._users[each] = users
+        self.repeated_tokens -= self.matched_tokens(hashes)
+
+
+def _matched_tokens(hashes: Sequence[int], blocks: Container[int]) -> int:
+    return BLOCK_TOKENS * bisect_left(hashes, True, key=lambda each: each not in blocks)

@@ -27,6 +27,7 @@ class _Candidate:
     kv_usage: float
     pending_tokens: int
     active_tokens: int
+    shared_tokens: int
     hbm_tokens: int
     eligible: bool = True
     # The picker sees no pools, and runs no router that reads the limits.
@@ -63,7 +64,8 @@ class ReplicaPicker(Picker):
         endpoint, model = replicas[best], models[best]
         capacity_tokens = self.index_tokens or endpoint.metrics.cache_tokens or DEFAULT_INDEX_TOKENS
         endpoint.index.add(hashes[model], capacity_tokens)
-        return Placement(endpoint, model, query.tokens, query.tokens - candidates[best].hbm_tokens)
+        active = hashes[model] if self.router == "dynamo" else ()
+        return Placement(endpoint, model, query.tokens, query.tokens - candidates[best].hbm_tokens, active)
 
 
 def _candidate(endpoint: Endpoint, hashes: list[int]) -> _Candidate:
@@ -73,7 +75,8 @@ def _candidate(endpoint: Endpoint, hashes: list[int]) -> _Candidate:
         waiting=endpoint.metrics.waiting or 0,
         kv_usage=endpoint.metrics.kv_usage or 0.0,
         pending_tokens=endpoint.pending_tokens,
-        active_tokens=endpoint.tokens_in_flight,
+        active_tokens=endpoint.tokens_in_flight - endpoint.active.repeated_tokens,
+        shared_tokens=endpoint.active.matched_tokens(hashes),
         hbm_tokens=endpoint.index.matched_tokens(hashes),
     )
 

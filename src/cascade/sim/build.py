@@ -87,6 +87,9 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
             capacity_tokens=np.maximum(hbm_blocks * BLOCK_TOKENS, 1),
         ),
         placements=_pool(_index_blocks(router, hbm_blocks), tree, most_rows),
+        active=_pool(
+            [_UNBOUNDED_BLOCKS] * len(instances) * int(router.rule == routing.DYNAMO), tree, most_rows
+        ),
         instances=instances,
         clock=new_clock(len(instances)),
         running_links=table(Linked, count),

@@ -23,7 +23,7 @@ from cascade.sim import (
 )
 from cascade.sim.containers.clock import set_wake
 from cascade.sim.records import NONE
-from cascade.sim.state import AWAITS_PULL, Instance, Request, Sim
+from cascade.sim.state import AWAITS_PULL, Instance, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 REACHED, PAUSED = -1, -2
@@ -64,7 +64,7 @@ def arrive(sim: Sim, r: int) -> int:
     request = sim.requests[r]
     instance = sim.instances[request.instance]
     request.routed = True
-    _count_in(instance, request)
+    signals.count(sim, instance, request, 1)
     if instance.api_request_s or instance.api_token_s:
         # The router counts what it has sent, though the scheduler has yet to see it.
         decode_steps.catch_up(sim, instance, request.arrival_s)
@@ -111,15 +111,10 @@ def _route(sim: Sim, r: int, now_s: float) -> None:
         return
     request.instance = index
     if prefiller != NONE:
-        _count_in(sim.instances[index], request)
+        signals.count(sim, sim.instances[index], request, 1)
         handoff.begin(sim, r, prefiller)
     signals.start_prefill(sim, request)
     arrive(sim, r)
-
-
-def _count_in(instance: Instance, request: Request) -> None:
-    instance.num_requests += 1
-    instance.active_tokens += request.input_tokens
 
 
 def _catch_up_all(sim: Sim, now_s: float) -> None:

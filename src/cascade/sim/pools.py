@@ -1,6 +1,6 @@
 """Caches of prompts' full blocks outside HBM, which evict LRU and tail first.
 
-They are the DRAM and NVMe pools, and a router's own index of where it has sent prompts. Each `owner` has its own part
+They are the DRAM and NVMe pools, and a router's own indexes of where it has sent prompts. Each `owner` has its own part
 of a pool. A pool that the cluster shares has one owner.
 """
 
@@ -47,6 +47,23 @@ def store(pool: Pool, owner: int, nodes: Table[Node], request: Request, blocks: 
         if oldest.cached_blocks == 0:
             chain.remove(usage.lru, pool.rows, usage.lru.first)
     return min(added, usage.capacity_blocks)
+
+
+def hold(pool: Pool, owner: int, nodes: Table[Node], request: Request, change: int) -> int:
+    """Add a user to the request's blocks, or with -1 take one away. Count the blocks that have other users.
+
+    A pool that is kept this way holds a block just while it has users, and is never given to `store`.
+    """
+    node, shared_blocks = _last_node(pool, owner, nodes, request), 0
+    while node != NONE:
+        index = _find(pool, owner, node)
+        row = pool.rows[_create(pool, owner, node) if index == NONE else index]
+        if min(row.users, row.users + change):
+            shared_blocks += nodes[node].blocks
+        row.users += change
+        row.cached_blocks = nodes[node].blocks if row.users else 0
+        node = nodes[node].parent
+    return shared_blocks
 
 
 def _last_node(pool: Pool, owner: int, nodes: Table[Node], request: Request) -> int:

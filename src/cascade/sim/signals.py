@@ -42,6 +42,10 @@ def read_prefixes(sim: Sim, request: Request, now_s: float) -> None:
         elif sim.router.prefix_index == EXACT:  # skipped steps may have evicted blocks
             decode_steps.catch_up(sim, sim.instances[index], now_s)
         sim.candidates[index].hbm_tokens = reusable_tokens(request, blocks)
+        if sim.router.rule == routing.DYNAMO:
+            sim.candidates[index].shared_tokens = BLOCK_TOKENS * pools.lookup(
+                sim.active, index, nodes, request
+            )
     if sim.router.prefix_index == EXACT:
         _read_holders(sim, request)
         if sim.router.rule == routing.DYNAMO:
@@ -51,6 +55,14 @@ def read_prefixes(sim: Sim, request: Request, now_s: float) -> None:
 def note_placement(sim: Sim, request: Request, index: int) -> None:
     if sim.router.prefix_index == APPROXIMATE:
         pools.store(sim.placements, index, sim.hbm.nodes, request, request.path_blocks)
+
+
+def count(sim: Sim, instance: Instance, request: Request, change: int) -> None:
+    """Count a request into an instance's load, or with -1 out of it."""
+    instance.num_requests += change
+    if sim.router.rule == routing.DYNAMO:
+        shared_blocks = pools.hold(sim.active, instance.index, sim.hbm.nodes, request, change)
+        instance.active_tokens += change * (request.input_tokens - shared_blocks * BLOCK_TOKENS)
 
 
 def start_prefill(sim: Sim, request: Request) -> None:

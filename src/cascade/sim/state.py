@@ -158,6 +158,7 @@ class Candidate(Record):
     kv_usage: float
     pending_tokens: int
     active_tokens: int
+    shared_tokens: int
     hbm_tokens: int
     dram_tokens: int
     nvme_tokens: int
@@ -301,6 +302,7 @@ class PoolRow(Linked):
     cached_blocks: Int32
     owner: Int32
     other: Int32  # the same node's row for another owner, or 0
+    users: Int32  # only `pools.hold` counts them
 
 
 class PoolUsage(Record):
@@ -326,6 +328,7 @@ class Sim(NamedTuple):
     router: Router
     candidates: Table[Candidate]  # by instance
     placements: Pool  # the router's own index, with a part for each instance
+    active: Pool  # likewise, the blocks of unfinished prompts. Only Dynamo's router keeps it
     instances: Table[Instance]
     clock: Table[Wake]
     running_links: Table[Linked]

@@ -71,19 +71,18 @@ def _deliver_prefill(sim: Sim, instance: Instance, r: int, now_s: float) -> None
 
 def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request = sim.requests[r]
+    _count_out(sim, instance, request)  # while its path is still the prompt's
     if not request.evicted:
         if len(sim.replies) and sim.replies[r].node != NONE:
             hbm.follow_reply(sim.hbm, instance, request, sim.replies[r])
             restores.write_through(sim, instance, request, now_s)
         residents.leave(sim, instance, r, False)
     request.finish_s = now_s
-    _count_out(sim, instance, request)
     if request.logged:
         events.write(sim, log.FINISHED, r, now_s)
     arrivals.end(sim, r, now_s)
 
 
 def _count_out(sim: Sim, instance: Instance, request: Request) -> None:
-    instance.num_requests -= 1
-    instance.active_tokens -= request.input_tokens
+    signals.count(sim, instance, request, -1)
     sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)

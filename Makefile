@@ -1,6 +1,7 @@
 # Needs only Python 3.11+ and make.
 PYTHON ?= python3
-CORES ?= 32
+# More jobs than cores only slow each other down.
+CORES ?= all
 DEVICE ?= $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),gpu,cpu)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --compile-bytecode

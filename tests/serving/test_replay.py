@@ -1,12 +1,16 @@
 """`cascade replay` against a server that speaks the OpenAI protocol, well and badly. vLLM is in tests/live."""
 
+import errno
 import json
+import resource
 import socket
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import aiohttp
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +18,9 @@ import pytest
 from cascade.cli.main import main
 from cascade.config.schema import LoadConfig
 from cascade.live.client import Endpoint
+from cascade.live.prompts import Prompts
 from cascade.live.replay import replay
+from cascade.live.stream import Stream
 from cascade.sim.step_time import StepTime
 from cascade.traces.load import schedule
 from profiling.benchmarks.files import read_results
@@ -23,7 +29,7 @@ from profiling.estimator_fit import run_without_slos
 from support.cases import Req, make_config, make_slos, make_system, make_trace
 
 # A prompt's length chooses how it is answered.
-GOOD, SLOW, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED, HELD = range(20, 27)
+GOOD, SLOW, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED, HELD, LONG_LINE, NESTED, EMPTY = range(20, 30)
 SLOW_S = 1.0
 
 
@@ -55,14 +61,18 @@ class Handler(BaseHTTPRequestHandler):
             CUT_SHORT: [],
             ERROR_EVENT: ['{"error": {"message": "engine died"}}'],
             GARBLED: ["{"],
+            LONG_LINE: ['{"padding": "' + "x" * 2**19 + '"}'],
+            NESTED: ['{"error": ' + "[" * 100_000],
+            EMPTY: ['{"choices": [{"finish_reason": "stop"}], "usage": {"completion_tokens": 0}}'],
         }.get(
             kind, ['{"choices": [{"text": "bc", "finish_reason": "length"}]}', json.dumps({"usage": usage})]
         )
-        first = {"text": "a"}
+        first = {"text": "" if kind == EMPTY else "a"}
         if server.gives_ids and body.get("return_token_ids"):  # as vLLM does, with the whole prompt
             first |= {"prompt_token_ids": body["prompt"], "token_ids": list(range(body["max_tokens"]))}
         for event in [json.dumps({"choices": [first]}), *ending, "[DONE]"]:
-            self.wfile.write(f"data: {event}\n\n".encode())
+            with suppress(ConnectionError):  # the client leaves at a bad line
+                self.wfile.write(f"data: {event}\n\n".encode())
 
     def log_message(self, *_):
         pass
@@ -99,6 +109,7 @@ def test_a_slow_answer_holds_back_no_later_request_and_the_file_is_the_simulator
     pd.testing.assert_frame_equal(live[same], simulated[same])
     assert live.queue_s.isna().all()
     assert server.bodies[0]["model"] == "listed"
+    assert server.bodies[0]["stream_options"]["continuous_usage_stats"]
     assert server.bodies[0]["vllm_xargs"] == {"slo_class": "default", "ttft_slo_s": 0.9 * SLOW_S}
 
 
@@ -112,7 +123,7 @@ def test_a_closed_loop_fills_its_places_and_sends_the_next_when_any_request_ends
     requests, summary = replayed(server, [HELD] * 12, "load.concurrency=3")
     assert server.most_in_flight == 3
     assert requests.arrival_s[:3].tolist() == [0, 0, 0]
-    ends_s = np.sort(requests.arrival_s + requests.e2e_s)
+    ends_s = np.sort(requests.arrival_s + requests.send_lag_s + requests.e2e_s)
     assert (requests.arrival_s[3:] >= ends_s[:-3]).all()
     assert (requests.send_lag_s >= 0).all()
     assert (summary["speedup"], summary["concurrency"], summary["rate_rps"]) == (1, 3, None)
@@ -130,7 +141,7 @@ def test_in_a_closed_loop_the_rest_pass_a_slow_request_in_order_and_a_failure_fr
     server.held_until = 6
     requests, summary = replayed(server, [HELD, *rest], "load.concurrency=2")
     assert [len(body["prompt"]) for body in server.bodies if len(body["prompt"]) != HELD] == rest
-    assert requests.arrival_s[5] < requests.e2e_s[0]
+    assert requests.arrival_s[5] < requests.send_lag_s[0] + requests.e2e_s[0]
     assert (summary["completed"], summary["failed"]) == (3, 3)
 
 
@@ -165,18 +176,18 @@ def test_a_file_needs_no_times_where_the_load_sets_them(server, load, sent):
 
 
 def test_a_failed_request_is_recorded_as_failed(server):
-    kinds = [GOOD, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED]
+    kinds = [GOOD, REFUSED, CUT_SHORT, ERROR_EVENT, GARBLED, LONG_LINE, NESTED, EMPTY]
     assert run("replay", kinds, f"server.url={server.url}", "server.vllm_fields=false") == 0
     requests = pd.read_parquet("replay/requests.parquet")
-    assert requests.status.tolist() == ["completed", *["failed"] * 4]
+    assert requests.status.tolist() == ["completed", *["failed"] * 7]
     assert requests.ttft_s[1:].isna().all()
-    for error, cause in zip(
-        requests.error[1:], ["HTTP 400", "ended before", "engine died", "truncated"], strict=True
-    ):
+    causes = ["HTTP 400", "ended before", "engine died", "truncated", "over 512 KB", "recursion", "no tokens"]
+    for error, cause in zip(requests.error[1:], causes, strict=True):
         assert cause in error
     summary = json.loads(Path("replay/summary.json").read_text())
-    assert (summary["completed"], summary["failed"], summary["violation_rate"]) == (1, 4, 0.8)
+    assert (summary["completed"], summary["failed"], summary["violation_rate"]) == (1, 7, 7 / 8)
     assert not {"vllm_xargs", "ignore_eos"} & set(server.bodies[0])
+    assert server.bodies[0]["stream_options"] == {"include_usage": True}
 
 
 def test_a_run_in_which_all_fail_is_written_and_is_an_error(server, capsys):
@@ -237,10 +248,10 @@ def test_turns_follow_replies_and_failures_and_name_their_session(server, capsys
     assert [body["session"] for body in server.bodies] == ["0-0", "0-0", "0-0", "0-1"]
     sent = requests.sort_values("arrival_s")
     assert (sent.session.tolist(), sent.turn.tolist()) == ([0, 0, 0, 1], [0, 1, 2, 0])
-    ends_s = (sent.arrival_s + sent.e2e_s.fillna(0)).to_numpy()
+    ends_s = (sent.arrival_s + sent.send_lag_s + sent.e2e_s.fillna(0)).to_numpy()
     assert (sent.arrival_s[1:] - ends_s[:-1] >= [0.05, 0.08, 0]).all()
     assert (summary["sessions"], summary["failed"]) == (2, 1)
-    assert summary["session_mean_s"] == pytest.approx((ends_s[2] + sent.e2e_s.iloc[3]) / 2)
+    assert summary["session_mean_s"] == pytest.approx((ends_s[2] + ends_s[3] - sent.arrival_s.iloc[3]) / 2)
     assert "session_mean_s" in capsys.readouterr().out
 
 
@@ -313,3 +324,59 @@ def test_a_warm_up_that_outlasts_the_run_loses_no_measurement(server, capsys):
     _, summary = replayed(server, [GOOD], "load.warmup_s=5")
     assert summary["completed"] == 1
     assert "No request was sent after load.warmup_s=5" in capsys.readouterr().out
+
+
+def test_replies_that_end_early_get_a_warning(server, capsys):
+    replay_turns(server, [("a", "", GOOD, 21), ("b", "", GOOD, 3)], "load.concurrency=1")
+    assert "1 of the replies ended early. In the first, 3 of 21 tokens came" in capsys.readouterr().out
+
+
+def test_the_clients_lag_in_sending_is_no_part_of_a_latency(server, monkeypatch, capsys):
+    build = Prompts.build
+    monkeypatch.setattr(Prompts, "build", lambda *given: time.sleep(0.2) or build(*given))
+    started_s = time.monotonic()
+    requests, summary = replayed(server, [GOOD])
+    assert requests.send_lag_s[0] >= 0.2
+    assert summary["throughput_tok_s"] == pytest.approx(3 / (requests.send_lag_s[0] + requests.e2e_s[0]))
+    assert requests.send_lag_s[0] + requests.e2e_s[0] < time.monotonic() - started_s
+    assert "the client sent 1 of the requests late" in capsys.readouterr().out
+
+
+def test_a_miss_that_the_clients_own_stall_explains_is_reported_as_the_clients(server, monkeypatch, capsys):
+    read = Stream.read
+
+    def stalling(stream, line, now_s):
+        time.sleep(SLOW_S * (b'"a"' in line))
+        read(stream, line, time.monotonic())
+
+    monkeypatch.setattr(Stream, "read", stalling)
+    requests, summary = replayed(server, [GOOD, REFUSED])
+    assert (requests.client_miss.tolist(), summary["client_misses"]) == ([True, False], 1)
+    assert "1 of the misses may be the client's" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("load", [[], ["load.concurrency=1", "load.duration_s=600"]])
+def test_running_out_of_files_stops_the_run_keeps_its_replies_and_blames_no_server(
+    server, monkeypatch, capsys, load
+):
+    connect, opened = aiohttp.TCPConnector._create_connection, []
+
+    async def limited(connector, request, *rest):
+        opened.append(request)
+        if len(opened) > 2:  # the first asks for the models
+            raise aiohttp.ClientConnectorError(request.connection_key, OSError(errno.EMFILE, "Too many"))
+        return await connect(connector, request, *rest)
+
+    monkeypatch.setattr(aiohttp.TCPConnector, "_create_connection", limited)
+    rows = [("a", "", GOOD, 3), ("a", 0, GOOD + 100, 3), ("a", 900_000, GOOD + 200, 3)]
+    status, requests, summary = replay_turns(server, rows, *load, "slo.ttft_s=100", "slo.tpot_s=100")
+    assert (status, len(requests), summary["failed"], summary["violation_rate"]) == (2, 1, 0, 0)
+    assert summary["span_s"] < 600
+    assert "the client reached a limit of its own machine" in capsys.readouterr().err
+
+
+def test_the_soft_limit_on_open_files_is_lifted(server):
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+    replayed(server, [GOOD])
+    assert resource.getrlimit(resource.RLIMIT_NOFILE) == (hard, hard)

@@ -1,7 +1,7 @@
 """One run of a trace against a live server, in the form that a simulation's result has."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 from cascade.config.schema import LoadConfig
 from cascade.files import FORMAT_VERSION, digest
 from cascade.live.client import Endpoint
+from cascade.live.client_load import stalled_s
+from cascade.live.notes import client_notes, reply_notes
 from cascade.live.traffic import Traffic, run_traffic
 from cascade.results.causes import MET, Columns
 from cascade.results.metrics import against_slos, latencies
@@ -39,10 +41,14 @@ def replay(
     """Send the trace under `load`, and score the replies against `slos`, which is by class id.
 
     With `stored`, the result also writes the requests that were sent as a trace, for `cascade calibrate`.
+    If this machine can send no more, the result is of the requests so far, and its summary has `client_limit`.
     """
     started = datetime.now(UTC).isoformat(timespec="seconds")
     traffic = asyncio.run(run_traffic(endpoint, trace, slos, load, seed))
-    columns, notes = _columns(slos, traffic), list(_notes(traffic))
+    columns = _columns(slos, traffic)
+    notes = [*client_notes(traffic, columns), *reply_notes(traffic)]
+    if traffic.client_limit:  # or its rates would be over a time in which nothing was sent
+        load = msgspec.structs.replace(load, duration_s=None)
     if (
         traffic.arrival_s.max() < traffic.arrival_s.min() + load.warmup_s
     ):  # an error would lose the measurements
@@ -75,17 +81,6 @@ def replay(
     return with_trace(result, _as_sent(traffic)) if stored else result
 
 
-def _notes(traffic: Traffic) -> Iterator[str]:
-    if count := traffic.replies_without_ids:
-        yield (
-            f"No token ids came back for {count:,} of the replies that later prompts go on from. Those prompts hold "
-            "random tokens instead, so the server's cache could not reuse the replies. "
-            "That needs vLLM's return_token_ids, and server.vllm_fields=true."
-        )
-    if count := traffic.gave_up_after:
-        yield f"The trace was not recycled to the end of load.duration_s, since {count:,} requests in a row failed."
-
-
 def _as_sent(traffic: Traffic) -> Trace:
     """A row for each of the result's. It shows replies as reused only if the prompts did hold them."""
     trace = traffic.trace
@@ -95,13 +90,17 @@ def _as_sent(traffic: Traffic) -> Trace:
 
 
 def _columns(slos: Sequence[Slo], traffic: Traffic) -> Columns:
-    """Latencies count from when a request was free to go, so a late client cannot flatter the server."""
+    """Latencies count from when a request was sent, since the server cannot help a late client."""
     trace, rows, arrival_s, replies = traffic.trace, traffic.rows, traffic.arrival_s, traffic.replies
     failed = np.array([reply.error is not None for reply in replies])
-    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T - traffic.zero_s
-    first_token_s, finish_s = np.where(failed, np.nan, times_s[1:])
+    times_s = np.array([(r.sent_s, r.first_token_s, r.last_token_s) for r in replies]).T
+    sent_s, (first_token_s, finish_s) = times_s[0], np.where(failed, np.nan, times_s[1:])
     outputs = np.where(failed, trace.output_tokens[rows], [reply.output_tokens for reply in replies])
-    times = latencies(arrival_s, first_token_s, finish_s, outputs)
+    times, targets_s = latencies(sent_s, first_token_s, finish_s, outputs), by_request(slos, trace)[:, rows]
+    scores = against_slos(times, *targets_s)
+    # The best that the server can have done, if each of the client's stalls delayed the request in full.
+    waiting_s, reading_s = (stalled_s(traffic.stalls, *ends) for ends in (times_s[:2], times_s[1:]))
+    best = latencies(sent_s + waiting_s, first_token_s, finish_s - reading_s, outputs)
     cached = np.array([reply.cached_tokens for reply in replies], np.float64)
     return {
         "arrival_s": arrival_s,
@@ -111,12 +110,13 @@ def _columns(slos: Sequence[Slo], traffic: Traffic) -> Columns:
         "rejected": np.where(failed, FAILED, 0),
         **times,
         "cached_tokens": np.ma.array(np.nan_to_num(cached), np.int64, mask=np.isnan(cached)),
-        **against_slos(times, *by_request(slos, trace)[:, rows]),
+        **scores,
         **{name: np.ma.array(np.zeros(len(rows)), mask=True) for name in _UNSEEN_TIMES},
         **{name: np.ma.array(np.zeros(len(rows), np.int64), mask=True) for name in _UNSEEN_COUNTS},
         "cause_id": np.full(len(rows), MET),
         **{name: values[rows] for name, values in session_columns(trace).items()},
-        "send_lag_s": times_s[0] - arrival_s,
+        "send_lag_s": sent_s - traffic.zero_s - arrival_s,
+        "client_miss": against_slos(best, *targets_s)["met_slo"] & ~scores["met_slo"],
         "text_digest": np.array([None if reply.error else digest(reply.text) for reply in replies]),
         "error": np.array([reply.error or "" for reply in replies]),
     }
@@ -132,4 +132,6 @@ def _summarize(columns: Columns, traffic: Traffic, load: LoadConfig) -> dict[str
         "rejected": 0,
         "failed": summary["rejected"],
         "send_lag_max_s": float(columns["send_lag_s"].max()),
+        "client_misses": int(columns["client_miss"].sum()),
+        **({"client_limit": traffic.client_limit} if traffic.client_limit else {}),
     }

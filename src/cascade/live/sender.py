@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,17 +22,21 @@ async def send_all(
     concurrency: int | None,
     send: Callable[[int], Awaitable[object]],
     recycles: Callable[[], bool] = lambda: False,
+    stop: asyncio.Event | None = None,
 ) -> Sent:
     """Call `send` with each row when it is free to go, the first at once, and return when all calls have ended.
 
     With `concurrency`, each session after that many also waits, in order, for another to end.
-    While `recycles()`, another pass follows the last, with its rows numbered on.
+    While `recycles()`, another pass follows the last, with its rows numbered on. Once `stop` is set, no more are sent.
     """
-    return await _Sender(schedule, send).run(concurrency, recycles)
+    return await _Sender(schedule, send, stop or asyncio.Event()).run(concurrency, recycles)
 
 
 class _Sender:
-    def __init__(self, schedule: Schedule, send: Callable[[int], Awaitable[object]]) -> None:
+    def __init__(
+        self, schedule: Schedule, send: Callable[[int], Awaitable[object]], stop: asyncio.Event
+    ) -> None:
+        self._stop = stop
         self._send, self._send_s, self._stop_s = send, schedule.send_s.tolist(), schedule.stop_s
         request, earlier, delay_s = (np.asarray(column).tolist() for column in schedule.waits)
         self._waits = Counter(request)
@@ -52,9 +57,8 @@ class _Sender:
                 start_s = self._send_s[rows[0]]
                 if concurrency and started >= concurrency:
                     start_s = max(start_s, await self._next_place_s())
-                if start_s >= self._stop_s:
+                if not await self._waited_until(start_s):
                     break
-                await self._sleep_until(start_s)
                 sessions.create_task(self._run_session(first_row, rows, start_s))
         return self._sent
 
@@ -79,9 +83,8 @@ class _Sender:
         ends_s = []
 
         async def run_turn(r: int) -> None:
-            if free_s[r] >= self._stop_s:
+            if not await self._waited_until(free_s[r]):
                 return
-            await self._sleep_until(free_s[r])
             self._sent.arrival_s[first_row + r] = free_s[r]
             await self._send(first_row + r)
             ends_s.append(self._now_s())
@@ -97,10 +100,18 @@ class _Sender:
                     turns.create_task(run_turn(r))
         if len(ends_s) == len(rows):
             self._ends_s.put_nowait(ends_s[-1])
+        elif self._stop.is_set():  # or the next session would wait for this one's place for ever
+            self._ends_s.put_nowait(math.inf)
 
     def _now_s(self) -> float:
         return self._loop.time() - self._sent.zero_s
 
-    async def _sleep_until(self, time_s: float) -> None:
+    async def _waited_until(self, time_s: float) -> bool:
+        """Return True at that time, or False as soon as it is known that nothing will be sent then."""
+        if time_s >= self._stop_s:
+            return False
         if (wait_s := time_s - self._now_s()) > 0:
-            await asyncio.sleep(wait_s)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    await self._stop.wait()
+        return not self._stop.is_set()

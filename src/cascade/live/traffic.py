@@ -1,5 +1,6 @@
 """Sends a trace's requests to a server, and gathers the replies."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from tqdm import tqdm
 from cascade.config.schema import LoadConfig
 from cascade.errors import InputError
 from cascade.live.client import Endpoint, Reply, connect
+from cascade.live.client_load import Stalls, allow_open_files, watching_stalls
 from cascade.live.prompts import Prompts
 from cascade.live.sender import send_all
 from cascade.results.slo import Slo
@@ -29,6 +31,8 @@ class Traffic(NamedTuple):
     zero_s: float  # on the clock of the replies, the moment that `arrival_s` counts from
     replies_without_ids: int  # that later prompts should have held
     gave_up_after: int  # the failures in a row that ended the recycling, or 0
+    stalls: Stalls  # of the client, on the clock of the replies
+    client_limit: str | None  # what stopped the run, if this machine could send no more
 
 
 async def run_traffic(
@@ -39,17 +43,26 @@ async def run_traffic(
     sessions = int(trace.conversation.max()) + 1
     replies: dict[int, Reply] = {}
     without_ids = failures = gave_up_after = 0
+    client_limit, stop = None, asyncio.Event()
 
     async def send(row: int) -> None:
-        nonlocal without_ids, failures
+        nonlocal without_ids, failures, client_limit
         (number, r), is_reused = divmod(row, len(trace)), prompts.is_reply_reused(row)
-        reply = replies[row] = await client.complete(
+        reply = await client.complete(
             prompts.build(row),
             max(int(trace.output_tokens[r]), 1),
             xargs[trace.class_id[r]],
             session_id=f"{seed}-{number * sessions + trace.conversation[r]}",
             with_token_ids=is_reused,
         )
+        if reply.hit_client_limit:
+            client_limit = (
+                f"the client reached a limit of its own machine, such as `ulimit -n`, and could not send "
+                f"a request: {reply.error}"
+            )
+            stop.set()
+            return
+        replies[row] = reply
         failures = failures + 1 if reply.error else 0
         if is_reused and not reply.error:
             without_ids += not reply.token_ids
@@ -64,9 +77,12 @@ async def run_traffic(
         gave_up_after = failures if failures >= max(len(trace), _MIN_FAILURES) else 0
         return not gave_up_after
 
-    async with connect(endpoint) as client:
+    allow_open_files()
+    async with connect(endpoint) as client, watching_stalls() as stalls:
         with tqdm(total=None if load.duration_s else len(trace), unit=" requests", disable=None) as progress:
-            zero_s, arrival_s = await send_all(planned, load.concurrency, send, recycles)
+            zero_s, arrival_s = await send_all(planned, load.concurrency, send, recycles, stop)
+    if not replies:
+        raise InputError(client_limit or "no request is due within load.duration_s")
     rows = sorted(replies)
     return Traffic(
         trace.repeated(rows[-1] // len(trace) + 1),
@@ -76,6 +92,8 @@ async def run_traffic(
         zero_s,
         without_ids,
         gave_up_after,
+        stalls,
+        client_limit,
     )
 
 

@@ -32,6 +32,11 @@ def against_slos(times: Columns, ttft_slo_s: NDArray[np.float64], tpot_slo_s: ND
     return {"met_slo": met, "ttft_slo_s": ttft_slo_s, "tpot_slo_s": tpot_slo_s}
 
 
+def sending_s(requests: Columns) -> NDArray[np.float64]:
+    """When each request's latencies start, which for a live client is a little after it was due."""
+    return requests["arrival_s"] + requests.get("send_lag_s", 0.0)
+
+
 def summarize(
     requests: Columns, classes: Sequence[str], *, closed_loop: bool = False, span_s: float | None = None
 ) -> dict[str, Any]:
@@ -41,7 +46,7 @@ def summarize(
     by_length = attainment(met, length_bins(inputs), LENGTH_BINS)
     by_class = attainment(met, requests["class_id"], classes)
     arrival_s, tpot_s = requests["arrival_s"], requests["tpot_s"][served & (outputs > 1)]
-    duration_s = float((arrival_s + np.where(served, requests["e2e_s"], 0)).max() - arrival_s.min())
+    duration_s = float((sending_s(requests) + np.where(served, requests["e2e_s"], 0)).max() - arrival_s.min())
     # A closed loop offers its load until the last reply, and may have sent everything at the start.
     span_s = span_s or (duration_s if closed_loop else float(np.ptp(arrival_s)))
     tier2 = served & (requests["tier"] == TIER_2)

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from cascade.config.schema import LoadConfig
 from cascade.errors import InputError
 from cascade.results.causes import Columns
-from cascade.results.metrics import mean, named_percentiles, summarize
+from cascade.results.metrics import mean, named_percentiles, sending_s, summarize
 from cascade.traces.load import follows_replies, has_sessions, is_closed_loop
 from cascade.traces.trace import Trace
 from cascade.traces.turns import turn_numbers
 
-_LATE_REPLIES_RATIO = 1.1
+_LATE_REPLIES_RATIO = 1.1  # of goodput to throughput
+_LONG_RUN_RATIO = 2  # of a run's length to its span of sending
 
 
 def session_columns(trace: Trace) -> Columns:
@@ -43,7 +44,7 @@ def summarize_load(
     if has_sessions(trace, load):
         sent_s, end_s = np.full((2, len(trace)), np.inf)
         sent_s[sent] = requests["arrival_s"]
-        end_s[sent] = requests["arrival_s"] + np.nan_to_num(requests["e2e_s"])
+        end_s[sent] = sending_s(requests) + np.nan_to_num(requests["e2e_s"])
         summary |= _session_times(trace.conversation, sent_s, end_s, from_s)
         if trace.turns and not follows_replies(trace, load):
             is_early = sent_s[trace.turns.request] < end_s[trace.turns.earlier]
@@ -61,13 +62,27 @@ def load_notes(summary: Mapping[str, Any]) -> list[str]:
             f"session times count {whole:,} whole sessions and leave out {cut:,} that were cut, "
             "so a slower fleet can show shorter ones; compare e2e_mean_s, or raise load.duration_s."
         )
-    goodput, throughput = summary["goodput_tok_s"] or 0, summary["throughput_tok_s"] or 0
-    if summary["concurrency"] and goodput > _LATE_REPLIES_RATIO * throughput:
+    if _outlasts_its_span(summary):
+        end = (
+            "load.duration_s"
+            if summary["concurrency"] and not summary.get("rate_rps")
+            else "the last arrival"
+        )
         notes.append(
-            "replies ran well past load.duration_s. Goodput is over the time of sending and throughput "
-            "runs to the last reply, so they differ; a longer run brings them together."
+            f"replies ran well past {end}. Goodput is over the {summary['span_s']:.3g} s of sending and "
+            "throughput runs to the last reply, so goodput overstates what was served; a longer run brings "
+            "them together."
         )
     return notes
+
+
+def _outlasts_its_span(summary: Mapping[str, Any]) -> bool:
+    goodput, throughput = summary["goodput_tok_s"], summary["throughput_tok_s"]
+    if not goodput or not throughput:
+        return False
+    # Misses lower goodput, and so hide a short span. Where all completed, the totals give the run's length.
+    run_s = summary["output_tokens"] / throughput if summary["completed"] == summary["requests"] else 0
+    return bool(goodput > _LATE_REPLIES_RATIO * throughput or run_s > _LONG_RUN_RATIO * summary["span_s"])
 
 
 def early_turns_note(summary: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """A log of attempts: a row each, in any order."""
 
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from cascade.errors import InputError
 from cascade.traces import names
 from cascade.traces.readers import casts, values
 from cascade.traces.readers.cells import Parser, open_source, parse_cells
+from cascade.traces.readers.labels import _distinct
 
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -25,7 +27,10 @@ class Attempt(NamedTuple):
 
 
 def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.DataFrame:
-    """Read the log, in the order of each request's attempts. It may count them from 0 or from 1."""
+    """Read the log, in the order of each request's attempts. It may count them from 0 or from 1.
+
+    Models are matched as a trace's classes are, so `SMALL` and `small` are one.
+    """
     source = open_source(path, lambda columns: len(_absent(columns)) <= 1)
     if absent := _absent(source.columns):
         raise source.error(
@@ -35,7 +40,7 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
     parsers = [
         Parser(str, dtype=object),
         Parser(partial(values.count, marks=count_marks), casts.count),
-        Parser(str, dtype=object),
+        Parser(_model, dtype=object),
         Parser(partial(_seconds, marks=time_marks), dtype=float),
         Parser(_truth, dtype=bool),
     ]
@@ -44,6 +49,9 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
     if not len(lines):
         raise InputError(f"{path}: the file has no attempts")
     log = pd.DataFrame(dict(zip(Attempt._fields, cells, strict=True)), index=lines)
+    spelled, spellings = pd.factorize(log.model)
+    models, model_id = _distinct(list(spellings), spelled)
+    log["model"] = [models[each] for each in model_id]
     log = log.sort_values("attempt", kind="stable")
     first = min(log.attempt.min(), 1)
     expected = log.groupby("request_id").cumcount() + first
@@ -58,6 +66,11 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
 
 def _absent(columns: Sequence[str]) -> list[str]:
     return [field for field in Attempt._fields if names.key(field) not in map(names.key, columns)]
+
+
+def _model(value: object) -> str:
+    """Unlike a class's, a model's name may be a long path."""
+    return " ".join(unicodedata.normalize("NFKC", str(value)).split())
 
 
 def _seconds(value: object, marks: values.Marks) -> float:

@@ -1,17 +1,19 @@
 """The Python interface."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cascade import simulation
+from cascade.config import outputs
 from cascade.config.compose import key_of, output_folder, to_override
 from cascade.config.folders import config_dirs, split_config_dirs
-from cascade.config.open_keys import is_in_open_mapping
+from cascade.config.open_keys import open_mappings
 from cascade.config.schema import flatten
-from cascade.errors import InputError
+from cascade.config.spelling import encode_name
+from cascade.errors import TOO_DEEP, InputError
 from cascade.resolve import resolve, to_config
 from cascade.results.result import Result, with_trace
 from cascade.results.sessions import load_notes
@@ -43,13 +45,14 @@ def simulate(*overrides: str, **settings: object) -> Result:
         trace.print_notes()
     if frame is not None:
         config = config.changed({"trace.name": trace.name})
+    out = output_folder(values, outputs.RESULT) if _names_out(given) else None
     result = with_caveats(simulation.simulate(config, load_system(config), trace), config)
     for note in load_notes(result.summary):
         print(note, file=sys.stderr)
     if frame is not None:
         result = with_trace(result, trace)
-    if _names_out(given):
-        result.write(output_folder(values))
+    if out:
+        result.write(out)
     return result
 
 
@@ -81,17 +84,33 @@ def _arguments(
     overrides: Sequence[str], settings: dict[str, Any]
 ) -> Iterator[tuple[list[str], dict[str, object], Any]]:
     """Yield the overrides, the keywords by dotted key, and any DataFrame, with the config folders in force."""
+    for override in overrides:
+        if not isinstance(override, str):
+            hint = "; give it as keywords, with ** before it" if isinstance(override, Mapping) else ""
+            raise InputError(
+                f"a positional argument is a KEY=VALUE string, not a {type(override).__name__}{hint}"
+            )
     folders, given = split_config_dirs(overrides)
     if (folder := settings.pop("config_dir", None)) is not None:
         folders.append(str(folder))
     frame = settings.pop("trace") if hasattr(settings.get("trace"), "columns") else None
-    # A keyword cannot start with the + that adds a name to an open mapping.
-    keywords = {f"++{key}" if is_in_open_mapping(key) else key: value for key, value in flatten(settings)}
+    try:
+        keywords = {_override_key(key): value for key, value in flatten(settings)}
+    except RecursionError as error:
+        raise InputError(f"a keyword cannot be read: {TOO_DEEP}") from error
     with config_dirs(folders):
         named = [*given, *(to_override(key, v) for key, v in keywords.items() if isinstance(v, str))]
         if frame is not None and "trace" in map(key_of, named):
             raise InputError("the trace is a DataFrame, so no other can be named")
         yield given, keywords, frame
+
+
+def _override_key(key: str) -> str:
+    """A keyword cannot start with the + that adds a name to an open mapping, and a name may hold an =."""
+    for mapping in open_mappings():
+        if key.startswith(f"{mapping}."):
+            return f"++{mapping}.{encode_name(key.removeprefix(f'{mapping}.'))}"
+    return key
 
 
 def _names_out(overrides: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeVar
 
 import msgspec
 
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 from cascade.source import project_digest
 
 T = TypeVar("T")
@@ -83,6 +83,8 @@ def read_json(path: Path, schema: type[T]) -> T:
         return msgspec.json.decode(content, type=schema)
     except (OSError, UnicodeError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: {TOO_DEEP}") from error
 
 
 def check_version(path: Path, version: int) -> None:

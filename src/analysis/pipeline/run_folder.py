@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 
 from analysis.pipeline.paths import simulation_folder
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 from cascade.files import check_version
 from cascade.results.csvs import read_csv
 
@@ -125,7 +125,10 @@ def varying(rows: pd.DataFrame) -> list[str]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    config = dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+    try:
+        config = dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+    except RecursionError as error:
+        raise InputError(f"{path}: {TOO_DEEP}") from error
     check_version(path, config.pop("format_version", 1))
     return config
 

@@ -95,6 +95,8 @@ class Chart:
 
     def save(self, stem: Path) -> None:
         """Write `stem`.pdf, .png and .csv. Only the PNG shows the title, since a paper gives a caption instead."""
+        # The numbers go first, since a rerun knows the pictures as its own by them.
+        write_csv(stem.with_name(f"{stem.name}.csv"), self.data.assign(source=self.source))
         with atomic(stem.with_name(f"{stem.name}.pdf")) as scratch:
             # Without a date, equal data give equal files.
             self.figure.savefig(scratch, metadata={"Title": self.title, "CreationDate": None})
@@ -104,7 +106,6 @@ class Chart:
             box = Bbox.from_extents(0, 0, self.figure.get_figwidth(), top_in)
             self.figure.savefig(scratch, dpi=_PNG_DPI, bbox_inches=box)
         title.remove()
-        write_csv(stem.with_name(f"{stem.name}.csv"), self.data.assign(source=self.source))
 
     def _centred(self, words: str, y: float, **look: Any) -> Text:
         """Add text above the height `y`, in as few lines as fit."""

@@ -17,7 +17,7 @@ from cascade.config.compose import checked, suggestion
 from cascade.config.folders import CONF, config_folders
 from cascade.config.schema import Config
 from cascade.config.values import PATH_KEYS
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 
 FOLDER = "experiments"
 
@@ -66,6 +66,8 @@ def naming(file: Path) -> Iterator[None]:
     """Turn a mistake in an experiment into an InputError that names its file."""
     try:
         yield
+    except RecursionError as error:
+        raise InputError(f"{file}: {TOO_DEEP}") from error
     except (InputError, OSError, UnicodeError, OmegaConfBaseException, yaml.YAMLError) as error:
         reason = str(error).partition("\n    full_key")[0]
         raise InputError(f"{file}: {' '.join(reason.split())}") from error

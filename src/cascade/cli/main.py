@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import ModuleType
 
+from cascade.cli.pipes import outliving_the_reader
 from cascade.config.folders import config_dirs, is_group, split_config_dirs
 from cascade.errors import InputError
 
@@ -32,6 +33,7 @@ _FLAGS = """`cascade simulate --multirun a=1,2 b=3,4` runs a grid.
 _MULTIRUN, _HELP = ("-m", "--multirun"), ("-h", "--help")
 
 
+@outliving_the_reader()
 def main(arguments: Sequence[str] | None = None) -> int:
     name, *overrides = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in _HELP:

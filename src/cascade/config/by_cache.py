@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from cascade.config.folders import yaml_names
+from cascade.config.open_keys import is_in_open_mapping
 from cascade.config.schema import flatten
 from cascade.errors import InputError
 from cascade.files import atomic, cache_dir, digest
@@ -85,6 +86,7 @@ def _settable(values: Mapping[str, Any], written: Mapping[str, Any]) -> set[str]
     read = re.findall(r"\$\{(?:oc\.select:)?(\w[\w.]*)(?:\[\d+\])*(?:,\d+)?\}", text)
     if len(read) != text.count("${"):  # a resolver such as oc.env, or a relative or nested interpolation
         return None
-    single = {key for key, value in flatten(values) if not isinstance(value, list)}
+    # A name in an open mapping may hold dots, and then is no path of sections.
+    single = {k for k, value in flatten(values) if not isinstance(value, list) and not is_in_open_mapping(k)}
     starts = tuple(f"{key}." for key in read)
     return {key for key, _ in flatten(written) if key in single and not f"{key}.".startswith(starts)}

@@ -21,7 +21,7 @@ from cascade.config.folders import yaml_names
 from cascade.config.own_files import apply_own_files
 from cascade.config.schema import PolicyConfig
 from cascade.config.values import SWEEPS_ONLY
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 
 Values = dict[str, Any]
 _SWEEP_ERRORS = ("Ambiguous value for argument", "Sweep parameters")
@@ -45,6 +45,8 @@ def compose_by_hydra(
     except (HydraException, OmegaConfBaseException) as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(SWEEPS_ONLY if reason.startswith(_SWEEP_ERRORS) else reason) from error
+    except RecursionError as error:
+        raise InputError(f"a value or a config file cannot be read: {TOO_DEEP}") from error
     except InputError:
         raise
     except UnicodeDecodeError as error:

@@ -4,17 +4,19 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from cascade.config.by_cache import compose_by_cache
 from cascade.config.folders import CONF as CONF  # released Snakefiles import it from here
 from cascade.config.folders import config_files, config_folders, is_group, warn_of_unread_files
-from cascade.config.open_keys import is_closed, open_mappings
+from cascade.config.open_keys import choices_at, is_closed, is_in_open_mapping, open_mappings
+from cascade.config.outputs import Files, check_outputs
 from cascade.config.schema import PolicyConfig, flatten
+from cascade.config.spelling import decode, encode_override
 from cascade.config.values import SWEEPS_ONLY, plain_values, quote_path
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 from cascade.files import sha256
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
             if not override.startswith(("+", "~")) and (key := override.partition("=")[0]) not in known:
                 raise _unknown_key(key, known) from error
         raise InputError(f"cannot apply {' '.join(overrides)}: {error}") from error
-    if len(config_folders()) > 1 or any(override.startswith("+") for override in overrides):
+    if len(config_folders()) > 1 or any(encode_override(each).startswith("+") for each in overrides):
         warn_of_unread_files()
         _check_sections(values, _compose(primary, []))
     return values
@@ -61,10 +63,15 @@ def policies_named(names: Iterable[str], given: PolicyConfig) -> list[PolicyConf
     return [given if name == given.name else policy_named(name) for name in dict.fromkeys(names)]
 
 
-def output_folder(values: Mapping[str, Any]) -> Path:
-    """Make the folder `out` and return it. Call this before the work, so that a bad `out` fails early."""
+def output_folder(values: Mapping[str, Any], *written: Files) -> Path:
+    """Make the folder `out` and return it. Call this before the work, so that a bad `out` fails early.
+
+    Raises InputError if any of the files to be `written` is there, and is not this command's own.
+    """
     folder = Path(checked(values["out"], str, "out")).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
+    for files in written:
+        check_outputs(folder, files)
     return folder
 
 
@@ -79,6 +86,8 @@ def checked(values: object, schema: type[T], key: str = "") -> T:
             path = f"{key}{inside}.{unknown[1]}".strip(".")
             others = [each for each in _keys({key: values}) if not f"{each}.".startswith(f"{path}.")]
             raise _unknown_key(path, others) from error
+        if reason.startswith("Invalid enum value"):
+            reason += f"; choose from {', '.join(choices_at(schema, inside))}"
         raise InputError(f"bad value for {(key + inside).strip('.')}: {reason}") from error
 
 
@@ -92,25 +101,44 @@ def to_override(key: str, value: object) -> str:
         return f"{key}={value}"
     try:
         return f"{key}={_written(value)}"
+    except RecursionError as error:
+        raise InputError(f"bad value for {key}: {TOO_DEEP}") from error
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"bad value for {key}: it cannot be a {type(value).__name__}") from error
 
 
 def _written(value: object) -> str:
-    """Hydra's grammar is JSON's, but for the names in a dictionary, which have no quotes."""
+    """Hydra's grammar is JSON's, but for the names in a dictionary, where only `encode_override` reads quotes."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{name}: {_written(each)}" for name, each in value.items()) + "}"
+        return "{" + ", ".join(f"{_name(name)}: {_written(each)}" for name, each in value.items()) + "}"
     return json.dumps(value, ensure_ascii=False, default=lambda number: number.item())  # NumPy's numbers too
+
+
+def _name(name: object) -> str:
+    text = str(name)
+    return text if re.fullmatch(r"[\w.-]+( [\w.-]+)*", text) else json.dumps(text, ensure_ascii=False)
 
 
 def _compose(primary: str, overrides: list[str]) -> dict[str, Any]:
     folders, choices = config_folders(), [each for each in overrides if is_group(key_of(each))]
+    quoted = [_quote_choice(each) for each in choices]
     changes = plain_values(override for override in overrides if override not in choices)
-    if changes is not None and (values := compose_by_cache(folders, primary, choices, changes)):
+    if changes is not None and (values := compose_by_cache(folders, primary, quoted, changes)):
         return values
     from cascade.config.by_hydra import compose_by_hydra  # slow to import
 
-    return compose_by_hydra(folders, primary, [quote_path(override) for override in overrides])[0]
+    # A group's choice is the name of a file, so it is quoted where any other name is coded.
+    spelled = [_quote_choice(each) if each in choices else encode_override(each) for each in overrides]
+    try:
+        composed = compose_by_hydra(folders, primary, [quote_path(each) for each in spelled])[0]
+    except InputError as error:
+        raise InputError(decode(str(error))) from error
+    return cast(dict[str, Any], decode(composed))
+
+
+def _quote_choice(override: str) -> str:
+    key, _, name = override.partition("=")
+    return override if re.fullmatch(r"[\w-]*", name, re.ASCII) else f"{key}='{name}'"
 
 
 def choices_of(group: str) -> list[str]:
@@ -177,7 +205,7 @@ def _unknown_key(key: str, known: Sequence[str]) -> InputError:
         return InputError(f"{key} needs hardware=linear.")
     if is_group(key):
         return InputError(f"this command has no {key}. To add one of that group's files, write +{key}=NAME.")
-    hint = f" To add it, write +{key}=VALUE." if key.rpartition(".")[0] in open_mappings() else ""
+    hint = f" To add it, write +{key}=VALUE." if is_in_open_mapping(key) else ""
     return InputError(f"unknown key {key!r}{suggestion(key, known)}{hint}")
 
 

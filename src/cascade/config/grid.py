@@ -12,8 +12,10 @@ from hydra.core.override_parser.types import Glob, Override, QuotedString, Trans
 from hydra.errors import HydraException
 
 from cascade.config.compose import choices_of, to_override
+from cascade.config.folders import is_group
+from cascade.config.spelling import decode, encode_override
 from cascade.config.values import PATH_KEYS
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 
 MAX_RUNS = 100_000
 
@@ -51,7 +53,7 @@ def expand_grid(
     for combination in itertools.product(*swept.values()):
         chosen = dict(zip(swept, combination, strict=True))
         run = [axis if isinstance(axis, str) else chosen[key][0] for key, axis in axes.items()]
-        points.append(GridPoint(run, {key.lstrip("+"): value for key, (_, value) in chosen.items()}))
+        points.append(GridPoint(run, {decode(key.lstrip("+")): value for key, (_, value) in chosen.items()}))
     return points
 
 
@@ -65,11 +67,14 @@ def _axis(override: str) -> _Axis | str:
         is_one = "," not in text or key == "out" or Path(text).expanduser().exists()
         return override if is_one else [(f"{key}={path}", path) for path in text.split(",")]
     try:
-        parsed = OverridesParser.create().parse_override(override)
-    except HydraException as error:
-        reason = str(error).partition("\n")[0]
+        parsed = OverridesParser.create().parse_override(encode_override(override))
+    except (HydraException, RecursionError) as error:
+        reason = TOO_DEEP if isinstance(error, RecursionError) else decode(str(error).partition("\n")[0])
         raise InputError(f"cannot read {override}: {reason}") from error
-    return _swept(parsed) if parsed.is_sweep_override() else override
+    if not parsed.is_sweep_override():
+        return override
+    # A group's choice must be spelled as its file is. Other names stay coded until Hydra has read them again.
+    return [(decode(each) if is_group(key) else each, decode(shown)) for each, shown in _swept(parsed)]
 
 
 def _swept(override: Override) -> _Axis:

@@ -13,7 +13,7 @@ from cascade.config.checkpoint import Checkpoint, WeightDtype
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
-Fraction = Annotated[float, Meta(gt=0, le=1)]
+Fraction = Annotated[float, Meta(ge=1e-9, le=1)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 

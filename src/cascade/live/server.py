@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import shlex
 import socket
 import subprocess
 import tempfile
@@ -56,6 +57,8 @@ def running(server: ServerConfig, engine: EngineConfig, flags: Sequence[str], lo
     ]
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output, tempfile.TemporaryDirectory() as metrics:
+        output.write(f"{shlex.join(command)}\n".encode())  # a rerun knows the log as its own by this
+        output.flush()
         # Without this folder, /metrics leaves out what the engine's own process counts.
         environment = {**os.environ, "PROMETHEUS_MULTIPROC_DIR": metrics}
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from cascade.config import outputs
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, atomic, json_bytes
 from cascade.results.causes import CAUSES, Columns
@@ -54,8 +55,15 @@ class Result:
         return self._make_steps()
 
     def write(self, folder: Path | str, *, requests: bool = True) -> None:
-        """Write requests.parquet, manifest.json and summary.json. The summary marks a whole result."""
+        """Write requests.parquet, manifest.json and summary.json. The summary marks a whole result.
+
+        They replace an earlier result of the same kind, simulated or live. Any other file raises InputError.
+        """
         folder = Path(folder)
+        own = outputs.REPLAY if "server" in self.manifest else outputs.RESULT
+        written = ["summary.json", "manifest.json", *["requests.parquet"] * requests]
+        written += [TRACE_FILE] * bool(self._trace)
+        outputs.check_outputs(folder, {name: {**outputs.TRACE, **own}[name] for name in written})
         # An earlier result stays until all of this one is on the disk, and a second writer waits.
         with atomic(folder / "summary.json") as summary, atomic(folder / "manifest.json") as manifest:
             summary.write_bytes(json_bytes(self.summary))

@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 from msgspec.structs import replace
 
+from cascade.config import outputs
 from cascade.config.compose import checked, output_folder
 from cascade.config.grid import GridPoint, expand_grid
 from cascade.config.schema import Config, Count, Section
@@ -57,4 +58,9 @@ def compose_sweep(overrides: Sequence[str], lists: Mapping[str, Iterable[object]
         settings = replace(settings, name=f"{datetime.now():%Y-%m-%d_%H-%M-%S}")
     elif not settings.mlflow:
         raise InputError("sweep.name is a tag in MLflow, so it needs sweep.mlflow=true")
-    return Sweep(settings, output_folder(usable) if writes else None, points, configs)
+    if not writes:
+        return Sweep(settings, None, points, configs)
+    out = output_folder(usable, outputs.SWEEP)
+    for number in range(len(points)):
+        outputs.check_outputs(out / str(number), {**outputs.SIMULATE, **outputs.TRACE})
+    return Sweep(settings, out, points, configs)

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from cascade.errors import InputError
+from cascade.errors import TOO_DEEP, InputError
 
 _SHIPPED_SUFFIX = "_config.json"
+_MAX_DEPTH = 100
 
 
 def shipped() -> dict[str, Path]:
@@ -47,9 +48,21 @@ def read_object(path: Path) -> dict[str, Any]:
         fields = json.loads(path.read_bytes())  # from bytes, it copes with UTF-16 and byte-order marks
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError(TOO_DEEP) from error
     if not isinstance(fields, dict):
         raise InputError("expected a JSON object, as in a Hugging Face config.json")
+    _check_depth(fields)
     return fields
+
+
+def _check_depth(value: object, depth: int = 0) -> None:
+    """What the parser just managed would overflow the stack in a later reader."""
+    if depth > _MAX_DEPTH:
+        raise InputError(TOO_DEEP)
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_depth(each, depth + 1)
 
 
 def read_modelopt(config: Path) -> dict[str, Any]:

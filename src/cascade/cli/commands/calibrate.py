@@ -14,6 +14,7 @@ import pandas as pd
 from analysis.report.calibration import METRICS, absolute_errors, draw_calibration, point_table
 from analysis.report.markup import cell_text
 from cascade.cli.printing import describe_setup, print_table
+from cascade.config import outputs
 from cascade.config.compose import checked, key_of, output_folder
 from cascade.errors import InputError
 from cascade.files import write_json
@@ -47,7 +48,7 @@ def main(overrides: list[str]) -> None:
     workload = Workload(trace.length_range, trace.shared_prefix_tokens, trace.prefix_groups, config.seed)
     path = Path(checked(values["results"], str, "results")).expanduser()
     points, notes = checked_points(read_results(path, workload, trace.decimal_mark), config)
-    out = output_folder(values)
+    out = output_folder(values, outputs.CALIBRATE)
     print(
         f"{config.model.name} on {config.hardware.name}, with {len(points)} point{'s' * (len(points) > 1)} from {path}"
     )

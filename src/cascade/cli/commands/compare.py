@@ -8,6 +8,7 @@ import pandas as pd
 
 from analysis.report.comparison import draw_comparison
 from cascade.cli.printing import print_summaries
+from cascade.config import outputs
 from cascade.config.compose import checked, choices_of, output_folder, policies_named
 from cascade.config.folders import built_in
 from cascade.errors import InputError
@@ -31,7 +32,9 @@ def main(overrides: list[str]) -> None:
     policies = policies_named(names, config.policy)
     trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)
     trace.print_notes()
-    out = output_folder(values)
+    out = output_folder(values, outputs.figure("compare"))
+    for policy in policies:
+        outputs.check_outputs(out / policy.name, outputs.COMPARED)
     system = load_system(config)
     summaries = []
     for policy in policies:

@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from analysis.report.window import draw_window
 from cascade.cli.printing import describe_setup
+from cascade.config import outputs
 from cascade.config.compose import checked, compose, output_folder
 from cascade.config.schema import NonNegative, Section
 from cascade.errors import InputError
@@ -55,10 +56,11 @@ def main(overrides: list[str]) -> None:
     if keys.instances and not keys.window_s:
         raise InputError("instances needs window_s=[START,END]")
     run = rerun(Path(keys.run).expanduser(), keys.trace.path)
-    out = output_folder(values)
+    tells = keys.request is not None or not keys.window_s
+    out = output_folder(values, outputs.STORY if tells else {}, outputs.WINDOW if keys.window_s else {})
     print(f"{run.result.summary['source']}. A rerun gives the stored result.")
     print(*describe_setup(run.result.summary | caveats(run.config)), sep="\n")
-    if keys.request is not None or not keys.window_s:
+    if tells:
         story = tell(run, latest_request(run) if keys.request is None else keys.request)
         write_json(out / "request.json", story)
         _print_story(story, "sessions" in run.result.summary)

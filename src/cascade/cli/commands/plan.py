@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from analysis.report.planning import draw_plan
 from cascade.cli.printing import describe_setup, print_table
+from cascade.config import outputs
 from cascade.config.compose import checked, key_of, output_folder, policies_named
 from cascade.config.schema import Config, Count, Positive, Section
 from cascade.errors import InputError
@@ -55,7 +56,7 @@ def main(overrides: list[str]) -> None:
         load = steady_load(load, warmup_given="load.warmup_s" in map(key_of, overrides))
     else:
         check_open_loop(given)
-    out = output_folder(values)
+    out = output_folder(values, outputs.PLAN)
     options = [Option(config.changed({"load": load}), load_system(config), price) for config, price in priced]
     first = options[0].config
     # Derived SLOs grow with a GPU's slowness, so each GPU's own would flatter the slow ones.

@@ -4,6 +4,7 @@ It starts the server itself. Give the result to any other command as hardware.pr
 """
 
 from cascade.cli.printing import print_table
+from cascade.config import outputs
 from cascade.config.compose import checked, compose, output_folder
 from cascade.config.schema import Seed
 from cascade.files import write_json
@@ -18,7 +19,7 @@ def main(overrides: list[str]) -> None:
     values = compose(CONFIG, overrides)
     live = checked({key: values[key] for key in LiveEngine.__struct_fields__}, LiveEngine)
     seed = checked(values["seed"], Seed, "seed")
-    out = output_folder(values)
+    out = output_folder(values, outputs.PROFILE)
     print(f"Profiling {live.server.model}; the server's log is {out / 'server.log'}")
     profile = profile_engine(live, seed, out)
     fitted = fit_step_time(profile)

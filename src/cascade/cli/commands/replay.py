@@ -6,6 +6,7 @@ from `model` and `hardware`, so name the server's own profile with hardware.prof
 """
 
 from cascade.cli.printing import print_table
+from cascade.config import outputs
 from cascade.config.compose import checked, output_folder
 from cascade.errors import InputError
 from cascade.live.client import Endpoint
@@ -30,13 +31,15 @@ def main(overrides: list[str]) -> None:
     load = config.load
     trace = load_workload(config.trace, config.seed, needs_times=load.needs_times)
     trace.print_notes()
-    out = output_folder(values)
+    out = output_folder(values, outputs.REPLAY)
     slos = class_slos(config, load_system(config), trace)
     result = replay(endpoint, trace, slos, load, config.seed, stored=True)
     result.write(out)
     print(f"{result.summary['source']}.", *result.manifest["notes"], "", sep="\n")
     print_table({"live": {key: result.summary[key] for key in _SHOWN if key in result.summary}})
     print(f"Wrote {out}")
+    if limit := result.summary.get("client_limit"):
+        raise InputError(f"the run stopped early, since {limit}")
     if not result.summary["completed"]:
         which = "every request after the warm-up" if "warmup_requests" in result.summary else "every request"
         raise InputError(f"{which} failed, the first with: {next(filter(None, result.requests.error))}")

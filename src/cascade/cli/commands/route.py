@@ -7,7 +7,9 @@ cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] fitted=laa
 import asyncio
 import shlex
 import signal
+from pathlib import Path
 
+from cascade.config import outputs
 from cascade.config.compose import checked, compose
 from cascade.router.config import RouteConfig
 from cascade.router.serve import serving
@@ -16,7 +18,9 @@ CONFIG = "route"
 
 
 def main(overrides: list[str]) -> None:
-    asyncio.run(_route(checked(compose(CONFIG, overrides), RouteConfig)))
+    config = checked(compose(CONFIG, overrides), RouteConfig)
+    outputs.check_outputs(Path(config.out).expanduser(), outputs.ROUTE)
+    asyncio.run(_route(config))
 
 
 async def _route(config: RouteConfig) -> None:

@@ -5,6 +5,7 @@ With --multirun, keys may have several values: see `cascade simulate --multirun 
 """
 
 from cascade.cli.printing import print_summaries
+from cascade.config import outputs
 from cascade.config.compose import output_folder
 from cascade.resolve import resolve, to_config
 from cascade.simulation import simulate
@@ -21,7 +22,7 @@ def main(overrides: list[str]) -> None:
     config = to_config(values)
     trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)
     trace.print_notes()
-    out = output_folder(values)
+    out = output_folder(values, outputs.SIMULATE)
     system = load_system(config)
     result = with_caveats(simulate(config, system, trace), config)
     write_scheduler_settings(out, config, system, result.summary["slo"])

@@ -9,6 +9,7 @@ from analysis.studies.laar.attempts import read_attempts
 from analysis.studies.laar.design import Resamples
 from analysis.studies.laar.metrics import CONFIDENCE, summarize
 from cascade.cli.printing import print_table
+from cascade.config import outputs
 from cascade.config.compose import checked, compose, output_folder
 from cascade.config.schema import Count, DecimalMark, Section, Seed
 from cascade.errors import InputError
@@ -34,7 +35,7 @@ def main(overrides: list[str]) -> None:
     path = Path(settings.attempts).expanduser()
     log = read_attempts(path, settings.decimal_mark)
     summary = summarize(log, settings.max_attempts, settings.resamples, settings.seed)
-    file = output_folder(values) / "summary.json"
+    file = output_folder(values, outputs.TTCA) / "summary.json"
     write_json(file, summary | {"attempts_sha256": sha256(path)})
 
     print("{requests} requests, {censored} of them censored: never answered correctly.".format(**summary))

@@ -6,7 +6,6 @@ Those files are a profile, a model's config.json and a policy file.
 import logging
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,8 +13,9 @@ from msgspec.structs import fields, replace
 
 from cascade.auto import with_auto_sizes
 from cascade.config.checkpoint import Checkpoint
-from cascade.config.compose import checked, compose, key_of, to_override
+from cascade.config.compose import checked, compose, key_of, to_override, with_file
 from cascade.config.folders import built_in
+from cascade.config.policy_paths import PACKAGED
 from cascade.config.schema import Config, HardwareConfig, PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own_file import PolicyFile
@@ -71,7 +71,7 @@ def _to_config(values: Mapping[str, Any]) -> Config:
         )
     model, hardware = settle(config.model, config.hardware, typed_keys)
     return replace(
-        config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config.policy)
+        config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config)
     )
 
 
@@ -87,11 +87,18 @@ def _resolve_hardware(hardware: HardwareConfig) -> HardwareConfig:
     return replace(hardware, name=hardware.gpu or "linear")
 
 
-def _resolve_policy(policy: PolicyConfig) -> PolicyConfig:
-    """A user's own policy is named after its file, and never like a built-in one."""
-    if policy.path is None:
-        return policy
-    file, taken = PolicyFile(Path(policy.path).expanduser().absolute()), built_in("policy")
-    name = file.path.stem if policy.name in taken else policy.name
-    name = f"own_{name}" if name in taken else name
-    return replace(policy, name=name, path=str(file.path), checksum=file.checksum)
+def _resolve_policy(config: Config) -> PolicyConfig:
+    """Run a policy file once, so that a mistake in it stops the command before its work."""
+    policy = with_file(config.policy)
+    if policy.path:
+        file = PolicyFile(policy.path, policy.params, config.seed)
+        if not policy.path.startswith(PACKAGED):
+            _say_once(logging.INFO, file.describe())
+        if "route" in file.rules and config.cluster.router != "cache_aware":
+            _say_once(logging.WARNING, f"cluster.router={config.cluster.router} replaces the route() of {policy.name}.")
+    return policy
+
+
+@cache
+def _say_once(level: int, message: str) -> None:
+    logging.getLogger("cascade").log(level, message)

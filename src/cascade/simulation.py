@@ -37,7 +37,7 @@ def simulate(config: Config, system: System, trace: Trace, slos: Sequence[Slo] =
     """Run a trace on the engine. `slos`, by class id, replace those that follow from the settings."""
     slos = slos or class_slos(config, system, trace)
     started_s = time.process_time()
-    load_code(config.policy)
+    load_code(config.policy, config.seed)
     loaded_s = time.process_time()
     engine, trace = run_load(config, system, trace, slos)
     timings = {"engine_cpu_s": time.process_time() - loaded_s, "compile_or_load_cpu_s": loaded_s - started_s}

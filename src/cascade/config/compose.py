@@ -10,10 +10,11 @@ import msgspec
 
 from cascade.config.by_cache import compose_by_cache
 from cascade.config.folders import CONF as CONF  # released Snakefiles import it from here
-from cascade.config.folders import config_files, config_folders, is_group, warn_of_unread_files
+from cascade.config.folders import built_in, config_files, config_folders, is_group, warn_of_unread_files
 from cascade.config.open_keys import choices_at, is_closed, is_in_open_mapping, open_mappings
 from cascade.config.outputs import Files, check_outputs
-from cascade.config.schema import PolicyConfig, flatten
+from cascade.config.policy_paths import PACKAGED, SWITCHES, declared_switches, policy_file, stored_path
+from cascade.config.schema import PolicyConfig, Switches, flatten
 from cascade.config.spelling import decode, encode_override
 from cascade.config.values import SWEEPS_ONLY, plain_values, quote_path
 from cascade.errors import TOO_DEEP, InputError
@@ -28,6 +29,8 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     A known name chooses its group: `policy.name=fcfs` is `policy=fcfs`. Any other name is only a label.
     Raises InputError for an override that cannot be applied.
     """
+    # A policy file says which parameters there are, so the user need not add them with a plus.
+    overrides = [f"++{each}" if re.match(r"policy\.params[.=]", each) else each for each in overrides]
     for override in overrides:
         _check_choice(override)
     _check_names(overrides)
@@ -45,22 +48,54 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     if len(config_folders()) > 1 or any(encode_override(each).startswith("+") for each in overrides):
         warn_of_unread_files()
         _check_sections(values, _compose(primary, []))
+    if isinstance(path := values.get("policy", {}).get("path"), str) and "order" in values["policy"]:
+        _take_switches(values["policy"], path, set(map(key_of, overrides)))
     return values
 
 
+def _take_switches(policy: dict[str, Any], path: str, typed: set[str]) -> None:
+    """A file with SWITCHES starts from stock vLLM, unless the user names another policy. Typed keys win."""
+    if (declared := declared_switches(path)) is None:
+        return
+    known = [*Switches.__struct_fields__, "order", "guardband"]
+    for name in declared.keys() - known:
+        raise InputError(f"{path}: {SWITCHES} has no {name!r}{suggestion(str(name), known)}")
+    if "policy.path" in typed and "policy" not in typed:
+        declared = {name: getattr(PolicyConfig(name=""), name) for name in known} | declared
+    policy |= {name: value for name, value in declared.items() if f"policy.{name}" not in typed}
+
+
 def policy_named(name: str) -> PolicyConfig:
-    """Return a policy as its file defines it, untouched by any override."""
-    policy = checked(compose("config", [f"policy={name}"])["policy"], PolicyConfig, "policy")
+    """Return a policy as its file defines it, untouched by any override. The name may be a Python file's path."""
+    is_file = name.endswith(".py")
+    values = compose("config", [f"policy.path={name}" if is_file else f"policy={name}"])
+    return with_file(checked(values["policy"], PolicyConfig, "policy"))
+
+
+def with_file(policy: PolicyConfig) -> PolicyConfig:
+    """Fill in what follows from `policy.path`. A user's policy is named after its file, and never like a built-in one."""
     if policy.path is None:
+        if policy.params:
+            raise InputError(f"policy.params are a policy file's own, and {policy.name} has no policy.path")
         return policy
-    if not (path := Path(policy.path).expanduser().absolute()).is_file():
-        raise InputError(f"{config_files('policy')[name]}: its path, {path}, is not a file")
-    return msgspec.structs.replace(policy, path=str(path), checksum=sha256(path))
+    if not (file := policy_file(policy.path)).is_file():
+        raise InputError(f"cannot read policy.path {file} of {policy.name}: it is not a file")
+    name, taken = policy.name, built_in("policy")
+    if not policy.path.startswith(PACKAGED):
+        name = file.stem if name in taken else name
+        name = f"own_{name}" if name in taken else name
+    return msgspec.structs.replace(policy, name=name, path=stored_path(policy.path), checksum=sha256(file))
 
 
 def policies_named(names: Iterable[str], given: PolicyConfig) -> list[PolicyConfig]:
     """Return each named policy once. Overrides change only `given`, so the baselines stay as they are."""
-    return [given if name == given.name else policy_named(name) for name in dict.fromkeys(names)]
+    policies: dict[str, PolicyConfig] = {}
+    for name in dict.fromkeys(names):
+        policy = given if name == given.name else policy_named(name)
+        policy = given if given.path and (policy.name, policy.path) == (given.name, given.path) else policy
+        if (other := policies.setdefault(policy.name, policy)) != policy:
+            raise InputError(f"{other.path} and {policy.path} would both be called {policy.name}; rename one")
+    return list(policies.values())
 
 
 def output_folder(values: Mapping[str, Any], *written: Files) -> Path:

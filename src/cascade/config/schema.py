@@ -125,7 +125,7 @@ class Switches(Section, frozen=True, kw_only=True):
     demote_on_arrival: bool = False  # a request that arrives with no budget goes to Tier 2
     demote_expired: bool = False  # so does one whose budget runs out later
     promote: bool = False  # a Tier-2 request whose budget turns positive returns to Tier 1
-    max_reviews: Count = 128  # a step asks this many of those, in turn; asking all takes quadratic time
+    max_reviews: Count = 128  # a step asks this many again, in turn; asking all takes quadratic time
     reserved_share: Share = 0.0  # of tokens and slots, kept for Tier 2 while it has work
     background_restore: bool = False  # restores do not stall the step
     stage_on_arrival: bool = False  # a background restore starts its NVMe hop on arrival, not at dispatch
@@ -138,8 +138,18 @@ class Switches(Section, frozen=True, kw_only=True):
     gather_share: Share = 0.0  # prefills wait up to this share of the tightest TTFT target, to share a step
     tier2_headroom: Share = 0.0  # beyond its reserve, Tier 2 leaves this share of slots and HBM free
     route_by_load: bool = False  # the cache-aware router weighs slots and HBM in use above hits
+    route_cache_first: bool = False  # the router `cache_first` takes the place of the cache-aware one
+    correct_estimates: bool = False  # estimates come from the step times, and γ follows their observed error
+    pace_by_slack: bool = False  # a step takes the best size that its decodes' real slack allows
+    head_start: NonNegative = 0.0  # in deadline order, a request moves up by this many times its estimate
+    long_share: Positive = 0.4  # a prefill that needs more of its budget than this is not paced...
+    max_tpot_miss_share: Share = 0.0  # ...unless this share of recent prompt tokens missed their TPOT
+    keep_s: NonNegative = 0.0  # a prompt that is too long to compute within its budget stays in HBM this long
+    pin_kept: bool = False  # a request that does not fit beside kept blocks waits, and does not evict them
+    tenant_queues: bool = False  # a tenant's requests wait in order of arrival, and only its first competes
 
 
+Param = bool | int | float | str
 Order = Literal["arrival", "deadline", "length", "budget"]
 
 
@@ -147,6 +157,7 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
     name: str
     order: Order = "arrival"  # of the waiting queue
     path: str | None = None  # a Python file whose rules replace this policy's: see docs/own-policy.md
+    params: dict[str, Param | list[Param]] = {}  # values for the names in that file's class Params
     checksum: str | None = None  # of the file at `path`, so that an edit to it outdates stored results
     guardband: Positive | None = None  # γ, in place of the fitted one
     estimate_noise: Annotated[float, Meta(ge=0, le=10)] = 0.0  # σ of a log-normal error in each estimate
@@ -164,6 +175,7 @@ class ClusterConfig(Section, frozen=True):
         "llm_d",
         "dynamo",
         "sglang",
+        "cache_first",
     ]
     ties: Literal["in_turn", "first"] = "first"  # as in results that were stored without this key
     signal_delay_s: NonNegative | None = None

@@ -16,12 +16,12 @@ def order_key(policy: Policy, request: Request) -> float:
     if request.tier == TIER_2:
         return request.arrival_s
     if policy.own.order:
-        return ask(policy.own.order, request, 0.0)
+        return ask(policy.own, policy.own.order, request, 0.0)
     if policy.order == BY_BUDGET:
         # "Now" cancels when remaining budgets are compared, so this key stays valid in a heap.
         return request.latest_start_s
     if policy.order == BY_DEADLINE:
-        return request.deadline_s
+        return request.deadline_s - policy.head_start * request.queued_estimate_s
     return request.arrival_s if policy.order == BY_ARRIVAL else float(request.input_tokens)
 
 
@@ -31,5 +31,5 @@ def victim_rank(policy: Policy, request: Request, now_s: float) -> tuple[int, fl
         return 0, 0.0
     budget_s = remaining_budget_s(request.latest_start_s, now_s)
     if policy.own.victim:
-        return request.tier, ask(policy.own.victim, request, budget_s)
+        return request.tier, ask(policy.own, policy.own.victim, request, budget_s)
     return (request.tier, budget_s) if policy.preempt_by_budget else (0, 0.0)

@@ -1,4 +1,4 @@
-"""How large a step may be, and when prefills wait to share one. Only `cascade_plus` turns these on."""
+"""How large a step may be, and when prefills wait to share one, by the estimator alone. slack.py observes too."""
 
 import math
 
@@ -7,7 +7,16 @@ from cascade.policy.switches import Policy
 
 
 def is_paced(policy: Policy) -> bool:
-    return policy.max_token_budget > 0 or policy.gather_share > 0
+    return (policy.max_token_budget > 0 and not sizes_by_slack(policy)) or policy.gather_share > 0
+
+
+def sizes_by_slack(policy: Policy) -> bool:
+    return policy.pace_by_slack or policy.own.step_size != 0
+
+
+def reads_step_times(policy: Policy) -> bool:
+    """Whether the host must observe its steps, to correct the step model."""
+    return sizes_by_slack(policy) or policy.correct_estimates or policy.keep_s > 0
 
 
 def step_due_s(

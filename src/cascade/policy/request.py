@@ -9,6 +9,8 @@ class Request(Protocol):
     arrival_s: float
     deadline_s: float  # for its first token
     latest_start_s: float  # the deadline less the estimate
+    queued_estimate_s: float  # the estimate as it was when the request last joined a queue
+    tpot_slo_s: float
     input_tokens: int
     reusable_tokens: int  # cached or already computed, and so left out of the estimate
     tier: int

@@ -41,7 +41,7 @@ def restore_budget_s(policy: Policy, request: Request, now_s: float) -> float:
         return math.inf
     budget_s = remaining_budget_s(request.latest_start_s, now_s)
     if policy.own.restore:
-        return ask(policy.own.restore, request, budget_s)
+        return ask(policy.own, policy.own.restore, request, budget_s)
     if not policy.bound_restore or (policy.tier2_restores and request.tier == TIER_2):
         return math.inf
     return budget_s

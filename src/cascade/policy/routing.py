@@ -8,10 +8,12 @@ from typing import NamedTuple, Protocol
 
 ROUTERS = (
     *("cache_aware", "prefill_load", "round_robin", "random"),
-    *("least_requests", "session", "llm_d", "dynamo", "sglang"),
+    *("least_requests", "session", "llm_d", "dynamo", "sglang", "cache_first"),
 )
 CACHE_AWARE, PREFILL_LOAD, ROUND_ROBIN, RANDOM, LEAST_REQUESTS, SESSION, LLM_D, DYNAMO, SGLANG = range(9)
-BY_LOAD = len(ROUTERS)  # what `policy.route_by_load` makes of `cache_aware`
+CACHE_FIRST = 9
+# What `policy.route_by_load`, and a policy file's `route`, make of `cache_aware`.
+BY_LOAD, OWN = len(ROUTERS), len(ROUTERS) + 1
 
 LLM_D_REFRESH_S = 0.05  # between its readings of a server's metrics
 LLM_D_BLOCK_TOKENS, LLM_D_MATCHED_TOKENS = 64, 131_072
@@ -36,6 +38,7 @@ class Candidate(Protocol):
     slots: int
     token_budget: int
     capacity_tokens: int
+    own_cost: float  # what a policy file's `route` has answered
 
 
 class Candidates(Protocol):
@@ -68,7 +71,7 @@ class Extremes(NamedTuple):
 def pick(router: int, candidates: Candidates, query: Query) -> int:
     """The index of the chosen candidate, or -1 if none is eligible."""
     extremes = _extremes(candidates)
-    best, least = -1, (math.inf, 0)
+    best, least = -1, (math.inf, 2**32)
     for turn in range(len(candidates)):
         index = (query.first + turn) % len(candidates)
         candidate = candidates[index]
@@ -97,6 +100,10 @@ def _cost(router: int, candidate: Candidate, query: Query, extremes: Extremes) -
         return dynamo(candidate, query)
     if router == SGLANG:
         return sglang(candidate, query, extremes)
+    if router == CACHE_FIRST:
+        return cache_first(candidate, query)
+    if router == OWN:
+        return candidate.own_cost
     return 0.0  # round robin and random are all ties
 
 
@@ -134,10 +141,23 @@ def llm_d(candidate: Candidate, query: Query, extremes: Extremes) -> float:
 
 def dynamo(candidate: Candidate, query: Query) -> float:
     """Dynamo's KV router: the prefill that hits leave, with less credit for slower tiers, plus the decode load."""
-    credit_tokens = 0.75 * candidate.dram_tokens + 0.25 * candidate.nvme_tokens
-    prefill_tokens = max(prefill_load(candidate, query) - credit_tokens, 0.0)
+    prefill_tokens = max(prefill_load(candidate, query) - _pooled_tokens(candidate), 0.0)
     decode_tokens = candidate.active_tokens + query.tokens - candidate.shared_tokens
     return query.prefills * prefill_tokens + query.decodes * decode_tokens
+
+
+def cache_first(candidate: Candidate, query: Query) -> float:
+    """Dynamo's terms with other weights. A token that is computed again delays every request, and evicts another."""
+    new_tokens = query.tokens - candidate.hbm_tokens - _pooled_tokens(candidate)
+    return query.prefills * (candidate.pending_tokens + 10 * new_tokens) + query.decodes * 0.3 * candidate.active_tokens
+
+
+def reads_active_tokens(router: int) -> bool:
+    return router in (DYNAMO, CACHE_FIRST)
+
+
+def _pooled_tokens(candidate: Candidate) -> float:
+    return 0.75 * candidate.dram_tokens + 0.25 * candidate.nvme_tokens
 
 
 def sglang(candidate: Candidate, query: Query, extremes: Extremes) -> float:

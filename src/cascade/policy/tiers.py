@@ -13,6 +13,14 @@ def tier_on_arrival(policy: Policy, request: Request) -> int:
     return TIER_2 if _demotes(policy, policy.demote_on_arrival, request, budget_s) else TIER_1
 
 
+def admits(policy: Policy, request: Request) -> bool:
+    """Only a policy file can refuse a request."""
+    if not policy.own.admit:
+        return True
+    budget_s = remaining_budget_s(request.latest_start_s, request.arrival_s)
+    return ask(policy.own, policy.own.admit, request, budget_s) != 0
+
+
 def next_tier(policy: Policy, request: Request, now_s: float) -> int:
     """Demote a request whose budget has run out, and promote one whose budget has come back."""
     if request.generated_tokens:
@@ -25,7 +33,7 @@ def next_tier(policy: Policy, request: Request, now_s: float) -> int:
 
 def _demotes(policy: Policy, switched_on: bool, request: Request, budget_s: float) -> bool:
     if policy.own.demote:
-        return ask(policy.own.demote, request, budget_s) != 0
+        return ask(policy.own, policy.own.demote, request, budget_s) != 0
     return switched_on and budget_s <= 0
 
 

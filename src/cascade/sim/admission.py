@@ -1,8 +1,8 @@
 """Dispatching the head of a waiting queue."""
 
-from cascade.policy import tiers
+from cascade.policy import own, tiers
 from cascade.policy.tiers import TIER_1
-from cascade.sim import accounting, events, handoff, hbm, log, preemption, queues, residents, restores
+from cascade.sim import accounting, events, handoff, hbm, kept, log, preemption, queues, residents, restores
 from cascade.sim.kv_size import prefill_bytes
 from cascade.sim.records import NONE
 from cascade.sim.state import AWAITS_PULL, Instance, Request, Sim
@@ -13,7 +13,7 @@ def has_slot(sim: Sim, instance: Instance, tier: int) -> bool:
     owed_slots = tiers.slots_owed(sim.policy, instance.slots, instance.num_tier2_running)
     if tier == TIER_1:
         return tiers.tier1_may_admit(free_slots, owed_slots, instance.tier2.count)
-    if tiers.needs_headroom(sim.policy, owed_slots):
+    if tiers.needs_headroom(sim.policy, owed_slots) and instance.kept.count == 0:
         spare_share = _spare_bytes(sim, instance) / instance.sizes.hbm_bytes
         if not tiers.leaves_headroom(sim.policy, free_slots / instance.slots, spare_share):
             return False
@@ -26,6 +26,8 @@ def make_room(sim: Sim, instance: Instance, request: Request, now_s: float) -> b
         short = _bytes_short(sim, instance, request)
         if short <= 0:
             return True
+        if not (sim.policy.pin_kept and instance.num_running) and kept.release_first(sim, instance):
+            continue
         # Only on a first admission, or two prefills could evict each other for ever.
         if request.tier != TIER_1 or request.preemptions or short > _yieldable(sim, instance, request, now_s):
             return False
@@ -44,6 +46,7 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
 
     accounting.charge_wait(instance, request, now_s)
     residents.join(sim, instance, r)
+    kept.release(sim, instance, r)
     hbm_blocks, tokens, pulls = (
         planned.hbm_blocks,
         restores.prefix_tokens(planned),
@@ -66,6 +69,9 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
         request.context_seen_tokens = instance.context_tokens
     if request.logged:
         events.admitted(sim, r, planned.hbm_blocks, now_s)
+    if sim.policy.own.on_start:
+        own.tell(sim.policy.own, sim.policy.own.on_start, request)
+        queues.reorder(sim, instance)
 
 
 def lack(sim: Sim, instance: Instance, tier: int) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cascade.config.schema import PolicyConfig
 from cascade.policy import restore, routing
 from cascade.policy.own import OwnRules
-from cascade.policy.switches import policy_estimator, switches
+from cascade.policy.switches import Policy, policy_estimator, router_of, switches
 from cascade.sim import arrivals
 from cascade.sim.build_requests import build_replies, build_requests
 from cascade.sim.cluster import Cluster, InstanceType
@@ -27,10 +27,16 @@ from cascade.sim.state import (
     BlockPhase,
     Candidate,
     Entry,
+    Group,
+    GroupRow,
+    Groups,
     Handoff,
     Hbm,
     Instance,
+    Kept,
+    Member,
     Node,
+    Now,
     Pool,
     PoolRow,
     PoolUsage,
@@ -59,12 +65,20 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
     is_local = types[0].memory.pools == "local"
     instances["pool_owner"][:] = instances["index"] * is_local
 
-    router = _router(cluster, workload.seed)
+    policy = switches(cluster.policy, own)
+    router = _router(cluster, policy, workload.seed)
     # A request meets one instance, or with a hand-off two, and there needs a row for each node of its path.
     most_rows = _path_nodes(tree) * (2 if router.prefillers else 1)
     hbm_blocks = (instances["sizes"]["hbm_bytes"] // instances["block_bytes"]).astype(int)
     ttft_slo_s, tpot_slo_s = np.nanmin(workload.slos, axis=0).tolist()
+    trace, has_groups = workload.trace, bool(cluster.policy.path or policy.tenant_queues)
+    tenant = trace.class_id if trace.tenant_id is None else trace.tenant_id
     sim = Sim(
+        members=table(Member, count, class_id=trace.class_id, tenant=tenant) if has_groups else table(Member, 0),
+        tenants=_groups(tenant, len(instances), has_groups),
+        conversations=_groups(trace.conversation, len(instances), own.has_session_state),
+        kept=table(Kept, count if own.keep or policy.keep_s else 0),
+        now=single(Now),
         requests=requests,
         waits=waits,
         sessions=sessions,
@@ -88,7 +102,7 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
         ),
         placements=_pool(_index_blocks(router, hbm_blocks), tree, most_rows),
         active=_pool(
-            [_UNBOUNDED_BLOCKS] * len(instances) * int(router.rule == routing.DYNAMO), tree, most_rows
+            [_UNBOUNDED_BLOCKS] * len(instances) * routing.reads_active_tokens(router.rule), tree, most_rows
         ),
         instances=instances,
         clock=new_clock(len(instances)),
@@ -100,7 +114,7 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
         dram=_pool(_pool_blocks(types, [each.memory.dram_gb for each in types], is_local), tree, most_rows),
         nvme=_pool(_pool_blocks(types, [each.memory.nvme_gb for each in types], is_local), tree, most_rows),
         log=new_log(logged),
-        policy=switches(cluster.policy, own),
+        policy=policy,
         ttft_slo_s=ttft_slo_s,
         tpot_slo_s=tpot_slo_s,
     )
@@ -109,14 +123,14 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
     return sim
 
 
-def _router(cluster: Cluster, seed: int) -> Router:
+def _router(cluster: Cluster, policy: Policy, seed: int) -> Router:
     """What a key leaves open is as the real router has it."""
-    settings, rule = cluster.settings, routing.ROUTERS.index(cluster.settings.router)
+    settings, rule = cluster.settings, router_of(cluster.settings.router, policy)
     own_index = "approximate" if rule in (routing.LLM_D, routing.SGLANG) else "exact"
     own_delay_s = routing.LLM_D_REFRESH_S if rule == routing.LLM_D else 0.0
     return single(
         Router,
-        rule=routing.BY_LOAD if rule == routing.CACHE_AWARE and cluster.policy.route_by_load else rule,
+        rule=rule,
         takes_turns=settings.ties == "in_turn" or rule == routing.ROUND_ROBIN,
         seed=seed * 0x9E3779B1 % 2**32,  # so that the draws of nearby seeds do not overlap
         prefix_index=PREFIX_INDEXES.index(settings.prefix_index or own_index),
@@ -124,6 +138,13 @@ def _router(cluster: Cluster, seed: int) -> Router:
         prefillers=sum(each.instances for each in cluster.types if each.prefills_only),
         prefill_min_tokens=settings.prefill_min_tokens,
     )
+
+
+def _groups(ids: NDArray[np.integer], instances: int, is_used: bool) -> Groups:
+    """A request meets the router, and two instances at most."""
+    count = int(ids.max(initial=0)) + 1 if is_used else 0
+    rows = min(count * (instances + 1), 3 * len(ids))
+    return Groups(table(Group, count), table(GroupRow, rows), single(SpareEntries))
 
 
 def _index_blocks(router: Router, hbm_blocks: NDArray[np.int64]) -> list[int]:
@@ -158,6 +179,8 @@ def _instances(kind: InstanceType, cluster: Cluster, first_base_time: int) -> Ta
         kv_token_s=system.step_time.kv_token_ms / 1e3,
         decode_s=system.step_time.decode_ms / 1e3,
         estimator=policy_estimator(system.estimator, policy.guardband, policy.max_token_budget),
+        step_model=system.step_time.model(),
+        error=(policy.guardband if policy.correct_estimates else None) or 1.0,
         api_request_s=system.api_request_s,
         api_token_s=system.api_token_s,
         async_scheduling=kind.engine.async_scheduling,

@@ -54,6 +54,7 @@ def build_requests(workload: Workload) -> Requests:
         len(rows),
         sent_s=workload.send_s,
         ttft_slo_s=np.array(workload.slos, float)[trace.class_id, 0],
+        tpot_slo_s=np.array(workload.slos, float)[trace.class_id, 1],
         unmet_waits=unmet_waits,
         first_wait=first_wait[: len(rows)],
         end_wait=end_wait[: len(rows)],

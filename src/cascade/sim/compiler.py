@@ -47,25 +47,26 @@ def machine_code() -> bytes:
 
 def _register_functions() -> None:
     """Let compiled code call any function of the modules that the loop imports."""
-    overload(own.call, jit_options=_OPTIONS, strict=False)(
-        lambda rule, view, budget_s: lambda rule, view, budget_s: _call_address(rule, view, budget_s)
+    overload(own.ask, jit_options=_OPTIONS, strict=False)(
+        lambda own, rule, subject, value: lambda own, rule, subject, value: _call(rule, own.host, subject, value)
     )
     for name in set(imported_modules(loop.__name__)) & sys.modules.keys():
         for function in filter(inspect.isfunction, vars(sys.modules[name]).values()):
-            if function.__module__ == name and function not in (own.call, prefetch):
+            if function.__module__ == name and function not in (own.ask, prefetch):
                 register_jitable(**_OPTIONS)(function)
 
 
 @intrinsic
-def _call_address(_: Any, address: Any, view: Any, budget_s: Any) -> Any:
+def _call(_: Any, address: Any, host: Any, subject: Any, value: Any) -> Any:
     """A user's rule reaches compiled code as the address of a C function: see own_rules.py."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [*(builder.extract_value(arguments[1], field) for field in range(len(view))), arguments[2]]
-        kind = ir.FunctionType(ir.DoubleType(), [value.type for value in values])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
+        function, host, subject, value = arguments
+        kind = ir.FunctionType(value.type, [host.type, host.type, value.type])
+        values = [host, builder.ptrtoint(subject, host.type), value]
+        return builder.call(builder.inttoptr(function, kind.as_pointer()), values)
 
-    return numba.float64(address, view, numba.float64), generate
+    return numba.float64(numba.int64, numba.int64, subject, numba.float64), generate
 
 
 if __name__ == "__main__":

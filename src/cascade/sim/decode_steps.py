@@ -1,6 +1,6 @@
 """Skips through the steps that only decode, which are most steps.
 
-An instance with nothing but decodes sleeps until one of them ends or fills its window, or HBM runs out.
+An instance with nothing but decodes sleeps until one of them ends or fills its window, HBM runs out, or kept blocks expire.
 Whoever reads or changes it sooner must call `catch_up` first. That adds the same numbers in the same order as
 stepping would, so results are the same to the last bit.
 """
@@ -8,7 +8,7 @@ stepping would, so results are the same to the last bit.
 import math
 
 from cascade.policy import pace
-from cascade.sim import hbm, residents
+from cascade.sim import hbm, kept, residents
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Sim
 
@@ -32,9 +32,10 @@ def wake_s(sim: Sim, instance: Instance) -> float:
     start_s, end_s = instance.step_start_s, instance.step_end_s
     base_s, free_bytes = _base_s(sim, instance), instance.free_bytes
     last_step = min(int(sim.requests[instance.decoding.top].key), instance.steps + _MAX_STEPS)
+    expiry_s = kept.next_expiry_s(sim, instance)
     for step in range(instance.steps + 1, last_step):
         free_bytes -= residents.block_phase(sim, instance, step).size_bytes
-        if free_bytes < 0:
+        if free_bytes < 0 or next_plan_s(instance, start_s, end_s) >= expiry_s:
             break
         context_tokens += decodes
         start_s, end_s = end_s, end_s + (base_s + instance.kv_token_s * context_tokens)

@@ -2,9 +2,9 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -19,22 +19,23 @@ from cascade.sim.workload import Slos, Workload, workload_of
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS
 
+if TYPE_CHECKING:
+    from cascade.sim.own_rules import FileRules
+
 _NO_LOG = LogFilter()
 
 
-def load_code(policy: PolicyConfig) -> None:
+def load_code(policy: PolicyConfig, seed: int = 0) -> None:
     """Compile or load now what the first `Engine` with this policy would."""
     native.load()
-    _own_rules(policy)
+    if policy.path:
+        _file_rules(policy, seed)
 
 
-def _own_rules(policy: PolicyConfig) -> tuple[OwnRules, Callable[[], None]]:
-    """The rules of the policy's file, and a function that raises the first mistake that they have made."""
-    if not policy.path:
-        return OwnRules(), lambda: None
-    from cascade.sim import own_rules  # it imports Numba, which is slow
+def _file_rules(policy: PolicyConfig, seed: int) -> "FileRules":
+    from cascade.sim.own_rules import FileRules  # it imports Numba, which is slow
 
-    return own_rules.compiled_rules(policy), own_rules.raise_mistake
+    return FileRules(policy, seed)
 
 
 class InstanceLoad(NamedTuple):
@@ -58,8 +59,10 @@ class Engine:
         self, cluster: Cluster, workload: Workload, logged: LogFilter = _NO_LOG, *, compiled: bool = True
     ) -> None:
         self._label = cluster.policy.name
-        rules, self._check_rules = _own_rules(cluster.policy)
-        self.state = build(cluster, workload, rules, logged)
+        self._file = _file_rules(cluster.policy, workload.seed) if cluster.policy.path else None
+        self.state = build(cluster, workload, self._file.rules if self._file else OwnRules(), logged)
+        if self._file:
+            self._file.attach(self.state, workload.trace)
         self.requests, self.instances = self.state.requests, self.state.instances
         self.now_s = 0.0
         self._loop = native.NativeLoop(self.state) if compiled else loop
@@ -132,6 +135,7 @@ class Engine:
 
     def _collect(self) -> None:
         """Take up what the loop could not do itself: a mistake in a user's rule, and the log's buffers."""
-        self._check_rules()
+        if self._file:
+            self._file.raise_mistake()
         if self._is_logging:
             self._logged.append(log.drain(self.state.log))

@@ -36,7 +36,7 @@ def pass_to_decoder(sim: Sim, prefiller: Instance, r: int, now_s: float) -> None
     prefiller.num_held += 1
     request.generated_tokens = request.computed_tokens = request.private_bytes = 0
     request.lost_tokens = request.staged_blocks = 0
-    request.finishing = request.staged_at_dispatch = False
+    request.finishing = request.staged_at_dispatch = request.started = False
     if request.logged:
         events.write(sim, log.PREFILLED, r, now_s)
     request.instance, request.stage, request.tier = handoff.decoder, AWAITS_PULL, TIER_1

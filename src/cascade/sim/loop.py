@@ -2,7 +2,7 @@
 
 import math
 
-from cascade.policy import tiers
+from cascade.policy import own, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.sim import (
     accounting,
@@ -10,8 +10,10 @@ from cascade.sim import (
     arrivals,
     decode_steps,
     events,
+    groups,
     handoff,
     hbm,
+    kept,
     log,
     queues,
     residents,
@@ -23,7 +25,7 @@ from cascade.sim import (
 )
 from cascade.sim.containers.clock import set_wake
 from cascade.sim.records import NONE
-from cascade.sim.state import AWAITS_PULL, Instance, Sim
+from cascade.sim.state import AT_PREFILLER, AWAITS_PULL, Instance, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
 REACHED, PAUSED = -1, -2
@@ -43,6 +45,7 @@ def advance(sim: Sim, until_s: float) -> int:
             return REACHED
         if log.is_full(sim.log):
             break
+        sim.now.time_s = min(arrival_s, wake_s)
         if turn < 0 and wake_s <= arrival_s:
             _end_step_first(sim, sim.instances[turn + len(sim.instances)], wake_s)
         elif wake_s < arrival_s:  # on a tie the arrival goes first, so a step sees all that came by its start
@@ -51,7 +54,7 @@ def advance(sim: Sim, until_s: float) -> int:
             r = arrivals.take(sim)
             if not sim.requests[r].routed:
                 _route(sim, r, arrival_s)
-            elif math.isnan(sim.requests[r].finish_s):
+            elif math.isnan(sim.requests[r].finish_s) and not sim.requests[r].rejected:
                 _reach_scheduler(sim, r)
             else:
                 _catch_up_all(sim, arrival_s)
@@ -63,7 +66,7 @@ def arrive(sim: Sim, r: int) -> int:
     """Take in a request at the instance that it names. The clock must stand at its `arrival_s`."""
     request = sim.requests[r]
     instance = sim.instances[request.instance]
-    request.routed = True
+    request.routed, sim.now.time_s = True, request.arrival_s
     signals.count(sim, instance, request, 1)
     if instance.api_request_s or instance.api_token_s:
         # The router counts what it has sent, though the scheduler has yet to see it.
@@ -87,6 +90,12 @@ def _reach_scheduler(sim: Sim, r: int) -> None:
     found = restores.find_prefix(sim, instance, request)
     new_tokens = 1 if request.stage == AWAITS_PULL else request.input_tokens - found.hbm_blocks * BLOCK_TOKENS
     queues.set_pending(instance, request, new_tokens)
+    groups.join(sim, r, instance.index)
+    if request.stage != AWAITS_PULL and not tiers.admits(sim.policy, request):
+        _refuse(sim, instance, r, now_s)
+        return
+    own.tell(sim.policy.own, sim.policy.own.on_arrival, request)
+    kept.offer(sim, instance, r, now_s)
     queues.set_tier(instance, request, tiers.tier_on_arrival(sim.policy, request))
     if request.logged:
         events.arrived(sim, instance, r, found, now_s)
@@ -100,8 +109,22 @@ def _reach_scheduler(sim: Sim, r: int) -> None:
     _set_wake(sim, instance, _next_plan_s(instance, now_s))
 
 
+def _refuse(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
+    request = sim.requests[r]
+    queues.set_pending(instance, request, 0)
+    signals.end_prefill(instance, request)
+    step_end.count_out(sim, instance, request)
+    if request.stage == AT_PREFILLER:
+        step_end.count_out(sim, sim.instances[sim.handoffs[r].decoder], request)
+    request.rejected = True
+    arrivals.end(sim, r, now_s)
+    _set_wake(sim, instance, _next_plan_s(instance, now_s))
+
+
 def _route(sim: Sim, r: int, now_s: float) -> None:
     request = sim.requests[r]
+    if sim.policy.own.route or sim.policy.own.on_route:
+        groups.join(sim, r, groups.ROUTER)
     index = router.route(sim, request, now_s)
     prefiller = NONE if index == NONE else router.route_prefill(sim, request, index)
     sim.router.routed += 1

@@ -29,7 +29,7 @@ class NativeLoop:
     """The entry points of `cascade.sim.loop`, for one state."""
 
     def __init__(self, sim: Sim) -> None:
-        self._header = np.array(_values(sim, Sim), header_dtype(Sim))
+        self._header = header_of(sim, Sim)
         self._address, self._outcome = self._header.ctypes.data, ctypes.c_int64()
         self._advance, self._arrive = _entry("advance", ctypes.c_double), _entry("arrive", ctypes.c_int64)
 
@@ -43,6 +43,10 @@ class NativeLoop:
         if entry(ctypes.byref(self._outcome), ctypes.byref(ctypes.c_void_p()), self._address, argument):
             raise RuntimeError("the compiled engine raised an exception, which is a bug")
         return self._outcome.value
+
+
+def header_of(state: Any, kind: type) -> np.ndarray[Any, Any]:
+    return np.array(_values(state, kind), header_dtype(kind))
 
 
 def is_held_by_address(kind: Any) -> bool:

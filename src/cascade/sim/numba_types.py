@@ -11,8 +11,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.errors import TypingError
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
+    intrinsic,
     lower_builtin,
     lower_getattr_generic,
     lower_setattr_generic,
@@ -26,13 +28,14 @@ from cascade.sim.records import Record, Table, dtype_of, fields_of, prefetch
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(64)
 _CACHE_LINE_BYTES = 64
+_WIDTHS = {types.Boolean: 0, types.Integer: 1, types.Float: 2}  # each can hold those before it
 
 
 class Fields(types.Type):
     """A pointer to the fields of a class: a record, or a part of the header."""
 
     def __init__(self, kind: type) -> None:
-        super().__init__(kind.__name__)
+        super().__init__(f"{kind.__module__}.{kind.__name__}")
         self.kinds = fields_of(kind)
         self.in_header = not issubclass(kind, Record)
         self.layout: Any = header_dtype(kind) if self.in_header else dtype_of(kind)
@@ -42,7 +45,7 @@ class Rows(types.Type):
     """A pointer to a table's address and length."""
 
     def __init__(self, record: type) -> None:
-        super().__init__(f"Table[{record.__name__}]")
+        super().__init__(f"Table[{Fields(record)}]")
         self.record = Fields(record)
 
 
@@ -87,6 +90,8 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
     (fields, given), (pointer, value) = signature.args, arguments
     dtype, offset = fields.layout.fields[name]
     stored = numba.from_dtype(dtype)
+    if _WIDTHS.get(type(types.unliteral(given)), 3) > _WIDTHS[type(stored)]:
+        raise TypingError(f"{name} was declared as {stored}, and cannot hold a {given}")
     field = _as_pointer_to(context, builder, _plus(builder, pointer, _INT(offset)), stored)
     context.pack_value(builder, stored, context.cast(builder, value, given, stored), field)
 
@@ -129,6 +134,21 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
         # The numbers mean: to be read, to be kept in every cache, and data.
         builder.call(function, [_plus(builder, arguments[0], _INT(offset)), number(0), number(3), number(1)])
     return context.get_dummy_value()
+
+
+def at_address(kind: type) -> Any:
+    """Return a function for compiled code, from an address to the fields that lie there."""
+
+    @intrinsic
+    def fields(_: Any, address: Any) -> Any:
+        return Fields(kind)(types.int64), lambda _, builder, __, given: builder.inttoptr(given[0], _BYTE.as_pointer())
+
+    return fields
+
+
+@intrinsic
+def address_of(_: Any, fields: Any) -> Any:
+    return types.int64(fields), lambda _, builder, __, given: builder.ptrtoint(given[0], _INT)
 
 
 def _plus(builder: Any, pointer: Any, offset: Any) -> Any:

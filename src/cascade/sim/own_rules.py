@@ -1,112 +1,169 @@
-"""Compiles a user's rules apart from the engine, which calls them by address and so is not compiled again."""
+"""A policy file in one run of the engine: its compiled rules, their states, and Python's answers where those fail."""
 
-import ctypes
-import math
-import re
-from collections.abc import Callable
+import random
+from collections.abc import Sequence
+from dataclasses import asdict, fields
 from functools import cache
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
-import numba
-from numba.extending import overload, register_jitable
+import msgspec
+import numpy as np
+from numba import _helperlib
 
 from cascade.config.schema import PolicyConfig
 from cascade.errors import InputError
-from cascade.policy.own import OwnRules, RequestView, Rule
-from cascade.policy.own_file import PolicyFile
+from cascade.policy.own import OwnRules
+from cascade.policy.own_file import ROUTING_RULES, RULES, PolicyFile, harmless_answer
+from cascade.sim import own_arithmetic, own_views
+from cascade.sim.native import header_dtype, header_of
+from cascade.sim.own_compiler import STATE_TABLES, CompiledFile, Fallback
+from cascade.sim.own_views import Name
+from cascade.sim.records import Table, table
+from cascade.sim.state import Sim
+from cascade.traces.trace import Trace
 
-_C_RULE = ctypes.CFUNCTYPE(
-    ctypes.c_double,
-    *(ctypes.c_int64 if kind is int else ctypes.c_double for kind in RequestView.__annotations__.values()),
-    ctypes.c_double,
-)
-_SIGNATURE = "f8(f8, f8, f8, i8, i8, i8, f8)"
-_mistakes: list[InputError] = []
-_check_signals = ctypes.CFUNCTYPE(ctypes.c_int)(("PyErr_CheckSignals", ctypes.pythonapi))
-_pending_error = ctypes.CFUNCTYPE(ctypes.c_ssize_t)(("PyErr_Occurred", ctypes.pythonapi))
+_runs: "WeakValueDictionary[int, FileRules]" = WeakValueDictionary()  # by the address of the host
 
 
-class _CompiledRule(int):
+class FileRules:
+    """Give `rules` to the engine's state, and then `attach` that state."""
+
+    def __init__(self, policy: PolicyConfig, seed: int) -> None:
+        assert policy.path
+        file = PolicyFile(policy.path, policy.params, seed)
+        if policy.checksum != file.checksum:
+            raise InputError(f"{policy.path} has changed since this run was set up")
+        self._seed, self._mistakes = seed, list[InputError]()
+        self._compiled = _compile(policy.path, policy.checksum, msgspec.json.encode(policy.params), seed * file.draws)
+        self._header = np.zeros((), header_dtype(self._compiled.host))
+        addresses: dict[str, Any] = {name: _Rule.of(self, name) for name in file.rules}
+        self.rules = OwnRules(
+            **addresses,
+            keys_change=file.keys_change,
+            has_session_state="SessionState" in file.states,
+            host=self._header.ctypes.data,
+        )
+        _runs[self.rules.host] = self
+
+    def attach(self, sim: Sim, trace: Trace) -> None:
+        rows = {
+            "request_states": len(sim.requests) * (2 if sim.router.prefillers else 1),
+            "tenant_states": len(sim.tenants.rows),
+            "session_states": max(len(sim.conversations.rows), 1),
+            "instance_states": 2 * len(sim.instances),
+        }
+        self._texts: list[Any] = []
+        self._host = SimpleNamespace(
+            sim=sim,
+            classes=self._names(trace.classes),
+            tenants=self._names(trace.classes if trace.tenant_id is None else trace.tenants),
+            **{name: table(record, rows[name]) for name, record in self._compiled.records.items()},
+        )
+        self._header[...] = header_of(self._host, self._compiled.host)
+        if self._compiled.file.draws:
+            self._compiled.file.seed(self._seed)
+            _share_generators()
+
+    def raise_mistake(self) -> None:
+        """Compiled code cannot raise, so the first mistake of a run waits here."""
+        if self._mistakes:
+            raise self._mistakes[0]
+
+    def in_python(self, name: str, row: int, value: float) -> float:
+        """Ask a rule on copies of the engine's values in Python's own types, and then store its states."""
+        if self._mistakes:
+            return harmless_answer(name)
+        file, host = self._compiled.file, SimpleNamespace(**vars(self._host))
+        for each, kind in STATE_TABLES.items():
+            setattr(host, each, _CopiedStates(file, kind, getattr(host, each)))
+        view: Any
+        second: Any = value
+        if name == "step_size":
+            view = own_views.instance_view(host, host.sim.instances[row])
+        elif name in ROUTING_RULES:
+            view, second = own_views.route_view(host, row), own_views.candidate_view(host, int(value))
+        else:
+            view = own_views.request_view(host, row)
+        answer = file.guarded(name, self._mistakes.append)(_plain(view), _plain(second))
+        for each in STATE_TABLES:
+            getattr(host, each).store()
+        return answer
+
+    def after_failure(self, name: str, row: int, value: float) -> float:
+        """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
+        file, answer = self._compiled.file, self.in_python(name, row, value)
+        if (file.states or file.draws) and not self._mistakes:
+            reason = "an integer passed 64 bits or had a negative power, or a float function overflowed. Use floats"
+            self._mistakes.append(file.mistake(file.rules[name], f"compiled, {name}() would differ from Python: {reason}"))
+        return answer
+
+    def _names(self, names: Sequence[str]) -> Table[Name]:
+        self._texts.append(texts := np.array(names, str))
+        addresses = texts.ctypes.data + texts.itemsize * np.arange(len(texts))
+        return table(Name, len(texts), address=addresses, length=np.array([len(name) for name in names]))
+
+
+class _Rule(int):
     """An address to the compiled engine, and a function to the uncompiled one."""
 
-    owners: tuple[object, ...]  # of the code behind the address
+    host: int
+    name: str
 
-    def __call__(self, view: RequestView, budget_s: float) -> float:
-        return float(_C_RULE(int(self))(*view, budget_s))
+    @classmethod
+    def of(cls, run: FileRules, name: str) -> "_Rule":
+        rule = cls(run._compiled.functions[name].address)
+        rule.host, rule.name = run._header.ctypes.data, name
+        return rule
 
-
-def compiled_rules(policy: PolicyConfig) -> OwnRules:
-    _mistakes.clear()
-    return _compile_file(policy.path, policy.checksum) if policy.path else OwnRules()
-
-
-def raise_mistake() -> None:
-    """Compiled code cannot raise, so the first mistake of a run waits here."""
-    if _mistakes:
-        raise _mistakes.pop()
+    def __call__(self, subject: Any, value: float) -> float:
+        rows = subject.base
+        offset = subject.__array_interface__["data"][0] - rows.ctypes.data
+        return _runs[self.host].in_python(self.name, offset // rows.itemsize, value)
 
 
-def _stop_if_interrupted() -> None:
-    """Each of a rule's loops calls this. Python itself notices Ctrl-C, so only the compiled form has work."""
+class _CopiedStates(dict[int, Any]):
+    """The rows of a table that a rule is shown, as instances of the file's own class."""
 
+    def __init__(self, file: PolicyFile, kind: str, rows: Any) -> None:
+        self._file, self._kind, self._rows = file, kind, rows
 
-@overload(_stop_if_interrupted)
-def _compiled_stop_if_interrupted() -> Callable[[], None]:
-    def stop() -> None:
-        # The KeyboardInterrupt stays pending, and Python raises it when the engine next returns.
-        if _pending_error() or _check_signals():
-            raise RuntimeError
+    def __missing__(self, row: int) -> Any:
+        state = self[row] = self._file.new_state(self._kind)
+        for each in fields(state):
+            setattr(state, each.name, self._rows[row][each.name].item())
+        return state
 
-    return stop
+    def store(self) -> None:
+        for row, state in self.items():
+            for name, value in asdict(state).items():
+                self._rows[row][name] = value
 
 
 @cache
-def _compile_file(path: str, checksum: str | None) -> OwnRules:
-    file = PolicyFile(Path(path), in_loops=_stop_if_interrupted)
-    if checksum != file.checksum:
-        raise InputError(f"{path} has changed since this run was set up")
-    for function in dict.fromkeys(file.functions.values()):
-        register_jitable(boundscheck=True)(function)
-    return OwnRules(
-        **{name: _compile(file, name, rule) for name, rule in file.guarded(_mistakes.append).items()}
-    )
+def _compile(path: str, checksum: str, params: bytes, seed: int) -> CompiledFile:
+    """Parameters are constants to the compiler, as is whatever the file draws when it is read."""
+    return CompiledFile(PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back)
 
 
-def _compile(file: PolicyFile, name: str, in_python: Rule) -> _CompiledRule:
-    """Where the compiled rule fails, it is asked again in Python, which knows the line."""
-    users = file.rules[name]
-    rule: Callable[..., Any] = register_jitable(lambda view, _: users(view)) if name == "order" else users
-
-    def ask_python(*values: Any) -> float:
-        return 0.0 if _mistakes else in_python(RequestView(*values[:-1]), values[-1])
-
-    again = _C_RULE(ask_python)
-
-    def entry(a: float, d: float, s: float, i: int, r: int, t: int, budget_s: float) -> float:
-        try:
-            value = float(rule(RequestView(a, d, s, i, r, t), budget_s) + 0.0)
-        except Exception:
-            value = math.nan
-        if not math.isnan(value):
-            return value
-        return 0.0 if _pending_error() else again(a, d, s, i, r, t, budget_s)
-
-    try:
-        function = numba.cfunc(_SIGNATURE)(entry)
-    except Exception as error:  # Numba's errors have no one base class
-        raise _uncompilable(file, name, str(error)) from error
-    compiled = _CompiledRule(function.address)
-    compiled.owners = function, again
-    return compiled
+@Fallback
+def _fall_back(place: int, host: int, row: int, value: float) -> float:
+    return _runs[host].after_failure(list(RULES)[place], row, value)
 
 
-def _uncompilable(file: PolicyFile, name: str, message: str) -> InputError:
-    message = re.sub(r"\x1b\[[0-9;]*m", "", message)
-    line = re.search(rf'{re.escape(file.path.name)}(?:", line | \()(\d+)', message)
-    reasons = re.findall(
-        r"(?:Failed in nopython mode pipeline.*\n|Error: (?!Failed))\s*(?!\s|Failed)(.+)", message
-    )
-    reason = (reasons or message.splitlines())[-1 if reasons else 0].strip()
-    where = int(line[1]) if line else file.rules[name]
-    return file.mistake(where, f"Numba cannot compile this for the simulator. {reason}")
+def _plain(value: Any) -> Any:
+    """NumPy's integers overflow as compiled ones do."""
+    if isinstance(value, np.record):  # the step model
+        return SimpleNamespace(**{name: value[name].tolist() for name in value.dtype.names or ()})
+    if isinstance(value, tuple):
+        return type(value)(*map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _share_generators() -> None:
+    """Start Numba's own two generators where Python's and NumPy's stand, so that all draw the same numbers."""
+    *words, index = random.getstate()[1]
+    _helperlib.rnd_set_state(_helperlib.rnd_get_py_state_ptr(), (index, words))
+    state: Any = np.random.get_state()  # noqa: NPY002
+    _helperlib.rnd_set_state(_helperlib.rnd_get_np_state_ptr(), (state[2], state[1].tolist()))

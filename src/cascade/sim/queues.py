@@ -1,9 +1,12 @@
 """An instance's two waiting queues, and the budgets that move requests between them."""
 
-from cascade.policy import budget, order, tiers
+import math
+
+from cascade.policy import budget, order, step_model, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
-from cascade.sim import events, log
+from cascade.sim import events, log, observed
 from cascade.sim.containers import chain, heap
+from cascade.sim.containers.chain import Chain
 from cascade.sim.containers.heap import Heap
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
@@ -21,15 +24,19 @@ def budget_s(request: Request, now_s: float) -> float:
 def estimate(sim: Sim, instance: Instance, request: Request) -> None:
     """Price the compute that remains past the request's reusable prefix, at the instance's present load."""
     request.latest_start_s = _latest_start_s(
-        instance, request, instance.decoding.count, instance.context_tokens
+        sim, instance, request, instance.decoding.count, instance.context_tokens
     )
 
 
-def _latest_start_s(instance: Instance, request: Request, decodes: int, context_tokens: int) -> float:
+def _latest_start_s(sim: Sim, instance: Instance, request: Request, decodes: int, context_tokens: int) -> float:
     new_tokens = known_tokens(request) - request.reusable_tokens
-    estimate_s = budget.latency_s(
-        instance.estimator, new_tokens, request.reusable_tokens, decodes, context_tokens
-    )
+    if sim.policy.correct_estimates:
+        load = observed.load_of(instance, decodes, context_tokens)
+        estimate_s = step_model.prefill_s(load, new_tokens, request.reusable_tokens)
+    else:
+        estimate_s = budget.latency_s(
+            instance.estimator, new_tokens, request.reusable_tokens, decodes, context_tokens
+        )
     return budget.latest_start_s(request.deadline_s, estimate_s * request.estimate_factor)
 
 
@@ -44,14 +51,65 @@ def waiting(instance: Instance, tier: int) -> Heap:
 
 def enqueue(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
-    heap.push(waiting(instance, request.tier), sim.requests, r, order.order_key(sim.policy, request))
+    request.queued_estimate_s = request.deadline_s - request.latest_start_s
+    request.queued_tokens = known_tokens(request) - request.reusable_tokens
+    instance.waiting_tokens += request.queued_tokens
+    if sim.policy.tenant_queues and request.tier == TIER_1 and request.preemptions == 0:
+        request.in_tenant_queue = True
+        chain.append(_tenant_queue(sim, r), sim.running_links, r)
+        if _tenant_queue(sim, r).first != r:
+            heap.push(instance.tier1, sim.requests, r, math.inf)
+            return
+    _compete(sim, instance, r)
     if request.tier == TIER_2 and sim.policy.promote and request.generated_tokens == 0:
         _add_promotable(sim, instance, r)
 
 
 def dequeue(sim: Sim, instance: Instance, r: int) -> None:
-    heap.remove(waiting(instance, sim.requests[r].tier), sim.requests, r)
+    request = sim.requests[r]
+    instance.waiting_tokens -= request.queued_tokens
+    _withdraw(sim, instance, r)
     _remove_promotable(sim, instance, r)
+    if request.in_tenant_queue:
+        request.in_tenant_queue = False
+        queue = _tenant_queue(sim, r)
+        was_first = queue.first == r
+        chain.remove(queue, sim.running_links, r)
+        if was_first and queue.first != NONE:
+            _ask_again(sim, instance, queue.first)
+
+
+def reorder(sim: Sim, instance: Instance) -> None:
+    """Where keys change as requests wait, ask for some of them again, in turn."""
+    for _ in range(min(instance.num_reordered, sim.policy.max_reviews)):
+        _ask_again(sim, instance, instance.reordered.first)
+
+
+def _ask_again(sim: Sim, instance: Instance, r: int) -> None:
+    _withdraw(sim, instance, r)
+    _compete(sim, instance, r)
+
+
+def _compete(sim: Sim, instance: Instance, r: int) -> None:
+    request = sim.requests[r]
+    heap.push(waiting(instance, request.tier), sim.requests, r, order.order_key(sim.policy, request))
+    if sim.policy.own.keys_change and request.tier == TIER_1 and request.generated_tokens == 0:
+        request.reordered = True
+        instance.num_reordered += 1
+        chain.append(instance.reordered, sim.prefill_links, r)
+
+
+def _withdraw(sim: Sim, instance: Instance, r: int) -> None:
+    request = sim.requests[r]
+    heap.remove(waiting(instance, request.tier), sim.requests, r)
+    if request.reordered:
+        request.reordered = False
+        instance.num_reordered -= 1
+        chain.remove(instance.reordered, sim.prefill_links, r)
+
+
+def _tenant_queue(sim: Sim, r: int) -> Chain:
+    return sim.tenants.rows[sim.members[r].tenant_row].waiting
 
 
 def set_tier(instance: Instance, request: Request, tier: int) -> None:
@@ -94,7 +152,7 @@ def _review_promotable(sim: Sim, instance: Instance, r: int, now_s: float) -> No
     request = sim.requests[r]
     _remove_promotable(sim, instance, r)
     # No load gives a smaller estimate than none, so one with no budget even then is not asked again.
-    if _latest_start_s(instance, request, 0, 0) > now_s:
+    if _latest_start_s(sim, instance, request, 0, 0) > now_s:
         estimate(sim, instance, request)
         if tiers.next_tier(sim.policy, request, now_s) == TIER_1:
             _move(sim, instance, r, TIER_1, now_s)

@@ -76,7 +76,10 @@ def fields_of(kind: type) -> dict[str, Any]:
 def dtype_of(kind: Any) -> np.dtype[Any]:
     """How a value with this annotation lies in memory."""
     if get_origin(kind) is Annotated:
-        return np.dtype(np.int32) if kind == Int32 else dtype_of(get_args(kind)[0])
+        inner, note, *_ = get_args(kind)
+        if get_origin(inner) is tuple:  # the note is its length
+            return np.dtype((np.dtype(get_args(inner)[0]), note))
+        return np.dtype(np.int32) if kind == Int32 else dtype_of(inner)
     if get_origin(kind) is tuple:
         return np.dtype((np.dtype(get_args(kind)[0]), len(get_args(kind))))
     if kind in (int, float, bool):

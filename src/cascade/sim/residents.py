@@ -19,6 +19,7 @@ def join(sim: Sim, instance: Instance, r: int) -> None:
     _prefetch_write_through(sim, request)
     chain.append(instance.running, sim.running_links, r)
     chain.append(instance.prefilling, sim.prefill_links, r)
+    request.started = True
     instance.num_running += 1
     instance.num_tier2_running += request.tier == TIER_2
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from cascade.policy import routing
+from cascade.policy import own, routing
 from cascade.sim import decode_steps, hbm, signals
 from cascade.sim.records import NONE
 from cascade.sim.state import EXACT, Instance, Request, Sim
@@ -19,10 +19,11 @@ def route(sim: Sim, request: Request, now_s: float) -> int:
     """The index of the instance that will reply, or NONE if the request is too long for all of them."""
     router = sim.router
     # The two commonest cases give `routing.pick`'s answer without a look at every instance.
-    if router.rule == routing.ROUND_ROBIN and not router.prefillers:
+    is_plain = not router.prefillers and not sim.policy.own.on_route
+    if router.rule == routing.ROUND_ROBIN and is_plain:
         return _next_that_fits(sim, request)
     sees_all = router.prefix_index == EXACT and not router.signal_delay_s
-    if router.rule == routing.CACHE_AWARE and sees_all and not router.prefillers:
+    if router.rule == routing.CACHE_AWARE and sees_all and is_plain:
         return _cache_aware(sim, request, now_s)
 
     if not router.signal_delay_s:
@@ -45,10 +46,13 @@ def route_prefill(sim: Sim, request: Request, decoder: int) -> int:
 
 def _pick(sim: Sim, request: Request, first: int, count: int, turn: int) -> int:
     """Choose among `count` instances from `first` on."""
-    router = sim.router
+    router, rules = sim.router, sim.policy.own
     for index in range(len(sim.instances)):
         is_offered = first <= index < first + count
-        sim.candidates[index].eligible = is_offered and _fits(sim.instances[index], request)
+        candidate = sim.candidates[index]
+        candidate.eligible = is_offered and _fits(sim.instances[index], request)
+        if candidate.eligible and router.rule == routing.OWN and rules.route:
+            candidate.own_cost = own.ask(rules, rules.route, request, float(index))
     query = routing.Query(
         request.input_tokens,
         request.conversation,
@@ -61,6 +65,8 @@ def _pick(sim: Sim, request: Request, first: int, count: int, turn: int) -> int:
     if index < 0:
         return NONE
     signals.note_placement(sim, request, index)
+    if rules.on_route:
+        own.ask(rules, rules.on_route, request, float(index))
     return index
 
 

@@ -2,9 +2,9 @@
 
 import math
 
-from cascade.policy import order, pace, tiers
+from cascade.policy import order, own, pace, slack, tiers
 from cascade.policy.tiers import TIER_1, TIER_2
-from cascade.sim import admission, handoff, hbm, preemption, queues, residents, restores
+from cascade.sim import admission, handoff, hbm, kept, observed, preemption, queues, residents, restores
 from cascade.sim.records import NONE
 from cascade.sim.state import PULLING, Instance, Request, Sim
 
@@ -17,16 +17,20 @@ def schedule(sim: Sim, instance: Instance, now_s: float) -> None:
     instance.attention_pairs = 0.0
     instance.preempted = instance.tier1_blocked = False
     handoff.release_pulled(sim, instance, now_s)
+    kept.release_expired(sim, instance, now_s)
     restores.land_staged(sim, instance, now_s)
     queues.review_budgets(sim, instance, now_s)
 
     while residents.decode_bytes_needed(sim, instance) > instance.free_bytes:
-        preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, False, now_s), now_s)
+        if not kept.release_first(sim, instance):
+            preemption.preempt(sim, instance, preemption.pick_victim(sim, instance, False, now_s), now_s)
     hbm.allocate(sim.hbm, instance, residents.decode_bytes_needed(sim, instance))
 
     has_work = instance.prefilling.first != NONE or instance.tier1.count > 0 or instance.tier2.count > 0
     if has_work and not pace.gathers(instance.gather_until_s, instance.decoding.count, now_s):
         _schedule_prefills(sim, instance, now_s)
+    if instance.prefill_tokens and pace.reads_step_times(sim.policy):
+        observed.predict_step(instance)
 
 
 def _keep_pace(sim: Sim, instance: Instance, now_s: float) -> None:
@@ -41,11 +45,11 @@ def _keep_pace(sim: Sim, instance: Instance, now_s: float) -> None:
 
 
 def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
-    least, most = instance.token_budget, instance.most_tokens
-    token_budget = pace.step_tokens(
-        instance.estimator, least, most, instance.due_s - now_s, instance.context_tokens
-    )
-    tokens = token_budget - instance.decoding.count
+    if instance.prefilling.first == NONE and instance.num_running == instance.slots:
+        return
+    queues.reorder(sim, instance)
+    tokens = _prefill_tokens(sim, instance, now_s)
+    token_budget = tokens + instance.decoding.count
     if not sim.policy.overtake:
         _continue_started(sim, instance, tokens, now_s)
     if not _tier2_has_work(sim, instance):
@@ -56,6 +60,49 @@ def _schedule_prefills(sim: Sim, instance: Instance, now_s: float) -> None:
     if _tier2_has_work(sim, instance):
         _fill(sim, instance, TIER_2, tokens, now_s)
         _fill(sim, instance, TIER_1, tokens, now_s)
+
+
+def _prefill_tokens(sim: Sim, instance: Instance, now_s: float) -> int:
+    """How many the step may have."""
+    policy, least, most = sim.policy, instance.token_budget, instance.most_tokens
+    if not pace.sizes_by_slack(policy):
+        slack_s = instance.due_s - now_s
+        return pace.step_tokens(instance.estimator, least, most, slack_s, instance.context_tokens) - instance.decoding.count
+    first = _first_in_line(sim, instance, now_s)
+    if first == NONE:
+        return 0
+    request, load = sim.requests[first], observed.load(instance)
+    instance.prefix_tokens = request.reusable_tokens
+    slack_s = observed.least_slack_s(sim, instance, now_s)
+    if policy.own.step_size:
+        return slack.own_step_tokens(own.ask(policy.own, policy.own.step_size, instance, slack_s), load)
+    tokens = instance.waiting_tokens * (instance.num_running < instance.slots)
+    r = instance.prefilling.first
+    while r != NONE:
+        tokens += queues.known_tokens(sim.requests[r]) - sim.requests[r].computed_tokens
+        r = sim.prefill_links[r].next
+    is_long = slack.is_long(policy, request, instance.missed_tokens, instance.recent_tokens)
+    first_tokens = queues.known_tokens(request) - request.reusable_tokens
+    prefills = slack.Prefills(tokens, first_tokens, request.reusable_tokens, is_long)
+    return slack.step_tokens(load, prefills, slack_s, sim.ttft_slo_s, sim.tpot_slo_s)
+
+
+def _first_in_line(sim: Sim, instance: Instance, now_s: float) -> int:
+    """The prefill that the step will serve first if HBM has room for it, or NONE."""
+    for tier in (TIER_1, TIER_2):
+        started, started_key = _first_started(sim, instance, tier, now_s)
+        head = queues.waiting(instance, tier).top if instance.num_running < instance.slots else NONE
+        if _goes_ahead(sim, tier, head, started, started_key):
+            return head
+        if started != NONE:
+            return started
+    return NONE
+
+
+def _goes_ahead(sim: Sim, tier: int, head: int, started: int, started_key: float) -> bool:
+    # Nothing overtakes within Tier 2, or demoted prefills would hold their blocks behind its backlog.
+    overtakes = sim.policy.overtake and tier == TIER_1
+    return head != NONE and (started == NONE or (overtakes and sim.requests[head].key < started_key))
 
 
 def _continue_started(sim: Sim, instance: Instance, limit_tokens: int, now_s: float) -> None:
@@ -73,9 +120,7 @@ def _fill(sim: Sim, instance: Instance, tier: int, limit_tokens: int, now_s: flo
         queues.demote_expired(sim, instance, now_s)
         started, started_key = _first_started(sim, instance, tier, now_s)
         head = NONE if blocked or instance.preempted else queues.waiting(instance, tier).top
-        # Nothing overtakes within Tier 2, or demoted prefills would hold their blocks behind its backlog.
-        overtakes = sim.policy.overtake and tier == TIER_1
-        if head != NONE and (started == NONE or (overtakes and sim.requests[head].key < started_key)):
+        if _goes_ahead(sim, tier, head, started, started_key):
             request = sim.requests[head]
             if admission.has_slot(sim, instance, tier) and admission.make_room(sim, instance, request, now_s):
                 admission.dispatch(sim, instance, head, now_s)
@@ -92,6 +137,8 @@ def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: f
     start = request.computed_tokens
     chunk = min(queues.known_tokens(request) - start, limit_tokens - instance.prefill_tokens)
     while not hbm.grow(sim.hbm, instance, request, start + chunk):
+        if kept.release_first(sim, instance):
+            continue
         if request.scheduled_tokens:
             return False
         victim = preemption.pick_victim(sim, instance, True, now_s)

@@ -27,8 +27,8 @@ def read_loads(sim: Sim, now_s: float) -> None:
         candidate.requests = instance.num_requests
         candidate.waiting = instance.tier1.count + instance.tier2.count + instance.staging.count
         candidate.kv_usage = hbm.held_bytes(instance) / instance.sizes.hbm_bytes
-        is_dynamo = sim.router.rule == routing.DYNAMO
-        candidate.pending_tokens = instance.routed_tokens if is_dynamo else instance.pending_tokens
+        as_routed = routing.reads_active_tokens(sim.router.rule)
+        candidate.pending_tokens = instance.routed_tokens if as_routed else instance.pending_tokens
         candidate.active_tokens = instance.active_tokens
 
 
@@ -42,13 +42,13 @@ def read_prefixes(sim: Sim, request: Request, now_s: float) -> None:
         elif sim.router.prefix_index == EXACT:  # skipped steps may have evicted blocks
             decode_steps.catch_up(sim, sim.instances[index], now_s)
         sim.candidates[index].hbm_tokens = reusable_tokens(request, blocks)
-        if sim.router.rule == routing.DYNAMO:
+        if routing.reads_active_tokens(sim.router.rule):
             sim.candidates[index].shared_tokens = BLOCK_TOKENS * pools.lookup(
                 sim.active, index, nodes, request
             )
     if sim.router.prefix_index == EXACT:
         _read_holders(sim, request)
-        if sim.router.rule == routing.DYNAMO:
+        if routing.reads_active_tokens(sim.router.rule):
             _read_pools(sim, request)
 
 
@@ -60,7 +60,7 @@ def note_placement(sim: Sim, request: Request, index: int) -> None:
 def count(sim: Sim, instance: Instance, request: Request, change: int) -> None:
     """Count a request into an instance's load, or with -1 out of it."""
     instance.num_requests += change
-    if sim.router.rule == routing.DYNAMO:
+    if routing.reads_active_tokens(sim.router.rule):
         shared_blocks = pools.hold(sim.active, instance.index, sim.hbm.nodes, request, change)
         instance.active_tokens += change * (request.input_tokens - shared_blocks * BLOCK_TOKENS)
 

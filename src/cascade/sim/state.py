@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from cascade.policy.budget import Estimator
+from cascade.policy.step_model import StepModel
 from cascade.policy.switches import Policy
 from cascade.policy.tiers import TIER_1
 from cascade.sim.containers.chain import Chain, Linked
@@ -30,6 +31,7 @@ class Request(HeapNode):
 
     sent_s: float  # until it is sent, the earliest time at which it may be
     ttft_slo_s: float
+    tpot_slo_s: float
     reply_delay_s: float  # from its last token until the caller that added it hears of it
     unmet_waits: Int32  # how many ends of other requests it still waits for
     first_wait: Int32  # `sim.waits`, from this row up to `end_wait`, has the requests that wait for it
@@ -49,6 +51,8 @@ class Request(HeapNode):
 
     tier: Int32 = TIER_1
     latest_start_s: float
+    queued_estimate_s: float
+    queued_tokens: Int32  # its part of the instance's `waiting_tokens`
     reusable_tokens: Int32  # the prefix that the estimate takes as free
     pending_tokens: Int32  # its part of the instance's prefill load
     routed_tokens: Int32
@@ -64,7 +68,10 @@ class Request(HeapNode):
     settled_stall_s: float  # how long its instance had stalled in all, at that time
     staged_at_dispatch: bool
     promotable: bool
+    reordered: bool  # it waits in Tier 1, and is asked for its key again
+    in_tenant_queue: bool
     routed: bool
+    started: bool  # it has been admitted at this instance
     decoding: bool
     fills_window: bool  # it decodes, and still takes blocks in the layers with a sliding window
     finishing: bool  # its last token has been scheduled
@@ -88,6 +95,38 @@ class Request(HeapNode):
     cached_tokens: Int32
     decodes_seen: Int32
     context_seen_tokens: int
+
+
+class Member(Record):
+    """Whose a request is. Only a policy file, and `policy.tenant_queues`, ask."""
+
+    class_id: Int32
+    tenant: Int32
+    # Its rows of `sim.tenants` and `sim.conversations`: the router's, and then its instance's.
+    tenant_row: Int32
+    conversation_row: Int32
+
+
+class GroupRow(Record):
+    """A tenant or a conversation, as one instance or the router knows it."""
+
+    owner: Int32
+    other: Int32  # the same group's row for another owner
+    waiting: Chain  # of a tenant, with `policy.tenant_queues`
+
+
+class Group(Record):
+    first_row: Int32 = NONE
+
+
+class Kept(HeapNode):
+    """A request whose cached blocks stay pinned though it is not resident. Its key is when that ends."""
+
+    entry: Int32 = NONE
+
+
+class Now(Record):
+    time_s: float  # of the event that the loop is at
 
 
 class Wait(Record):
@@ -165,6 +204,7 @@ class Candidate(Record):
     slots: int
     token_budget: int
     capacity_tokens: int
+    own_cost: float
 
 
 class Link(Record):
@@ -177,10 +217,9 @@ class Instance(Record):
     # What the router reads comes first, so that it lies in one cache line.
     num_requests: int  # routed here and unfinished
     pending_tokens: int  # that their prefills have yet to compute
+    # Only Dynamo's router and `cache_first` read these two.
     active_tokens: int  # in their prompts
-    routed_tokens: (
-        int  # uncached when they were routed, until their prefills end: how Dynamo counts pending ones
-    )
+    routed_tokens: int  # uncached when they were routed, until their prefills end
     longest_tokens: int  # of a prompt and its reply together
     prefills_only: bool
 
@@ -197,6 +236,7 @@ class Instance(Record):
     kv_token_s: float
     decode_s: float
     estimator: Estimator
+    step_model: StepModel
     api_request_s: float
     api_token_s: float
     async_scheduling: bool
@@ -208,12 +248,15 @@ class Instance(Record):
     tier1: Heap  # waiting requests, by order key
     tier2: Heap
     promotable: Chain  # those waiting in Tier 2 that may yet return to Tier 1
+    reordered: Chain  # those waiting in Tier 1 whose keys may have changed
     staging: Heap  # requests whose prefix is on its way to DRAM, by landing time
     running: Chain  # resident requests, oldest first
     prefilling: Chain  # those of them that do not decode yet
     decoding: Heap  # the others, by their last step, or the earlier one at which their window is full
     sampled: Chain  # those whose prefill or reply ends with the step in flight
     num_promotable: int
+    num_reordered: int
+    waiting_tokens: int  # that the two queues would have to compute
     num_running: int
     num_tier2_running: int
     context_tokens: int  # summed over its decodes
@@ -221,6 +264,7 @@ class Instance(Record):
     free_bytes: int  # of HBM, that no resident holds
     evictable_blocks: int  # cached in that free part
     lru: Chain
+    kept: Heap
     dram_link: Link
     nvme_link: Link
     kv_link: Link  # to other instances
@@ -246,6 +290,16 @@ class Instance(Record):
     retried_s: float = -math.inf  # when it last tried a step again at once
     preempted: bool  # in this step, which closes it to admissions
     tier1_blocked: bool  # in this step, for want of a slot or of HBM
+
+    # What it observes, where the policy reads step times.
+    error: float  # of the step model
+    predicted_s: float  # for the scheduled step, if it has prefills
+    in_flight_predicted_s: float  # likewise for the step in flight...
+    in_flight_s: float  # ...and what that one takes
+    prefix_tokens: int  # of the first prefill in line
+    prefilled_tokens: int
+    recent_tokens: float  # in the prompts of the requests that finished lately...
+    missed_tokens: float  # ...and of those that missed only their TPOT
 
     preemptions: int
     decode_preemptions: int
@@ -317,22 +371,33 @@ class Pool(NamedTuple):
     spare: SpareEntries
 
 
+class Groups(NamedTuple):
+    groups: Table[Group]
+    rows: Table[GroupRow]
+    spare: SpareEntries
+
+
 class Sim(NamedTuple):
     requests: Table[Request]
     waits: Table[Wait]
-    # Each of these three is empty in a run that has no use for it.
+    # Each of these seven is empty in a run that has no use for it.
+    members: Table[Member]
+    tenants: Groups
+    conversations: Groups
+    kept: Table[Kept]
     sessions: Table[Session]
     replies: Table[Reply]
     handoffs: Table[Handoff]
+    now: Now
     arrivals: Arrivals
     router: Router
     candidates: Table[Candidate]  # by instance
     placements: Pool  # the router's own index, with a part for each instance
-    active: Pool  # likewise, the blocks of unfinished prompts. Only Dynamo's router keeps it
+    active: Pool  # likewise, the blocks of unfinished prompts. Only two routers keep it
     instances: Table[Instance]
     clock: Table[Wake]
-    running_links: Table[Linked]
-    prefill_links: Table[Linked]  # by request: it is promotable, prefilling or sampled
+    running_links: Table[Linked]  # by request: it is resident, or in its tenant's queue
+    prefill_links: Table[Linked]  # by request: it is promotable, reordered, prefilling or sampled
     block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: what the decodes take in new blocks then
     base_times: Table[BaseTime]  # for each instance type, by batched tokens
     hbm: Hbm

@@ -6,7 +6,8 @@ so its requests advance then, on the strength of tokens that are delivered only 
 
 import math
 
-from cascade.sim import accounting, arrivals, events, handoff, hbm, log, queues, residents, restores, signals
+from cascade.policy import own
+from cascade.sim import accounting, arrivals, events, handoff, hbm, kept, log, observed, queues, residents, restores, signals
 from cascade.sim.containers import chain
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
@@ -24,6 +25,7 @@ def advance_requests(sim: Sim, instance: Instance) -> None:
             chain.append(instance.sampled, sim.prefill_links, r)
     if instance.prefill_tokens:
         _advance_prefills(sim, instance, end_s)
+        observed.start_step(instance)
     if instance.compute_start_s > instance.step_start_s:
         instance.stall_end_s = instance.compute_start_s
     instance.step_start_s = instance.compute_start_s = end_s
@@ -32,13 +34,16 @@ def advance_requests(sim: Sim, instance: Instance) -> None:
 
 def deliver_tokens(sim: Sim, instance: Instance, now_s: float) -> None:
     """Hand over the tokens in `sampled`. Only now does a finished request give up its slot and its blocks."""
+    observed.end_step(instance)
     while instance.sampled.first != NONE:
         r = instance.sampled.first
         chain.remove(instance.sampled, sim.prefill_links, r)
         signals.end_prefill(instance, sim.requests[r])
         if instance.prefills_only:
             restores.write_through(sim, instance, sim.requests[r], now_s)
-            _count_out(sim, instance, sim.requests[r])
+            own.tell(sim.policy.own, sim.policy.own.on_first_token, sim.requests[r])
+            own.tell(sim.policy.own, sim.policy.own.on_finish, sim.requests[r])
+            count_out(sim, instance, sim.requests[r])
             handoff.pass_to_decoder(sim, instance, r, now_s)
             continue
         if sim.requests[r].decode_start_step == instance.steps:
@@ -65,24 +70,29 @@ def _deliver_prefill(sim: Sim, instance: Instance, r: int, now_s: float) -> None
     if request.generated_tokens == 1:
         request.first_token_s = now_s
         restores.write_through(sim, instance, request, now_s)
+        own.tell(sim.policy.own, sim.policy.own.on_first_token, request)
     if request.logged:
         events.write(sim, log.FIRST_TOKEN if request.generated_tokens == 1 else log.DECODING, r, now_s)
 
 
 def _finish(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     request = sim.requests[r]
-    _count_out(sim, instance, request)  # while its path is still the prompt's
+    count_out(sim, instance, request)  # while its path is still the prompt's
     if not request.evicted:
         if len(sim.replies) and sim.replies[r].node != NONE:
             hbm.follow_reply(sim.hbm, instance, request, sim.replies[r])
             restores.write_through(sim, instance, request, now_s)
+        kept.offer(sim, instance, r, now_s)
         residents.leave(sim, instance, r, False)
     request.finish_s = now_s
+    if sim.policy.max_tpot_miss_share:
+        observed.finish(instance, request)
+    own.tell(sim.policy.own, sim.policy.own.on_finish, request)
     if request.logged:
         events.write(sim, log.FINISHED, r, now_s)
     arrivals.end(sim, r, now_s)
 
 
-def _count_out(sim: Sim, instance: Instance, request: Request) -> None:
+def count_out(sim: Sim, instance: Instance, request: Request) -> None:
     signals.count(sim, instance, request, -1)
     sim.router.fewest_requests = min(sim.router.fewest_requests, instance.num_requests)

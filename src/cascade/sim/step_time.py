@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cascade.files import FORMAT_VERSION
+from cascade.policy.step_model import SIZES, StepModel
 
 
 class StepTime(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +33,11 @@ class StepTime(msgspec.Struct, frozen=True, kw_only=True):
         return (
             np.asarray(np.interp(batched, knots, base_ms) + slope * np.maximum(batched - knots[-1], 0)) / 1e3
         )
+
+    def model(self) -> StepModel:
+        """What a policy is told of these times."""
+        terms_ms = self.mixed_ms, self.pair_ms, self.kv_token_ms, self.decode_ms
+        return StepModel(tuple(self.base_s(SIZES).tolist()), *(ms / 1e3 for ms in terms_ms))
 
     def step_s(
         self, chunk_tokens: ArrayLike, prefix_tokens: ArrayLike, decodes: ArrayLike, context_tokens: ArrayLike

@@ -1,0 +1,4 @@
+# A published scheduler. Its file has its rules, its switches and its credit.
+defaults: [base, _self_]
+name: qoserve
+path: pkg://baselines/qoserve.py

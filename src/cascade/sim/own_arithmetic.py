@@ -1,0 +1,144 @@
+"""Makes compiled rules raise wherever machine arithmetic would not give Python's answer.
+
+Python's integers never overflow, an integer to a negative power is a fraction, and `math` raises where C gives NaN
+or infinity. Each guard here does nothing in Python, and has a compiled form that checks.
+"""
+
+import ast
+import ctypes
+import math
+import operator
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from numba import types
+from numba.extending import overload
+
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"}
+_MAY_RAISE = {"sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "gamma", "lgamma", "ldexp", "fmod"}
+_MAY_RAISE |= {"sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "acosh", "atanh"}
+_GIVE_INTEGERS = {"int", "round", "floor", "ceil", "trunc"}
+_LIMIT = 2.0**63 - 2.0**11
+_PREFIX = "_cascade_"
+_check_signals = ctypes.CFUNCTYPE(ctypes.c_int)(("PyErr_CheckSignals", ctypes.pythonapi))
+pending_error = ctypes.CFUNCTYPE(ctypes.c_ssize_t)(("PyErr_Occurred", ctypes.pythonapi))
+
+
+def rewrite(tree: ast.Module, names: dict[str, Any]) -> None:
+    """Put the guards into a policy file's functions."""
+    own = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef):
+            node.body = [_Guards(own).visit(each) for each in node.body]
+    names.update({f"{_PREFIX}{name}": guard for name, guard in _GUARDS.items()})
+
+
+class _Guards(ast.NodeTransformer):
+    def __init__(self, own_functions: set[str]) -> None:
+        self._own = own_functions
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        name = _OPERATORS.get(type(node.op))
+        return _guard(name, node, node.left, node.right) if name else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        # The target is read and then written, so one with a call in it must stay as it is.
+        has_call = any(isinstance(each, ast.Call) for each in ast.walk(node.target))
+        self.generic_visit(node)
+        if has_call or not (name := _OPERATORS.get(type(node.op))):
+            return node
+        read = deepcopy(node.target)
+        read.ctx = ast.Load()
+        return ast.copy_location(ast.Assign([node.target], _guard(f"i{name}", node, read, node.value)), node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        is_bare = isinstance(node.func, ast.Name)
+        name = getattr(node.func, "id" if is_bare else "attr", "")
+        if is_bare and name in self._own:
+            return node
+        if is_bare and name == "pow" and len(node.args) == 2:
+            return _guard("pow", node, *node.args)
+        if name in _GIVE_INTEGERS and len(node.args) == 1:
+            node.args = [_guard("small", node, *node.args)]
+        return _guard("finite", node, node) if name in _MAY_RAISE else node
+
+    def visit_While(self, node: ast.While | ast.For) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.copy_location(ast.Expr(_guard("stop_if_interrupted", node)), node))
+        return node
+
+    visit_For = visit_While  # noqa: N815
+
+
+def _guard(name: str, where: ast.AST, *arguments: ast.expr) -> ast.expr:
+    return ast.copy_location(ast.Call(ast.Name(f"{_PREFIX}{name}", ast.Load()), list(arguments), []), where)
+
+
+def _guarded_operator(name: str, plain: str) -> Callable[[Any, Any], Any]:
+    apply, apply_plain = getattr(operator, name), getattr(operator, plain)
+
+    def guard(a: Any, b: Any) -> Any:
+        return apply(a, b)
+
+    def shift(a: Any, b: Any) -> Any:
+        if not 0 <= b < 63 or (plain == "lshift" and abs(a * 2.0**b) > _LIMIT):
+            raise ArithmeticError
+        return apply(a, b)
+
+    def on_integers(a: Any, b: Any) -> Any:
+        if abs(apply_plain(a * 1.0, b * 1.0)) > _LIMIT or (plain == "pow" and b < 0):
+            raise ArithmeticError
+        return apply(a, b)
+
+    def power(a: Any, b: Any) -> Any:
+        value = apply_plain(a * 1.0, b * 1.0)
+        if not math.isfinite(value) and math.isfinite(a * 1.0) and math.isfinite(b * 1.0):
+            raise ArithmeticError
+        return value
+
+    @overload(guard, strict=False)
+    def compiled(a: Any, b: Any) -> Any:
+        if all(isinstance(each, types.Integer) for each in (a, b)):
+            return shift if plain.endswith("shift") else on_integers
+        is_scalar = all(isinstance(each, types.Number) for each in (a, b))
+        return power if plain == "pow" and is_scalar else lambda a, b: apply(a, b)
+
+    return guard
+
+
+def _guarded_float(limit: float) -> Callable[[Any], Any]:
+    def guard(value: Any) -> Any:
+        return value
+
+    def checked(value: Any) -> Any:
+        if not abs(value) < limit:
+            raise ArithmeticError
+        return value
+
+    overload(guard, strict=False)(lambda value: checked if isinstance(value, types.Float) else lambda value: value)
+    return guard
+
+
+def _stop_if_interrupted() -> None:
+    """Each of a rule's loops calls this. Python itself notices Ctrl-C, so only the compiled form has work."""
+
+
+@overload(_stop_if_interrupted)
+def _compiled_stop_if_interrupted() -> Callable[[], None]:
+    def stop() -> None:
+        # The KeyboardInterrupt stays pending, and Python raises it when the engine next returns.
+        if pending_error() or _check_signals():
+            raise RuntimeError
+
+    return stop
+
+
+_GUARDS: dict[str, Callable[..., Any]] = {
+    **{name: _guarded_operator(name, plain) for plain in _OPERATORS.values() for name in (plain, f"i{plain}")},
+    "finite": _guarded_float(math.inf),
+    "small": _guarded_float(_LIMIT),
+    "stop_if_interrupted": _stop_if_interrupted,
+}

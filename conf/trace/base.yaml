@@ -11,6 +11,7 @@ columns:             # that file's columns; found by their names unless given, a
   tenant: null
 sessions: true       # false reads that file's rows as unrelated requests, with no turns, delays or tenants
 history: null        # included in a later turn's length, or to be `added` to it; inferred unless given
+cached_tokens: null  # included in its input, or to be `added` to it; inferred unless given
 block_tokens: null   # tokens to one of its prefix ids; inferred unless given
 time_unit: null      # of its times: days, s, ms, us or ns; inferred unless given
 time_format: null    # of date-times that are not ISO, as for strptime: '%d/%m/%Y %H:%M:%S'

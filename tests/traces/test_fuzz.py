@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from cascade.config.schema import TraceConfig
 from cascade.errors import InputError
 from cascade.traces.readers import read_trace
+from support.logs import LAYOUTS, SAVINGS
 from support.sessions import assert_sound
 
 CONFIG = TraceConfig("", None, None, "table", 1.0, sessions=True)
@@ -111,6 +112,27 @@ def test_any_way_of_saving_gives_the_same_requests(requests, data):
     assert list(got) == [((us - first_us) / 10**6, *rest) for us, *rest in sorted(requests)]
 
 
+@settings(max_examples=150)
+@given(
+    st.lists(REQUESTS, min_size=1, max_size=5, unique_by=lambda request: request[0]),
+    st.sampled_from(list(LAYOUTS)),
+    st.sampled_from(list(SAVINGS)),
+    st.data(),
+)
+def test_any_layout_saved_in_any_way_gives_the_same_requests(requests, layout, saving, data):
+    requests = [request[:3] for request in requests]
+    text = data.draw(st.sampled_from(["", "// a comment\n\n"])) + SAVINGS[saving](
+        LAYOUTS[layout][1](requests)
+    )
+    text = text.replace("\n", data.draw(st.sampled_from(["\n", "\r\n", "\n\n"])))
+    content = text.encode(data.draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])))
+    trace = read(data.draw(st.sampled_from([bytes, gzip.compress]))(content))
+
+    first_ms = min(requests)[0]
+    got = zip(trace.arrival_s, trace.input_tokens, trace.output_tokens, strict=True)
+    assert list(got) == [((ms - first_ms) / 1000, *rest) for ms, *rest in sorted(requests)]
+
+
 def weka_request(t, ids, **others):
     return {"t": t, "type": "n", "in": 16 * len(ids), "out": 9, "hash_ids": ids, "api_time": 1.5} | others
 
@@ -144,8 +166,31 @@ SESSIONS = [
     [ROUND | {"round_index": index, "timing_events": EVENTS} for index in range(3)],
     [REPLAYED | {"round_idx": index, "prefix_len": 49 * index} for index in range(3)],
 ]
+SUB_REQUEST = {
+    "input_toks": 2,
+    "output_toks": 1,
+    "input_tok_ids": [4, 5],
+    "output_tok_ids": [6],
+    "tool_duration_ns": 9,
+}
+GROUPED = {
+    "session_id": "a",
+    "prefix_group": "g",
+    "prefix_length": 32,
+    "input_tokens": 40,
+    "output_tokens": 30,
+}
+SESSIONS += [
+    [{"session_id": "a", "arrival_time_ns": 5, "sub_requests": [SUB_REQUEST] * 2}],
+    [
+        GROUPED | {"arrival_time_us": at, "input_tokens_reset": reset}
+        for at, reset in enumerate([None, 20, None])
+    ],
+    *(objects([(0, 70, 9), (1500, 90, 9)]) for _, objects in LAYOUTS.values()),
+]
 FILES = [as_csv(ROWS).encode(), as_jsonl(ROWS).encode(), as_parquet(ROWS), as_csv(ROWS, ";").encode("utf-16")]
 FILES += [*(as_jsonl(rows).encode() for rows in SESSIONS), json.dumps(SESSIONS[0][0], indent=1).encode()]
+FILES += [SAVINGS["indented array"](rows).encode() for rows in SESSIONS[-6:]]
 SPLINTERS = st.binary(max_size=3) | st.sampled_from([*(bytes([c]) for c in b'"\n,;-.e[]{}9'), b"9" * 5000])
 
 
@@ -195,7 +240,11 @@ def test_any_value_in_any_field_gives_a_sound_trace_or_a_message(row, column, va
 
 
 @settings(max_examples=500)
-@given(st.sampled_from(SESSIONS), SCALARS | st.lists(SCALARS, max_size=2) | st.just([MARKER]), st.data())
+@given(
+    st.sampled_from(SESSIONS),
+    SCALARS | st.lists(SCALARS, max_size=2) | st.sampled_from([[MARKER], {}, {"a": 1}]),
+    st.data(),
+)
 def test_any_value_anywhere_in_a_session_gives_a_sound_trace_or_a_message(rows, value, data):
     def places(inside):
         for key in inside if isinstance(inside, dict) else range(len(inside)):

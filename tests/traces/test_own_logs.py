@@ -81,9 +81,9 @@ def test_what_is_ambiguous_names_the_key_that_settles_it(load, write, content, m
 
 
 def test_an_odd_rate_casts_doubt_on_a_formats_usual_unit(load, write):
-    path = write("timestamp,input_length,output_length\n0,5,1\n0.5,5,1\n")
+    path = write("arrived_at,num_prefill_tokens,num_decode_tokens\n0,5,1\n500,5,1\n")
     assert "set trace.time_unit" in load(path=path).notes[1]
-    assert load(path=path, time_unit="s").arrival_s.tolist() == [0, 0.5]
+    assert load(path=path, time_unit="ms").arrival_s.tolist() == [0, 0.5]
 
 
 def test_a_spreadsheets_day_numbers(load, write):

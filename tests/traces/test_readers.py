@@ -46,10 +46,10 @@ def test_bailian(load, write):
 def test_mooncake_block_size_is_inferred(load, write, size, partial):
     rows = [
         mooncake(0, 5 * size + 9, [1, 2, 3, 4, 5] + [6] * partial),
-        mooncake(0.25, 4 * size + 3, [1, 2, 3, 7] + [8] * partial),
+        mooncake(250, 4 * size + 3, [1, 2, 3, 7] + [8] * partial),
     ]
     trace = load(path=write(rows))
-    assert trace.arrival_s.tolist() == [0, 0.00025]
+    assert trace.arrival_s.tolist() == [0, 0.25]
     assert trace.tree.blocks.tolist() == [3 * size // 16, 2 * size // 16, size // 16]
     assert trace.classes == ("default",)
     assert f"Mooncake format, times in milliseconds, {size} tokens to a prefix id" in trace.notes[0]
@@ -99,14 +99,14 @@ def test_without_sessions_history_is_never_added_to_a_prompt(load, write):
     turns = [mooncake(0, 512, [1]), mooncake(900, 1024, [1, 2]), mooncake(1800, 1536, [1, 2, 3])]
     trace = load(path=write([turn | {"session_id": "a"} for turn in turns]), sessions=False)
     assert (trace.input_tokens.tolist(), trace.conversation.tolist()) == ([512, 1024, 1536], [0, 0, 0])
-    assert (describe(trace)["ideal_hit"], len(trace.notes)) == (0.5, 1)
+    assert (describe(trace)["ideal_hit"], "later turns" in "".join(trace.notes)) == (0.5, False)
 
     trace = load(
         path=write([mooncake(900 * turn, 512, [turn]) | {"session_id": "a"} for turn in range(3)]),
         sessions=False,
     )
     assert trace.input_tokens.tolist() == [512] * 3
-    assert "2 of 2 later turns are no longer than the turn before" in trace.notes[1]
+    assert "2 of 2 later turns are no longer than the turn before" in trace.notes[-1]
 
 
 def test_azure_keeps_seven_decimals_and_time_zones(load, write):
@@ -142,6 +142,7 @@ def test_vidur_with_ids_and_sessions(load, write):
         gzip.compress(PLAIN.encode("utf-16"), mtime=0),
         VIDUR.replace(",", "\t") + "0\t1 300\t40,0\n1234,5\t210\t7\n",
         VIDUR.replace(",", ";") + "0;1'300;40\n1.234,5;210;7\n",
+        VIDUR.replace(",", ";") + "0.000;1300;40\n1234.500;210;7\n",
         VIDUR + "1234.5,210,7\n0,1300,40\n",
         VIDUR + "0,1300,\uff14\uff10\n1234\uff0e\uff15,210,7\n",
         VIDUR + "1700001234500,210,7\n1700000000000,1300,40\n",
@@ -161,8 +162,8 @@ def test_however_it_was_saved(load, write, assert_same_requests, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('\n{"timestamp": 0,\n', ":2: invalid JSON at column"),
-        ('[\n  {"timestamp": 0}\n]', ":1: a JSON array; write one object on each line"),
+        ('\n{"timestamp": 0,\n', ":2: invalid JSON: the file ends inside the value"),
+        ('{"timestamp": 0}\n{"timestamp": 0,\n', ":2: invalid JSON at column"),
         ([mooncake(), [1]], ":2: expected one JSON object"),
         ([mooncake(), {"timestamp": 1, "input_length": 5}], ":2: output_length is missing"),
         ([mooncake(), mooncake(float("nan"))], ":2: timestamp nan is not a finite number"),

@@ -127,6 +127,10 @@ def test_ids_may_be_local_to_a_session(load, write, scope, prompts):
     assert describe(load(path=write(rows)))["ideal_hit"] == prompts / 3
 
 
+def test_a_class_may_be_called_sum(load, write):
+    assert len(load(path=write("class,time_s,isl,osl\nsum,0,5,1\nchat,1,5,1\nsum,2,5,1\n"))) == 3
+
+
 def test_tenants(load, write):
     trace = load(
         path=write(
@@ -221,6 +225,8 @@ def test_oddities_get_a_note(load, write, content, note):
         ),
         ([{"turns": [{"text": "Hello"}]}], {}, ":1: turn 1 has text but no length"),
         ([{"turns": [turn(9)]}, {"turns": 3}], {}, ":2: turns must be a list of objects"),
+        ("session_id;delay;isl;osl\na;;300;50\na;4.000;40;50\n", {}, ":3: delay '4.000' is ambiguous"),
+        (TIMED + "a,0,9,1\na,8,9,1\nTotal,8,18,2\n,,,\n", {}, ":4: the row Total sums up the others"),
         ("time_s,isl,osl\n0,5,1\n", {"history": "added"}, "trace.history needs turns"),
         (DELAYED, {"history": "added", "sessions": False}, "need trace.sessions=true"),
         (REPLAY + "7,5,0,0,160,40,300\n", {"history": "added"}, "prefix_len gives the history"),

@@ -51,6 +51,7 @@ def test_sessions_start_together_and_share_nothing(load, write):
             )
         },
         {"all.json": "".join(map(json.dumps, PAIR))},
+        {"all.json": json.dumps(PAIR, indent=1)},
         {"all.json": "\n".join(map(json.dumps, PAIR)).replace("64,", "64.0,").replace("10,", '"10",')},
         {"all.json": re.sub(r"(?<=[\[ ])(\d+)(?=, \d|\])", r'"x\1"', "\n".join(map(json.dumps, PAIR)))},
         {
@@ -60,7 +61,7 @@ def test_sessions_start_together_and_share_nothing(load, write):
             "f/._1.json": "\0",
         },
     ],
-    ids=["gzipped", "pretty", "joined", "loose numbers", "text ids", "folder"],
+    ids=["gzipped", "pretty", "joined", "array", "loose numbers", "text ids", "folder"],
 )
 def test_however_they_were_saved(load, write, assert_same_requests, files):
     path, *others = [write(content, name) for name, content in files.items()]
@@ -159,7 +160,6 @@ def nested(depth):
         ([session(request("nan", [1]))], "not a session in Weka's format"),
         ([session()], "no session has any request"),
         (json.dumps(PAIR[0])[:-9], ":1: invalid JSON"),
-        (json.dumps(PAIR), "a JSON array"),
         (nested(18), "nested over 16 deep"),
         (nested(100_000), "nested too deeply"),
     ],

@@ -113,6 +113,7 @@ class TraceConfig(Section, frozen=True):
     # A stored config that lacks this key is from a release that read no turns, delays or tenants.
     sessions: bool = False
     history: History | None = None
+    cached_tokens: History | None = None
 
 
 class Switches(Section, frozen=True, kw_only=True):

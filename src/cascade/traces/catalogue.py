@@ -1,6 +1,7 @@
 """The public traces: where they come from, whom to credit, and where they are looked for."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from cascade.errors import InputError
 
 DATA_FOLDER = Path("data/traces")
 WEKA = "weka"
+_LENGTH_FILES = ("1_sys_prompt", "2_passages", "3_history", "4_user_input", "5_web_search")
 _SESSION_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
 
@@ -123,6 +125,15 @@ def session_files(folder: Path) -> list[Path]:
     if files := sorted(filter(_is_session_file, folder.iterdir())):
         return files
     raise InputError(f"{folder}: not a regular file, nor a folder with sessions in .json or .jsonl files")
+
+
+def length_files(path: Path) -> list[Path]:
+    """The files beside a trace that give the lengths of the pieces that its ids name, as RAGPulse has them."""
+    return [file for name in _LENGTH_FILES if (file := path.parent / f"{name}.jsonl").is_file()]
+
+
+def with_length_files(paths: Iterable[Path]) -> list[Path]:
+    return [file for path in paths for file in (path, *length_files(path))]
 
 
 def _is_session_file(path: Path) -> bool:

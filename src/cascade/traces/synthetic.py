@@ -15,7 +15,16 @@ from cascade.traces.tree import BLOCK_TOKENS, NO_NODE, compact_tree
 
 SYNTHETIC = "synthetic"
 _OWN_KEYS = ("input_tokens", "output_tokens", "length_range", "shared_prefix_tokens", "prefix_groups")
-_FILE_KEYS = ("path", "columns", "block_tokens", "time_unit", "time_format", "decimal_mark", "history")
+_FILE_KEYS = (
+    "path",
+    "columns",
+    "block_tokens",
+    "time_unit",
+    "time_format",
+    "decimal_mark",
+    "history",
+    "cached_tokens",
+)
 _DEFAULTS = TraceConfig("", None, None, "table", 1.0)
 
 

@@ -75,9 +75,10 @@ class Trace:
         """The requests that arrive in this first fraction of the duration, or of sessions that start at once."""
         if fraction == 1:
             return self
-        sessions, first_rows = np.unique(self.conversation, return_index=True)
-        if self.after_reply and len(sessions) > 1 and not np.ptp(self.arrival_s[first_rows]):
-            return self.take(np.flatnonzero(self.conversation < fraction * len(sessions)))
+        if self.after_reply:
+            sessions, first_rows = np.unique(self.conversation, return_index=True)
+            if len(sessions) > 1 and not np.ptp(self.arrival_s[first_rows]):
+                return self.take(np.flatnonzero(self.conversation < fraction * len(sessions)))
         since_start_s = self.arrival_s - self.arrival_s[0]
         return self.take(np.flatnonzero(since_start_s <= fraction * since_start_s[-1]))
 

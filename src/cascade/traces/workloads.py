@@ -17,6 +17,7 @@ from cascade.traces.catalogue import (
     WEKA,
     PublicFile,
     find_weka,
+    with_length_files,
 )
 from cascade.traces.stats import TABLE_II
 from cascade.traces.synthetic import SYNTHETIC, check_keys, synthetic_trace
@@ -61,7 +62,7 @@ def load_frame(frame: "pd.DataFrame", config: TraceConfig, seed: int, *, needs_t
 
 def source_files(config: TraceConfig) -> list[Path]:
     """Return the files that `load_workload` would read, which are none for a generated trace."""
-    return [] if config.name == SYNTHETIC else list(_files_by_class(config).values())
+    return [] if config.name == SYNTHETIC else with_length_files(_files_by_class(config).values())
 
 
 def is_available(name: str) -> bool:
@@ -111,8 +112,11 @@ def _files_by_class(config: TraceConfig) -> dict[str, Path]:
     return files
 
 
-def _contents(files: dict[str, Path]) -> dict[str, tuple[str, str]]:
-    return {class_name: (path.name, checksum(path)) for class_name, path in files.items()}
+def _contents(files: dict[str, Path]) -> dict[str, list[tuple[str, str]]]:
+    return {
+        class_name: [(file.name, checksum(file)) for file in with_length_files([path])]
+        for class_name, path in files.items()
+    }
 
 
 def _make(config: TraceConfig, files: dict[str, Path], seed: int, needs_times: bool) -> Trace:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from cascade.config.schema import LoadConfig
+from cascade.traces.readers.results import at
 from profiling.benchmarks.run import (
     EVEN_GAPS,
     OWN_TIMES,
@@ -18,7 +19,6 @@ from profiling.benchmarks.run import (
     Request,
     Run,
     Workload,
-    at,
     failure_notes,
     from_requests,
     from_totals,
@@ -93,14 +93,6 @@ class _Settings(NamedTuple):
     load: LoadConfig | None  # None where only the send times can describe it
     workload: Workload
     repeats_prompts: bool
-
-
-def is_summary(record: dict[str, Any]) -> bool:
-    return "input_config" in record and ("request_count" in record or "error_request_count" in record)
-
-
-def is_request(record: dict[str, Any]) -> bool:
-    return "metrics" in record and at(record, "metadata.request_start_ns") is not None
 
 
 def read_summary(name: str, summary: dict[str, Any], workload: Workload) -> Run:

@@ -1,6 +1,5 @@
 """Find the results in a file or a folder, and give each to its tool's reader."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,13 +12,20 @@ import msgspec
 
 from cascade.config.schema import DecimalMark
 from cascade.errors import InputError
-from cascade.traces.readers.stream import content, opened
+from cascade.traces import limits
+from cascade.traces.readers.documents import OPENS_AN_ARRAY, check_objects, json_objects
+from cascade.traces.readers.results import (
+    is_aiperf_request,
+    is_aiperf_summary,
+    is_guidellm_report,
+    is_vllm_result,
+)
+from cascade.traces.readers.source import RowError
+from cascade.traces.readers.stream import TextFile, content
 from profiling.benchmarks import aiperf, guidellm, replay, table, vllm_bench
 from profiling.benchmarks.run import UNKNOWN, PassedOver, Run, Workload
 
 _SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")  # of the files that are opened in a folder
-_OPENS_AS_JSON = re.compile(r"\s*(\{|\[\s*[{\]])")
-_NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
 
 
 @dataclass
@@ -83,9 +89,9 @@ class _Reader:
             raise PassedOver(UNKNOWN)
         elif (records := _json_objects(path)) is None:
             self.results.runs += table.read(name, path, self.workload, self.decimal_mark)
-        elif records and aiperf.is_request(records[0]):
+        elif records and is_aiperf_request(records[0]):
             self._aiperf(name, path, records)
-        elif len(records) == 1 and aiperf.is_summary(records[0]):
+        elif len(records) == 1 and is_aiperf_summary(records[0]):
             if path.parent.parent.name == "phases":
                 raise PassedOver("it is one phase of an AIPerf run, whose own result is two folders up")
             requests = _beside(path, aiperf.SUMMARY_ENDING, aiperf.REQUESTS_ENDING)
@@ -93,9 +99,9 @@ class _Reader:
                 self.results.runs.append(aiperf.read_summary(name, records[0], self.workload))
             elif not in_folder:  # where the requests' own turn comes
                 self._aiperf(name, requests, rows)
-        elif len(records) == 1 and guidellm.is_report(report := records[0]):
+        elif len(records) == 1 and is_guidellm_report(report := records[0]):
             self._each(name, report["benchmarks"], partial(guidellm.read, report))
-        elif records and all(map(vllm_bench.is_result, records)):
+        elif records and all(map(is_vllm_result, records)):
             self._each(name, records, vllm_bench.read)
         else:
             raise PassedOver(UNKNOWN)
@@ -119,20 +125,15 @@ def _beside(path: Path, ending: str, other_ending: str) -> Path | None:
 
 def _json_objects(path: Path) -> list[dict[str, Any]] | None:
     """The objects of a JSON file, whether it has one, a list of them or one after another. None for other text."""
-    with opened(path) as file:
-        data = file.read()
-    lines = data.decode(json.detect_encoding(data), "replace").split("\n")
-    kept = dict(content(enumerate(lines)))
-    text = "\n".join(kept.get(number, "") for number in range(len(lines)))  # comments are left blank
-    if not text.strip():
+    file = TextFile(path, max_line_chars=limits.MAX_BYTES)  # tools write a whole result on one line
+    with file.cursor() as cursor:
+        line, text = next(content(cursor.lines()), (1, ""))
+    if not text:
         raise PassedOver("it is empty")
-    if not _OPENS_AS_JSON.match(text):
+    if not (text.lstrip().startswith("{") or OPENS_AN_ARRAY.match(text)):
         return None
-    objects, at, decoder = [], 0, json.JSONDecoder()  # it takes Infinity and NaN, which Python's tools write
-    while start := _NOT_SPACE.search(text, at):
-        try:
-            value, at = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            raise PassedOver(f"it is not whole JSON: {error}") from error
-        objects += value if isinstance(value, list) else [value]
-    return msgspec.convert(objects, list[dict[str, Any]])
+    check_objects(file)
+    try:
+        return [record for _, record in json_objects(file, line, float)]
+    except RowError as error:
+        raise PassedOver(f"it is not whole JSON, or not of objects: {error}") from error

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from cascade.config.schema import LoadConfig
+from cascade.traces.readers.results import at, guidellm_totals
 from profiling.benchmarks.run import (
     EVEN_GAPS,
     OWN_TIMES,
@@ -19,7 +20,6 @@ from profiling.benchmarks.run import (
     Request,
     Run,
     Workload,
-    at,
     failure_notes,
     from_requests,
     from_totals,
@@ -65,14 +65,10 @@ class _Distribution(msgspec.Struct):
     std_dev: float = 0.0
 
 
-def is_report(record: dict[str, Any]) -> bool:
-    return at(record, "benchmarks.0.config.strategy", "benchmarks.0.args.strategy") is not None
-
-
 def read(report: dict[str, Any], name: str, benchmark: dict[str, Any], workload: Workload) -> Run:
     """Read one of the report's benchmarks. Up to release 0.3, `args` stood in the place of `config`."""
     load = _load(typed(at(benchmark, "config.strategy", "args.strategy"), _Strategy))
-    totals = typed(at(benchmark, "metrics.request_totals", "request_totals"), _Totals)
+    totals = typed(guidellm_totals(benchmark), _Totals)
     listed = typed(at(benchmark, "requests") or {}, _Requests)
     data = at(report, "config.spec.data", "args.data") or at(benchmark, "request_loader.data")
     workload, notes = _with_prefixes(json.dumps(data), workload)

@@ -2,11 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
-from operator import getitem
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -133,19 +130,6 @@ def from_totals(
 
 def failure_notes(failed: int, succeeded: int) -> list[str]:
     return [f"{failed} of {failed + succeeded} requests failed, and are left out"] if failed else []
-
-
-def at(record: Any, *paths: str) -> Any:
-    """The first value that is set at one of these paths into JSON, such as "models.0.name", or else None.
-
-    A tool's settings lie in other places from release to release.
-    """
-    for path in paths:
-        keys = [int(key) if key.isdigit() else key for key in path.split(".")]
-        with suppress(LookupError, TypeError):
-            if value := reduce(getitem, keys, record):
-                return value
-    return None
 
 
 def typed(value: object, schema: type[T]) -> T:

@@ -52,10 +52,6 @@ class _Result(msgspec.Struct):
     start_times: list[float] = []  # older releases leave them out
 
 
-def is_result(record: dict[str, Any]) -> bool:
-    return {"completed", "total_input_tokens", "total_output_tokens"} <= record.keys()
-
-
 def read(name: str, record: dict[str, Any], workload: Workload) -> Run:
     result = typed(record, _Result)
     workload = workload.with_prefixes(result.random_prefix_len)

@@ -1,6 +1,6 @@
 """From the rows of one or more files to a trace."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from cascade.config.schema import TraceConfig
 from cascade.traces.cache import checksum
+from cascade.traces.catalogue import with_length_files
 from cascade.traces.readers.block_size import tokens_per_id
 from cascade.traces.readers.cells import open_source
 from cascade.traces.readers.delays import timing
+from cascade.traces.readers.grouped_ids import with_joined_ids, with_sized_ids
 from cascade.traces.readers.history import with_history
 from cascade.traces.readers.labels import classes_of, conversations_of, tenants_of
 from cascade.traces.readers.layout import is_header
-from cascade.traces.readers.nested import nested_source
+from cascade.traces.readers.nested import unpacked
 from cascade.traces.readers.notes import notes
 from cascade.traces.readers.prefixes import prefix_tree
 from cascade.traces.readers.rows import Table, read_table
@@ -40,17 +42,14 @@ def read_trace(
     else:
         sources = {class_name: _open(path, config) for class_name, path in files.items()}
         trace = _read(name, sources, config, needs_times)
-    return replace(trace, checksums={path.name: checksum(path) for path in files.values()})
+    return replace(trace, checksums={path.name: checksum(path) for path in with_length_files(files.values())})
 
 
 def _open(path: Path, config: TraceConfig) -> Source:
-    def has_requests(columns: list[str]) -> bool:
+    def has_requests(columns: Sequence[str]) -> bool:
         return is_header(columns, config.columns)
 
-    source = open_source(path, has_requests)
-    if not config.sessions or has_requests(source.columns):
-        return source
-    return nested_source(path, source) or source
+    return unpacked(open_source(path, has_requests), has_requests, config.sessions)
 
 
 def read_frame(frame: "pd.DataFrame", config: TraceConfig, *, needs_times: bool = True) -> Trace:
@@ -62,7 +61,12 @@ def read_frame(frame: "pd.DataFrame", config: TraceConfig, *, needs_times: bool 
 
 
 def _read(name: str, sources: Mapping[str, Source], config: TraceConfig, needs_times: bool) -> Trace:
-    tables = {class_name: read_table(source, config, needs_times) for class_name, source in sources.items()}
+    tables = {
+        class_name: with_sized_ids(
+            read_table(with_joined_ids(source), config, needs_times), config.block_tokens
+        )
+        for class_name, source in sources.items()
+    }
     parts = [_trace(class_name, table, config) for class_name, table in tables.items()]
     start_ns = min(time_ns.min() for _, time_ns in parts)
     # A result says only that its requests were synthetic, not whether they were the stand-in's.

@@ -38,7 +38,7 @@ def number_ticks(cells: pa.Array | Decimals, marks: Marks) -> NDArray[np.int64] 
         return np.column_stack([whole, np.zeros_like(whole)]) if whole.min() >= 0 else None
     if isinstance(cells, Decimals):
         return _decimal_ticks(cells.text)
-    if pa.types.is_floating(cells.type) or (arrow.is_text(cells.type) and marks.is_decimal["."]):
+    if pa.types.is_floating(cells.type) or (arrow.is_text(cells.type) and marks.is_decimal.get(".")):
         return _decimal_ticks(cells.cast(pa.large_string()))  # a float's shortest spelling, as `str` gives it
     return None
 

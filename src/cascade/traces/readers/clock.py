@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cascade.config.schema import TimeUnit
 from cascade.traces import names
-from cascade.traces.readers.formats import DELAY_UNITS
+from cascade.traces.readers.formats import DELAY_UNITS, Format
 from cascade.traces.readers.values import ABSENT, TICKS
 
 _UNITS: dict[TimeUnit, tuple[int, str]] = {  # its nanoseconds, and how column names spell them
@@ -24,6 +24,7 @@ _LAST_WORD = re.compile(r"(.*[^\W_])(?:[\W_]+|(?<=[a-z])(?=[A-Z]))([^\W_]+)\W*")
 _EPOCH_NS = (1_262_304_000 * 10**9, 2_208_988_800 * 10**9)
 _SERIAL_DAYS = (40_179, 51_136)
 _USUAL_RATES = (0.01, 1000)  # requests a second
+_WEEK_S = 7 * 86_400
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Clock:
     unit: TimeUnit
     description: str
     is_assumed: bool = False  # nothing but custom speaks for the unit
+    doubt: str = ""  # a note, where another unit is plausible too
 
     def nanoseconds(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
         """Convert rows of whole units and ticks, or of ABSENT. Overflow raises a ValueError, as in `find_clock`."""
@@ -58,9 +60,7 @@ def split_unit(column: str) -> tuple[str, TimeUnit | None]:
     return column, None
 
 
-def find_clock(
-    times: NDArray[np.int64], column: str, given: TimeUnit | None, usual: TimeUnit | None
-) -> Clock:
+def find_clock(times: NDArray[np.int64], column: str, given: TimeUnit | None, form: Format) -> Clock:
     """Find the unit of rows of whole units and ticks. Raises ValueError, with the rest of a sentence, if in doubt."""
     if stated := given or split_unit(column)[1]:
         return Clock(stated, f"in {_word(stated)}")
@@ -71,16 +71,30 @@ def find_clock(
     for unit, (unit_ns, _) in _UNITS.items():
         if unit != "days" and _EPOCH_NS[0] <= first * unit_ns and last * unit_ns <= _EPOCH_NS[1]:
             return Clock(unit, f"in {_word(unit)} since 1970", is_assumed=True)
-    if usual:
-        return Clock(usual, f"in {_word(usual)}", is_assumed=True)
+    if form.may_be_seconds and first < last:
+        return _milliseconds_or_seconds(column, len(times), last - first, bool(has_decimals))
+    if form.time_unit:
+        return Clock(form.time_unit, f"in {_word(form.time_unit)}", is_assumed=True)
     # Times with decimals that close together would be over a hundred requests a second in any smaller unit.
     if first == last or (last - first < 10 * len(times) and has_decimals):
         return Clock("s", "taken to be in seconds (trace.time_unit sets another unit)")
-    rate = len(times) / (last - first)
-    raise ValueError(
-        f"has no unit: seconds would give {rate:.3g} requests a second, and milliseconds {1000 * rate:.3g}; "
-        "set trace.time_unit to s, ms, us or ns"
-    )
+    raise ValueError(f"{_both_rates(len(times) / (last - first))}; set trace.time_unit to s, ms, us or ns")
+
+
+def _milliseconds_or_seconds(column: str, requests: int, span: float, has_decimals: bool) -> Clock:
+    """Mooncake writes whole milliseconds. GuideLLM and others write seconds under its names, mostly with decimals."""
+    rate, (slowest, fastest) = requests / span, _USUAL_RATES
+    if rate < slowest and span > _WEEK_S:  # seconds would be a trickle for weeks
+        return Clock("ms", "in milliseconds", is_assumed=True)
+    if has_decimals and slowest <= rate <= fastest / 1000:
+        raise ValueError(f"{_both_rates(rate)}; set trace.time_unit to s or ms")
+    unit: TimeUnit = "s" if has_decimals and rate > slowest else "ms"
+    doubt = f"{column} {_both_rates(rate)}; {_word(unit)} are taken, so check that and set trace.time_unit to s or ms"
+    return Clock(unit, f"in {_word(unit)}", doubt=doubt)
+
+
+def _both_rates(rate: float) -> str:
+    return f"has no unit: seconds would give {rate:.4g} requests a second, and milliseconds {1000 * rate:.4g}"
 
 
 def delay_clock(column: str, given: TimeUnit | None) -> Clock:

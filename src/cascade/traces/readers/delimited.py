@@ -13,6 +13,11 @@ from cascade.traces.readers import arrow
 from cascade.traces.readers.source import Batch, RowError, Source
 from cascade.traces.readers.stream import Chunk, Lines, TextFile, content
 
+_SAMPLE_CHARS = 2**16
+# A number whose mark cannot be one that sets off thousands.
+_DECIMAL = r'(?m)(?:^|;)[ "]*(?:(?:0|\d{{4,}}){0}\d+|\d+{0}(?:\d\d?|\d{{4,}}))[ "]*(?:;|$)'
+_SUMMARY = re.compile(r'(?i)[\s,;|"]*((grand )?totals?|sum|average|mean):?"? *[,;|\t]')
+
 
 def csv_source(file: TextFile, header_line: int, delimiter: str) -> Source:
     def split(lines: Lines, rest: Lines) -> Iterator[tuple[int, list[str]]]:
@@ -42,17 +47,38 @@ def csv_source(file: TextFile, header_line: int, delimiter: str) -> Source:
         places = [keys.index(key) if key in keys else None for key in map(names.key, columns)]
         with file.cursor(header_line) as cursor:
             next(split(cursor.lines(), cursor.lines()))
+            text = ""
             for chunk in file.chunks(cursor):
+                text = chunk.text if len(chunk.text) > _SAMPLE_CHARS else text + chunk.text
+                last_line = chunk.numbers[-1]
                 if batch := _by_column(chunk, header, delimiter, places) or by_row(
                     chunk, cursor.lines(), places
                 ):
                     yield batch
+        if text:
+            _check_last_row(file, text, last_line)
 
     csv.field_size_limit(limits.MAX_LINE_CHARS)
     with file.cursor(header_line) as start:
         _, header = next(split(start.lines(), start.lines()))
+        sample = start.chunk(_SAMPLE_CHARS) if delimiter == ";" else None
     columns = [cell.strip() for cell in header]
-    return Source(file.path, header_line, columns, batches, semicolons=delimiter == ";")
+    semicolons = sample is not None and not _has_decimal_points(sample.text)
+    return Source(file.path, header_line, columns, batches, semicolons=semicolons)
+
+
+def _has_decimal_points(text: str) -> bool:
+    return bool(re.search(_DECIMAL.format(r"\."), text)) and not re.search(_DECIMAL.format(","), text)
+
+
+def _check_last_row(file: TextFile, text: str, last_line: int) -> None:
+    """Raise an InputError if the file ends in a spreadsheet's row of sums. A label that other rows share is none."""
+    lines = text[-_SAMPLE_CHARS:].removesuffix("\n").split("\n")
+    rows = list(content(enumerate(lines, last_line - len(lines) + 1)))
+    sums = [(line, found[1]) for line, row in rows if (found := _SUMMARY.match(row))]
+    closing = [line for line, row in rows if row.strip(' ,;|\t"')][-len(sums) :]
+    if sums and list(dict(sums)) == closing and len({label for _, label in sums}) == len(sums) < len(rows):
+        raise RowError(file.path, sums[0][0], f"the row {sums[0][1]} sums up the others; take it out")
 
 
 def _cells(text: str, following: Iterator[str], delimiter: str) -> list[str]:

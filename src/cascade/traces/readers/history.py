@@ -9,6 +9,7 @@ from cascade.config.schema import History
 from cascade.traces import limits
 from cascade.traces.branches import continued
 from cascade.traces.readers.rows import Table
+from cascade.traces.readers.values import ABSENT
 from cascade.traces.runs import running_maxima, running_sums
 from cascade.traces.trace import Trace
 from cascade.traces.tree import BLOCK_TOKENS, NO_NODE
@@ -29,7 +30,12 @@ def with_history(
         raise table.source.error(
             None, f"trace.history does not apply: {columns['prefix_tokens']} gives the history"
         )
-    has_ids = table.prefix_ids[rows].astype(bool)
+    has_ids = table.prefix_ids[rows].astype(bool) | table.has_unread_ids
+    prefix, is_reset = np.maximum(table.cells("prefix_length")[rows], 0), table.cells("reset")[rows] != ABSENT
+    if not history and is_reset.any():
+        history = "added"
+    elif not history and (table.layout.form.whole_prompts or "cache_hit" in table.other_cells):
+        history = "included"
     later, earlier = turns.request, turns.earlier
     tokens, notes = trace.input_tokens, []
     shorter = int((tokens[later] <= tokens[earlier]).sum())
@@ -41,11 +47,13 @@ def with_history(
             f"{columns['input_tokens']} is read as {meaning} (or set trace.history={other})"
         )
     if history == "added":
-        tokens = _with_earlier_turns(trace)
+        tokens = _with_earlier_turns(trace, prefix, is_reset)
         if has_ids[later].any():
             notes.append("the ids of later turns are not read, since they name only new tokens")
-    else:
-        later, earlier = later[~has_ids[later]], earlier[~has_ids[later]]
+        goes_on = ~is_reset[later]
+    else:  # a turn that is too short to hold the one before keeps its group's prefix
+        goes_on = ~has_ids[later] & ((prefix[later] == 0) | (tokens[later] >= tokens[earlier]))
+    later, earlier = later[goes_on], earlier[goes_on]
     if len(wrong := np.flatnonzero((tokens == 0) | (tokens > limits.MAX_TOKENS))):
         raise table.source.error(
             table.line[rows[wrong[0]]],
@@ -88,8 +96,12 @@ def _mostly_below_an_earlier_turn(trace: Trace) -> bool:
     return bool((np.diff(longest) == 0)[~is_first[1:]].mean() > 0.5)
 
 
-def _with_earlier_turns(trace: Trace) -> NDArray[np.int64]:
+def _with_earlier_turns(
+    trace: Trace, prefix: NDArray[np.int64], is_reset: NDArray[np.bool_]
+) -> NDArray[np.int64]:
+    """Each turn's length counts its group's prefix, which the history has once."""
     order, is_first = _by_session(trace)
     tokens = np.empty_like(trace.input_tokens)
-    tokens[order] = running_sums((trace.input_tokens + trace.output_tokens)[order], is_first)
-    return tokens - trace.output_tokens
+    new = trace.input_tokens - prefix + trace.output_tokens
+    tokens[order] = running_sums(new[order], is_first | is_reset[order])
+    return tokens + prefix - trace.output_tokens

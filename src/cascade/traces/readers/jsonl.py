@@ -5,53 +5,62 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from cascade.config.schema import flatten
 from cascade.traces import names
 from cascade.traces.readers import arrow
 from cascade.traces.readers.arrow import Cells
-from cascade.traces.readers.source import Batch, RowError, Source
+from cascade.traces.readers.records import MAX_COLUMNS, Row, add_columns, flat
+from cascade.traces.readers.source import Batch, Records, RowError, Source
 from cascade.traces.readers.stream import Chunk, Lines, TextFile, content
 
 _DECODER = msgspec.json.Decoder(float_hook=Decimal)  # a float would lose the last digits of an epoch time
-_MAX_FIELDS = 500  # Arrow makes a column of each, which is too costly where the keys are themselves data
 
 
 def json_source(file: TextFile, head: list[tuple[int, str]]) -> Source:
     """`head` has the first rows with their line numbers. Their fields are the source's columns."""
 
-    def batches(columns: Sequence[str]) -> Iterator[Batch]:
-        keys = [names.key(column) for column in columns]
-        batch, schema = _by_row(file.path, iter(head), keys)
+    def batches(wanted: Sequence[str]) -> Iterator[Batch]:
+        keys = [names.key(column) for column in wanted]
+        batch, schema = _by_row(file.path, iter(head), keys, columns)
         yield from batch
         with file.cursor(head[-1][0] + 1) as cursor:
             for chunk in file.chunks(cursor):
                 if schema and (whole := _by_column(chunk, schema, keys)):
                     yield whole
                 else:
-                    batch, schema = _by_row(file.path, content(chunk.lines()), keys)
+                    batch, schema = _by_row(file.path, content(chunk.lines()), keys, columns)
                     yield from batch
 
-    found = {names.key(column): column for each in head for column, _ in fields(file.path, *each)}
-    return Source(file.path, head[0][0], list(found.values()), batches, is_json=True)
+    def records() -> Records:
+        with file.cursor(head[0][0]) as cursor:
+            for chunk in file.chunks(cursor):
+                yield from ((line, _object(file.path, line, text)) for line, text in content(chunk.lines()))
+
+    columns = list({names.key(name): name for each in head for name in _fields(file.path, *each)}.values())
+    return Source(file.path, head[0][0], columns, batches, is_json=True, records=records)
 
 
-def _by_row(path: Path, lines: Lines, keys: list[str]) -> tuple[list[Batch], pa.Schema | None]:
+def _by_row(
+    path: Path, lines: Lines, keys: list[str], columns: list[str]
+) -> tuple[list[Batch], pa.Schema | None]:
     """Return a batch, if there are any lines, and the schema that the following lines probably have."""
-    rows, texts, seen = [], [], set[str]()
+    rows, texts, seen = [], [], Row()
     for line, text in lines:
-        record = {names.key(column): value for column, value in fields(path, line, text)}
+        fields = _fields(path, line, text)
+        record = {names.key(column): value for column, value in fields.items()}
         rows.append((line, [record.get(key) for key in keys]))
         texts.append(text)
-        seen.update(record)
+        seen.update(fields)
     if not rows:
         return [], None
-    table = _table("".join(texts).encode(), None) if len(seen) <= _MAX_FIELDS else None
+    add_columns(columns, seen)
+    table = _table("".join(texts).encode(), None) if len(seen) <= MAX_COLUMNS else None
     return [Batch.of_rows(rows)], table and pa.schema(map(_dates_as_text, table.schema))
 
 
@@ -98,12 +107,18 @@ def _dates_as_text(field: pa.Field) -> pa.Field:
     return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
 
 
-def fields(path: Path, line: int, text: str) -> list[tuple[str, object]]:
+def _fields(path: Path, line: int, text: str) -> Row:
     """Return a line's fields. Nested ones have dotted names, such as usage.prompt_tokens."""
     try:
-        record = _decode(text)
-        if isinstance(record, dict):
-            return list(flatten(record))
+        return flat(_object(path, line, text))
+    except RecursionError as error:
+        raise RowError(path, line, f"invalid JSON: {error}") from error
+
+
+def _object(path: Path, line: int, text: str) -> dict[str, Any]:
+    try:
+        if isinstance(record := _decode(text), dict):
+            return record
     except json.JSONDecodeError as error:
         raise RowError(path, line, f"invalid JSON at column {error.pos + 1}: {error.msg}") from error
     except (ValueError, RecursionError) as error:

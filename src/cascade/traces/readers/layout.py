@@ -9,15 +9,18 @@ from cascade.config.schema import TraceColumns, TraceConfig
 from cascade.traces import names
 from cascade.traces.readers.clock import split_unit
 from cascade.traces.readers.formats import (
+    CACHE_NAMES,
     FORMATS,
     GENERIC,
     SESSION_FORMATS,
     SESSION_NAMES,
+    TOOL_FORMATS,
     USUAL_NAMES,
     Format,
 )
+from cascade.traces.readers.source import Source
 
-_SHOWN_COLUMNS = 20
+SHOWN_COLUMNS = 20
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,14 @@ def is_header(columns: Sequence[str], given: TraceColumns) -> bool:
     """One required column may lack, to be reported by name."""
     named = _by_role(given)
     found = (_named(columns, named.get(role, "")) or columns_for(columns, role) for role in GENERIC.required)
-    return sum(map(bool, found)) >= 2
+    return sum(map(bool, found)) >= 2 or any(_fits(form, columns, named) for form in TOOL_FORMATS)
 
 
-def find_layout(columns: Sequence[str], config: TraceConfig, needs_times: bool) -> Layout:
+def find_layout(source: Source, config: TraceConfig, needs_times: bool) -> Layout:
     """Find each role's column. Raises ValueError if a required one is absent, or if two could serve."""
-    named = _by_role(config.columns)
-    forms = (*SESSION_FORMATS, *FORMATS) if config.sessions else FORMATS
-    form = next((form for form in forms if _fits(form, columns, named)), GENERIC)
+    columns, named = source.columns, _by_role(config.columns)
+    forms = (source.form, *(SESSION_FORMATS if config.sessions else ()), *FORMATS, *TOOL_FORMATS)
+    form = next((form for form in forms if form and _fits(form, columns, named)), GENERIC)
     # Bailian's rows name their parents, and the paper replays them as unrelated requests.
     reads_sessions = config.sessions and "parent" not in form.columns
     usual_names = USUAL_NAMES | (SESSION_NAMES if config.sessions else {})
@@ -69,7 +72,27 @@ def find_layout(columns: Sequence[str], config: TraceConfig, needs_times: bool) 
             chosen[role] = _the_one(role, usual, columns)
         else:  # a later row of a JSONL file may yet have it
             chosen[role] = usual_names[role].split()[0]
+    if "prefix_tokens" not in chosen:
+        chosen |= _cache_columns(source, chosen)
+    if config.cached_tokens and not any(_named(columns, chosen.get(role, "")) for role in CACHE_NAMES):
+        raise ValueError(
+            "trace.cached_tokens needs a count of cached tokens, such as cached_tokens, beside the input"
+        )
     return Layout(form, {role: column for role, column in chosen.items() if column}, reads_sessions)
+
+
+def _cache_columns(source: Source, chosen: dict[str, str]) -> dict[str, str]:
+    parent, dot, own = chosen["input_tokens"].rpartition(".")
+    found = {}
+    for role, usual in CACHE_NAMES.items():
+        places = [start + name for start in (parent + dot, "") for name in usual.split()]
+        columns = [
+            each for name in places for each in _named(source.columns, name) if each not in chosen.values()
+        ]
+        # A log may leave these counts out until its cache is first used.
+        if columns or (source.is_json and own == "input_tokens" and role != "cached"):
+            found[role] = (columns or places)[0]
+    return found
 
 
 def _by_role(given: TraceColumns) -> dict[str, str]:
@@ -78,9 +101,11 @@ def _by_role(given: TraceColumns) -> dict[str, str]:
 
 def _fits(form: Format, columns: Sequence[str], named: dict[str, str]) -> bool:
     """A format's unit of time says nothing of another column, so choosing one leaves the format."""
-    own = form.columns["time"]
-    has_columns = all(_named(columns, form.columns[role]) for role in (*form.required, *form.told_by))
-    return has_columns and (form.times_are_starts or bool(_named([own], named.get("time", own))))
+    needed = (*(form.columns[role] for role in (*form.required, *form.told_by)), *form.marks)
+    own = form.columns.get("time", "")
+    needs_own_time = (form.time_unit or "end" in form.columns) and not form.times_are_starts
+    has_columns = all(_named(columns, name) for name in needed)
+    return has_columns and (not needs_own_time or bool(_named([own], named.get("time", own))))
 
 
 def _named(columns: Sequence[str], name: str) -> list[str]:
@@ -101,7 +126,7 @@ def _the_one(role: str, found: list[str], columns: Sequence[str], name: str = ""
     if found:
         problem = f"{' or '.join(found)} could be its {role}"
     else:
-        shown = ", ".join(repr(column[:40]) for column in columns[:_SHOWN_COLUMNS])
+        shown = ", ".join(repr(column[:40]) for column in columns[:SHOWN_COLUMNS])
         problem = f"no column {repr(name) if name else f'for {role}'} among {shown}"
     remedy = f"name the right one with trace.columns.{role}=NAME"
     if role == "time" and not (found or name):

@@ -1,95 +1,148 @@
-"""JSONL whose lines hold lists, as plain rows: AIPerf's `turns`, and TraceLab's `timing_events`."""
+"""JSON whose objects are not simply the rows: which layout it has, and the rows of those that are no tool's own."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
 
-from cascade.config.schema import flatten
-from cascade.traces import limits, names
-from cascade.traces.readers.formats import TRACELAB
-from cascade.traces.readers.jsonl import fields
+from cascade.config.schema import TimeUnit
+from cascade.traces.readers import results, spans, turns
+from cascade.traces.readers.clock import split_unit
+from cascade.traces.readers.formats import GUIDELLM, OPENTELEMETRY, TRACELAB, VLLM_BENCH, Format
 from cascade.traces.readers.layout import columns_for
-from cascade.traces.readers.source import Batch, RowError, Source
-from cascade.traces.readers.stream import TextFile, content
+from cascade.traces.readers.records import Row, Unpack, each_object, flat, objects, rows_source
+from cascade.traces.readers.source import Source
 
-Row = dict[str, object]
-Unpack = Callable[[Row, int], list[Row]]  # a line's fields and its number; it raises ValueError
+HasRequests = Callable[[Sequence[str]], bool]  # whether these columns are those of requests
 
-_HEAD_ROWS = 1000
-_BATCH_ROWS = 2**12
-_TEXT_FIELDS = {"text", "texts", "text_input", "messages", "content", "prompt"}
-_INPUT_EVENTS = ("user_message", "tool_result")
-_REPLY_EVENTS = ("reasoning", "text", "tool_call")
+_SESSION_LISTS = ("turns", turns.SUB_REQUESTS, TRACELAB.columns["time"])
+_OF_A_FILE = ("block_tokens", "id_scope")  # the roles that metadata may state for all rows
+_OF_A_SESSION = (*_OF_A_FILE, "session", "class", "tenant")
 
 
-def nested_source(path: Path, outer: Source) -> Source | None:
-    """Return None unless `outer`, which is the file read as a line a row, has one of these formats."""
-    unpack = (
-        _turns if "turns" in outer.columns else _round if TRACELAB.columns["time"] in outer.columns else None
-    )
-    if unpack is None or not outer.is_json:
-        return None
-    file = TextFile(path)
+def unpacked(outer: Source, has_requests: HasRequests, reads_sessions: bool) -> Source:
+    """`outer` is the file read as an object a row. It is returned unless the file has another layout."""
+    records = outer.records() if outer.records else iter(())
+    if not (head := list(islice(records, 2))):
+        return outer
+    opening = head[0][1]
+    first, *others = (flat(record) for _, record in head)
 
-    def batches(columns: Sequence[str]) -> Iterator[Batch]:
-        keys, count = [names.key(column) for column in columns], 0
-        rows = _rows(file, outer.line or 1, unpack)
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            limits.check_size(path, rows=(count := count + len(batch)))
-            by_key = ((line, {names.key(name): value for name, value in row.items()}) for line, row in batch)
-            yield Batch.of_rows([(line, [row.get(key) for key in keys]) for line, row in by_key])
+    def source(unpack: Unpack, *, by_line: bool = False) -> Source:
+        return rows_source(outer.path, chain(head, records), unpack, by_line=by_line and not outer.row_labels)
 
-    head = islice(_rows(file, outer.line or 1, unpack), _HEAD_ROWS)
-    found = list({names.key(name): name for _, row in head for name in row}.values())
-    if unpack is _turns and not columns_for(found, "delay"):
-        found.append("delay")  # so that a turn with no time follows the reply before it at once
-    return Source(path, outer.line, found, batches)
-
-
-def _rows(file: TextFile, first_line: int, unpack: Unpack) -> Iterator[tuple[int, Row]]:
-    with file.cursor(first_line) as cursor:
-        for chunk in file.chunks(cursor):
-            for line, text in content(chunk.lines()):
-                record = dict(fields(file.path, line, text))
-                try:
-                    yield from ((line, row) for row in unpack(record, line))
-                except (ValueError, RecursionError) as error:
-                    raise RowError(file.path, line, error) from error
-
-
-def _objects(record: Row, name: str) -> list[Row]:
-    value = record.pop(name, None)
-    if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
-        raise ValueError(f"{name} must be a list of objects")
-    return value
-
-
-def _turns(record: Row, line: int) -> list[Row]:
-    """Each turn also has its session's fields, but only the first has its time."""
-    turns = [dict(flatten(turn)) for turn in _objects(record, "turns")]
-    if not turns:
-        raise ValueError("turns is empty")
-    for number, turn in enumerate(turns, 1):
-        if (text := _TEXT_FIELDS & turn.keys()) and not columns_for(list(turn), "input_tokens"):
-            raise ValueError(
-                f"turn {number} has {min(text)} but no length, and text is not tokenized here; "
-                "give each turn its input_length and output_length"
+    if tool := _tool(opening, has_requests(outer.columns)):
+        return replace(source(tool[0]), form=tool[1])
+    if _column_lists(opening, has_requests):
+        return source(partial(_by_column, has_requests))
+    sessions = _sessions(outer.columns, has_requests) if reads_sessions else None
+    if others and _is_metadata(first, others[0], has_requests):
+        rows = source(partial(_after_metadata, sessions or each_object), by_line=True)
+    elif sessions:
+        rows = source(sessions, by_line=True)
+    elif lists := _row_lists(first, bool(others), has_requests):
+        if len(lists) > 1:
+            raise outer.error(
+                None, f"{' or '.join(lists[:9])} could hold its requests; save one of them alone"
             )
-    session = next(iter(columns_for(list(record), "session")), "session_id")
-    if record.get(session) is None:
-        record[session] = f"line {line}"
-    untimed = record | dict.fromkeys(columns_for(list(record), "time"))
-    return [(untimed if number else record) | turn for number, turn in enumerate(turns)]
+        rows = source(partial(_listed, lists[0], _OF_A_SESSION if others else _OF_A_FILE))
+    else:
+        return outer
+    if sessions is turns.turns and not columns_for(rows.columns, "delay"):
+        rows.columns.append("delay")  # so that a turn with no time follows the reply before it at once
+    return replace(rows, time_unit=_time_unit(first))
 
 
-def _round(record: Row, _line: int) -> list[Row]:
-    """A round is sent at its last input before the reply, and ends with the last part of the reply."""
-    first = sent = end = None
-    for event in _objects(record, TRACELAB.columns["time"]):
-        kind, time = event.get("event_type"), event.get("timestamp")
-        first = first or time
-        if kind in _REPLY_EVENTS:
-            end = time or end
-        elif kind in _INPUT_EVENTS and end is None:
-            sent = time or sent
-    return [record | {TRACELAB.columns["time"]: sent or first, TRACELAB.columns["end"]: end}]
+def _tool(record: dict[str, Any], is_a_row: bool) -> tuple[Unpack, Format | None] | None:
+    if results.lists_vllm_requests(record) or (results.is_vllm_result(record) and not is_a_row):
+        return results.vllm_rows, VLLM_BENCH
+    if is_a_row:
+        return None
+    if results.lists_guidellm_requests(record):
+        return results.guidellm_rows, GUIDELLM
+    if results.is_aiperf_summary(record):
+        return results.aiperf_summary_rows, None
+    return (spans.span_rows, OPENTELEMETRY) if spans.has_spans(record) else None
+
+
+def _sessions(columns: list[str], has_requests: HasRequests) -> Unpack | None:
+    # LLMServingSim's sessions may come after any number of single requests.
+    if turns.SUB_REQUESTS in columns or {"input_toks", "arrival_time_ns"} <= set(columns):
+        return turns.sub_requests
+    if has_requests(columns):
+        return None
+    return (
+        turns.turns if "turns" in columns else turns.rounds if TRACELAB.columns["time"] in columns else None
+    )
+
+
+def _column_lists(record: dict[str, Any], has_requests: HasRequests) -> dict[str, Any]:
+    """Return the columns of a table that is stored by column, as pandas writes one."""
+    columns = {
+        name: value
+        for name, value in record.items()
+        if isinstance(value, list) or (isinstance(value, dict) and next(iter(value), "").isdigit())
+    }
+    return columns if has_requests(list(columns)) else {}
+
+
+def _by_column(has_requests: HasRequests, records: Iterator[dict[str, Any]], _: list[str]) -> Iterator[Row]:
+    for record in records:
+        columns = {
+            name: column if isinstance(column, dict) else dict(enumerate(column))
+            for name, column in _column_lists(record, has_requests).items()
+        }
+        if not columns:
+            raise ValueError("expected a list for each column, as in the first object")
+        labels = max(columns.values(), key=len).keys()
+        if uneven := [name for name, column in columns.items() if column.keys() != labels]:
+            raise ValueError(f"{uneven[0]} has not one value for each of the {len(labels):,} requests")
+        yield from ({name: column[label] for name, column in columns.items()} for label in labels)
+
+
+def _is_metadata(first: Row, second: Row, has_requests: HasRequests) -> bool:
+    """A request that failed may lack its lengths too, but it has most of its fields in common with the next."""
+
+    def has_any(record: Row) -> bool:
+        return has_requests(list(record)) or not record.keys().isdisjoint(_SESSION_LISTS)
+
+    is_alike = 2 * len(first.keys() & second.keys()) > len(first)
+    return has_any(second) and not (has_any(first) or is_alike or _row_lists(first, True, has_requests))
+
+
+def _after_metadata(unpack: Unpack, records: Iterator[dict[str, Any]], notes: list[str]) -> Iterator[Row]:
+    stated = _stated(flat(next(records)), _OF_A_FILE)
+    notes.append("its first object is no request, and is taken as metadata")
+    return (stated | row for row in unpack(records, notes))
+
+
+def _row_lists(record: Row, has_others: bool, has_requests: HasRequests) -> list[str]:
+    """Return the lists that could hold the rows. A lone object's own counts are then their totals."""
+    is_a_row = has_requests(list(record))
+    lists = {name: each[0] for name, each in record.items() if isinstance(each, list) and each}
+    lists = {name: row for name, row in lists.items() if isinstance(row, dict)}
+    known = [name for name, row in lists.items() if has_requests(list(flat(row)))]
+    if has_others:
+        return [] if is_a_row else known
+    return known or ([] if is_a_row or len(lists) > 1 else list(lists))  # so that the error shows its columns
+
+
+def _listed(
+    name: str, roles: Sequence[str], records: Iterator[dict[str, Any]], notes: list[str]
+) -> Iterator[Row]:
+    notes.append(f"its rows are the list {name}")
+    for record in map(flat, records):
+        stated = _stated(record, roles)
+        yield from (stated | flat(row) for row in objects(record.get(name), name))
+
+
+def _stated(metadata: Row, roles: Sequence[str]) -> Row:
+    """Return the fields of these roles, however deep they lie."""
+    fields = {name.rpartition(".")[2]: value for name, value in metadata.items()}
+    return {name: fields[name] for role in roles for name in columns_for(list(fields), role)}
+
+
+def _time_unit(metadata: Row) -> TimeUnit | None:
+    units = (value for name, value in metadata.items() if name.endswith(("time_unit", "timestamp_unit")))
+    return split_unit(f"time {next(units, '')}")[1]

@@ -9,6 +9,7 @@ from cascade.traces.readers import arrow, casts, values
 from cascade.traces.readers.arrow import Cells
 from cascade.traces.readers.cells import Parser
 from cascade.traces.readers.clock import DATE_TIMES, DURATIONS, Clock
+from cascade.traces.readers.formats import CACHE_NAMES
 from cascade.traces.readers.source import Source
 from cascade.traces.readers.values import ABSENT
 
@@ -43,7 +44,9 @@ def role_parsers(
     """Return each role's parser. Those of classes and tenants number the names as they meet them."""
     time_marks, count_marks = values.marks("trace.decimal_mark", config.decimal_mark, source.semicolons)
     count = Parser(partial(values.count, marks=count_marks), casts.count, empty=ABSENT)
+    other_count = count._replace(parse=partial(values.count_or_blank, marks=count_marks))
     session = Parser(values.session, casts.integer, empty=ABSENT)
+    ids = Parser(values.packed_ids, casts.packed_ids, object, empty=b"")
     time = Parser(
         partial(values.number_ticks, marks=time_marks),
         partial(casts.number_ticks, marks=time_marks),
@@ -58,7 +61,12 @@ def role_parsers(
         "input_tokens": count,
         "output_tokens": count,
         "block_tokens": count,
-        "prefix_ids": Parser(values.packed_ids, casts.packed_ids, object, empty=b""),
+        **dict.fromkeys(("prefix_length", "server_tokens", "reset", *CACHE_NAMES), other_count),
+        "prefix_group": session,
+        "prefix_ids": ids,
+        "reply_ids": ids,
+        "warmup": Parser(lambda phase: str(phase).lower() == "warmup", dtype=bool, empty=False),
+        "cancelled": Parser(lambda flag: str(flag).lower() in ("true", "1"), dtype=bool, empty=False),
         "id_scope": Parser(values.is_local, dtype=bool, empty=False),
         "class": _name_parser(class_numbers),
         "tenant": _name_parser(tenant_numbers),

@@ -1,5 +1,6 @@
 """A table's rows, checked and in common units."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config.schema import TraceConfig
+from cascade.traces import limits
 from cascade.traces.readers.cells import parse_cells
 from cascade.traces.readers.clock import Clock, delay_clock, find_clock
-from cascade.traces.readers.layout import Layout, find_layout
+from cascade.traces.readers.counts import complete_prompts
+from cascade.traces.readers.layout import Layout, find_layout, is_header
 from cascade.traces.readers.parsers import evident_clock, role_parsers, time_parser
 from cascade.traces.readers.source import Source
 from cascade.traces.readers.values import ABSENT
@@ -34,12 +37,14 @@ class Table:
     class_index: NDArray[np.int64]  # into `class_names`
     session: NDArray[np.int64]  # rows with the same session, or linked through parents, are one conversation
     parent: NDArray[np.int64]
-    session_cells: dict[str, NDArray[Any]]  # by role, of the roles that only sessions have; times are in ns
+    other_cells: dict[str, NDArray[Any]]  # by role, of the roles that few tables have; times are in ns
     delay_clock: Clock | None  # None without delays
     tenant_names: list[str]  # the first is "", as for classes
+    notes: tuple[str, ...]
+    has_unread_ids: bool = False
 
     def cells(self, role: str) -> NDArray[Any]:
-        return self.session_cells[role] if role in self.session_cells else np.full(len(self.line), ABSENT)
+        return self.other_cells[role] if role in self.other_cells else np.full(len(self.line), ABSENT)
 
     @property
     def has_turns(self) -> bool:
@@ -47,10 +52,7 @@ class Table:
 
 
 def read_table(source: Source, config: TraceConfig, needs_times: bool) -> Table:
-    try:
-        layout = find_layout(source.columns, config, needs_times)
-    except ValueError as error:
-        raise source.error(source.line, error) from error
+    layout = _layout(source, config, needs_times)
     batches = source.batches(list(layout.columns.values()))
     if (first := next(batches, None)) is None:
         raise source.error(None, "there is a header, but no request")
@@ -70,9 +72,8 @@ def read_table(source: Source, config: TraceConfig, needs_times: bool) -> Table:
     cells = dict(zip(layout.columns, parsed, strict=True))
 
     clock, delays = _in_nanoseconds(cells, source, layout, config, clock)
+    notes = (*source.notes, *_leave_out(cells), *complete_prompts(cells, layout, config.cached_tokens))
     inputs, outputs = cells.pop("input_tokens"), cells.pop("output_tokens")
-    if layout.form.input_omits_prefix:
-        inputs = inputs + cells["prefix_tokens"]
     time_ns = cells.pop("time") if "time" in cells else np.full(len(lines), ABSENT if delays else 0)
     synthetic = source.synthetic or ("kind" in cells and bool(cells.pop("kind").any()))
 
@@ -98,26 +99,47 @@ def read_table(source: Source, config: TraceConfig, needs_times: bool) -> Table:
         class_index=optional("class"),
         session=optional("session"),
         parent=optional("parent"),
-        session_cells=cells,
+        other_cells=cells,
         delay_clock=delays,
         tenant_names=list(tenant_numbers),
+        notes=notes,
     )
     _check(table, config)
     return table
+
+
+def _layout(source: Source, config: TraceConfig, needs_times: bool) -> Layout:
+    if not source.columns:
+        raise source.error(None, "it holds no requests")
+    is_other_json = source.is_json and not source.form and not is_header(source.columns, config.columns)
+    try:
+        return find_layout(source, config, needs_times and not is_other_json)
+    except ValueError as error:
+        reason = f"valid JSON, but it holds no requests that are known: {error}" if is_other_json else error
+        raise source.error(source.line, reason) from error
+
+
+def _leave_out(cells: dict[str, NDArray[Any]]) -> Iterator[str]:
+    """Take the output from a benchmark's rows that failed or only warmed the server up, so that they are skipped."""
+    if "warmup" in cells:
+        warmup, failed = cells.pop("warmup"), cells.pop("cancelled") | (cells["output_tokens"] == ABSENT)
+        cells["output_tokens"][warmup | failed] = 0
+        if (warmup | failed).any():
+            yield f"{warmup.sum()} warm-up and {(failed & ~warmup).sum()} failed requests count as having no output"
 
 
 def _in_nanoseconds(
     cells: dict[str, NDArray[Any]], source: Source, layout: Layout, config: TraceConfig, clock: Clock | None
 ) -> tuple[Clock | None, Clock | None]:
     """Convert the times and delays in `cells`, and return their clocks. Either is None where there are none."""
-    delays = None
+    delays, unit = None, config.time_unit or source.time_unit
     for role in [role for role in ("time", "end", "delay") if role in cells]:
         column, given = layout.columns[role], cells[role][cells[role][:, 0] != ABSENT]
         try:
             if role == "delay" and (len(given) or column in source.columns):
-                delays = delay_clock(column, config.time_unit)
+                delays = delay_clock(column, unit)
             elif role == "time" and len(given):
-                clock = clock or find_clock(given, column, config.time_unit, layout.form.time_unit)
+                clock = clock or find_clock(given, column, unit, layout.form)
             own = delays if role == "delay" else clock
             cells[role] = own.nanoseconds(cells[role]) if own else np.full(len(cells[role]), ABSENT)
         except ValueError as error:
@@ -138,6 +160,11 @@ def _check(table: Table, config: TraceConfig) -> None:
             raise source.error(None, f"trace.{key} needs a time column; name it with trace.columns.time=NAME")
     if not table.output_tokens.any():
         raise source.error(None, "no request has any output tokens")
+    is_wrong = (table.input_tokens == ABSENT) | (table.input_tokens > limits.MAX_TOKENS)
+    if len(wrong := np.flatnonzero(is_wrong & (table.output_tokens > 0))):
+        too_long = f"and its other parts are over the limit of {limits.MAX_TOKENS:,} tokens"
+        reason = "is missing" if table.input_tokens[wrong[0]] == ABSENT else too_long
+        raise source.error(table.line[wrong[0]], f"{columns['input_tokens']} {reason}")
     # A turn may add nothing to its history, so it is checked once that is known.
     if not table.has_turns and len(
         empty := np.flatnonzero((table.input_tokens == 0) & (table.output_tokens > 0))

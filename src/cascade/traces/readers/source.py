@@ -1,15 +1,19 @@
 """What every kind of table gives: the names of its columns, and their cells."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cascade.config.schema import TimeUnit
 from cascade.errors import InputError
 from cascade.traces.readers.arrow import Cells
+from cascade.traces.readers.formats import Format
+
+Records = Iterator[tuple[int, dict[str, Any]]]  # JSON objects, each with its first line
 
 
 class Batch(NamedTuple):
@@ -33,10 +37,16 @@ class Source:
     line: int | None  # of the header, or of the first row
     columns: list[str]
     batches: Callable[[Sequence[str]], Iterator[Batch]]  # reads the columns of these names
-    semicolons: bool = False  # between cells, which is the mark of a locale with decimal commas
+    semicolons: bool = False  # between cells, with no sign of decimal points: a locale with decimal commas
     is_json: bool = False
     synthetic: bool = False
-    row_labels: Any = None  # a DataFrame's index, by which errors name its rows
+    row_labels: Any = None  # a DataFrame's index, or a JSON document's numbers, by which errors name rows
+    records: Callable[[], Records] | None = None  # the objects that are its rows, as they were written
+    # What its layout or its metadata shows.
+    form: Format | None = None
+    time_unit: TimeUnit | None = None
+    grouped_ids: str | None = None  # the column that was joined from a dict of lists
+    notes: list[str] = field(default_factory=list)  # whole once the batches have been read
 
     def error(self, line: int | None, reason: object) -> InputError:
         """Return an error that names the source and the row, if there is one."""
@@ -50,3 +60,4 @@ class Source:
 class RowError(InputError):
     def __init__(self, path: Path | str, line: int, reason: object) -> None:
         super().__init__(f"{path}:{line}: {reason}")
+        self.line = line

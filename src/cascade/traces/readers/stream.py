@@ -76,11 +76,12 @@ class Cursor:
 class TextFile:
     """A text file within the limits. They are checked first, which is far quicker than parsing."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, max_line_chars: int | None = None) -> None:
         self.path = path
+        self.max_line_chars = max_line_chars or limits.MAX_LINE_CHARS
         self._encoding = _encoding(path)
         with self._opened() as file:
-            self.chars = _check_text(path, file)
+            self.chars = _check_text(path, file, self.max_line_chars)
 
     @contextmanager
     def cursor(self, first_line: int = 1) -> Iterator[Cursor]:
@@ -138,17 +139,18 @@ def _encoding(path: Path) -> str:
     return match.encoding
 
 
-def _check_text(path: Path, file: TextIO) -> int:
+def _check_text(path: Path, file: TextIO, max_line_chars: int) -> int:
     """Raise an InputError for a binary file or one that is past a limit, and return its characters."""
     count = chars = line_chars = 0
-    while chunk := file.read(min(CHUNK_CHARS, limits.MAX_LINE_CHARS)):
+    while chunk := file.read(min(CHUNK_CHARS, max_line_chars)):
         if not chars and (found := _BINARY.search(chunk, 0, 4096)):
             line = chunk.count("\n", 0, found.start()) + 1
             raise _binary_file(path, f" (line {line} has the character {found[0][0]!a})")
         first, newline, _ = chunk.partition("\n")
         line_chars += len(first)
-        if line_chars > limits.MAX_LINE_CHARS:
-            raise RowError(path, count + 1, f"over the limit of {limits.MAX_LINE_CHARS:,} characters a line")
+        if line_chars > max_line_chars:
+            reason = f"over the limit of {max_line_chars:,} characters a line; give each request its own"
+            raise RowError(path, count + 1, reason)
         if newline:
             line_chars = len(chunk) - chunk.rindex("\n") - 1
         count, chars = count + chunk.count("\n"), chars + len(chunk)

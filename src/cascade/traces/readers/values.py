@@ -37,12 +37,15 @@ class Marks(NamedTuple):
 
 
 def marks(key: str, given: DecimalMark | None, semicolons: bool) -> tuple[Marks, Marks]:
-    """For times and for counts. Unless told, 1.300 is a time with decimals, and 1,300 a count with none."""
+    """For times and for counts. Unless told, 1.300 is a time with decimals, and 1,300 a count with none.
+
+    Where commas are decimal marks, 1,300 is a time with decimals, and a point may set off thousands.
+    """
     if given:
         both = Marks({".": given == "point", ",": given == "comma"}, key)
         return both, both
     if semicolons:
-        return Marks({".": True, ",": True}, key), Marks({}, key)
+        return Marks({",": True}, key), Marks({}, key)
     return Marks({".": True}, key), Marks({",": False}, key)
 
 
@@ -54,6 +57,11 @@ def count(value: object, marks: Marks) -> int:
     if number != (whole := int(number)):
         raise ValueError("is not a whole number")
     return whole
+
+
+def count_or_blank(value: object, marks: Marks) -> int:
+    """A count that a log need not have, and may then write as NaN or -1."""
+    return ABSENT if _label(value) in _NO_LABEL else count(value, marks)
 
 
 def is_date_time(value: object) -> bool:

@@ -21,6 +21,7 @@ from cascade.traces.tree import BLOCK_TOKENS
 from cascade.traces.turns import Turns
 
 _USUAL_BLOCK_TOKENS = 64
+_TABLE_KEYS = ("history", "cached_tokens", "time_unit", "time_format", "decimal_mark")
 _NOTES = {
     "chains": "{} times, a request does not go on from an earlier one of its agent, and is read as a fork",
     "orphans": "{} sub-agents have no turn before them, and start at their own times",
@@ -70,7 +71,7 @@ def read_weka(name: str, path: Path, config: TraceConfig) -> Trace:
 def _check_keys(path: Path, config: TraceConfig) -> None:
     if not config.sessions:
         raise InputError(f"{path}: sessions in Weka's format cannot be read with trace.sessions=false")
-    keys = {key: getattr(config, key) for key in ("history", "time_unit", "time_format", "decimal_mark")}
+    keys = {key: getattr(config, key) for key in _TABLE_KEYS}
     keys |= {f"columns.{role}": column for role, column in msgspec.to_builtins(config.columns).items()}
     if key := next((key for key, value in keys.items() if value), None):
         raise InputError(f"{path}: trace.{key} does not apply to Weka's format, whose fields are fixed")

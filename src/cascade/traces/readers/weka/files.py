@@ -1,4 +1,4 @@
-"""The sessions in a file or a folder: one on each line, or each over many lines."""
+"""The sessions in a file or a folder: one on each line, each over many lines, or an array of them."""
 
 import re
 from collections.abc import Iterator
@@ -13,8 +13,12 @@ from cascade.traces.readers.stream import TextFile, content, opened
 from cascade.traces.readers.weka.schema import Session
 
 _SAMPLE_BYTES = 2**20
-_MARKS = (rb"\A[^\[,]*?\{", rb'"requests"\s*:\s*\[\s*[{\]]', rb'"(in|t|block_size)"\s*:')
-_DECODER = msgspec.json.Decoder(Session, strict=False)  # which takes 64.0 and "64" for 64
+_MARKS = (
+    rb"\A[^\[,]*?(\[\s*)?\{",
+    rb'"requests"\s*:\s*\[\s*[{\]]',
+    rb'"(in|t)"\s*:|(?s:"block_size".*"requests"\s*:\s*\[\s*\])',
+)
+_DECODER = msgspec.json.Decoder(Session | list[Session], strict=False)  # which takes 64.0 and "64" for 64
 
 
 def is_weka(path: Path) -> bool:
@@ -41,7 +45,10 @@ def sessions(path: Path) -> Iterator[tuple[str, Session]]:
                 raise InputError(f"{each}:{line}: invalid JSON from this line on: {error}") from error
             except RecursionError as error:
                 raise InputError(f"{each}:{line}: the JSON is nested too deeply") from error
-            yield from ((f"{each}:{line}", session) for session in decoded)
+            for value in decoded:
+                yield from (
+                    (f"{each}:{line}", one) for one in (value if isinstance(value, list) else [value])
+                )
 
 
 def _documents(file: TextFile) -> Iterator[tuple[int, str]]:

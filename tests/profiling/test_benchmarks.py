@@ -11,6 +11,7 @@ import pytest
 from cascade.config.schema import LoadConfig
 from cascade.errors import InputError
 from cascade.resolve import default_config, resolve, to_config
+from cascade.traces import limits
 from cascade.traces.synthetic import synthetic_trace
 from profiling.benchmarks.checks import checked_points
 from profiling.benchmarks.files import read_results
@@ -402,6 +403,22 @@ def test_a_spreadsheets_file_of_points():
 def test_a_bad_file_is_refused_with_the_cause(lines, message):
     with pytest.raises(InputError, match=message):
         read(write("p.csv", *lines))
+
+
+def test_a_result_may_be_longer_than_a_traces_line_but_not_than_its_file(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LINE_CHARS", 100)
+    assert len(read(write("r.json", vllm()))[0]) == 1
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="GB, uncompressed"):
+        read(write("r.json", *[vllm()] * 9))
+
+
+def test_aiperfs_times_may_have_a_point_and_an_infinite_one_is_no_measurement():
+    rows = [aiperf_request(n, n + 0.5) for n in range(2)]
+    rows[0]["metrics"]["time_to_first_token"]["value"] = math.inf
+    rows[1]["metadata"]["request_start_ns"] *= 1.0
+    (point,), _ = read(write("requests.jsonl", *rows))
+    assert (point.trace.arrival_s.tolist(), means(point)) == ([0, 1], (0.2, 0.04))
 
 
 def test_in_a_folder_all_that_is_passed_over_is_named():

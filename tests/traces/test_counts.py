@@ -78,6 +78,11 @@ def test_a_sessions_turns_hold_its_groups_prefix_once(load, write, history, prom
     assert (trace.input_tokens.tolist(), trace.tree.new_blocks().tolist()) == (prompts, new_blocks)
 
 
+def test_a_group_needs_its_prefixs_length(load, write):
+    with pytest.raises(InputError, match=":3: prefix_length is missing"):
+        load(path=write(BLIS + ",,,16,1,0,0\n,g,,16,1,0,1\n"))
+
+
 def test_bliss_history_starts_afresh_at_a_reset(load, write):
     rows = "s,,0,100,50,0,0,\ns,,0,200,10,0,1,\ns,,0,0,40,0,2,120\ns,,0,30,10,0,3,\n"
     assert_sound(trace := load(path=write(BLIS.strip() + ",input_tokens_reset\n" + rows)))

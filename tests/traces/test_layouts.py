@@ -213,5 +213,11 @@ def test_bad_json_is_reported_with_its_place(load, write, content, message):
         load(path=path)
 
 
+def test_json_that_is_nearly_too_deep_to_decode(load, write):
+    for depth in range(880, 1000, 8):
+        with pytest.raises(InputError):
+            load(path=write('{"rows": [' + '{"a": ' * depth + "1" + "}" * depth + "]}"))
+
+
 def test_a_title_in_brackets_opens_no_array(load, write):
     assert len(load(path=write("[2026-01-01] export\ntime_s,isl,osl\n0,5,1\n"))) == 1

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from cascade.errors import InputError
 
-MAX_ROWS = 30_000_000
+MAX_ROWS = 30_000_000  # or objects in a JSON document
 MAX_BYTES = 8 * 10**9  # once decompressed
-MAX_LINE_CHARS = 64 * 10**6
+MAX_LINE_CHARS = 64 * 10**6  # also of one JSON object, over however many lines
 MAX_TOKENS = 10**8  # of one prompt, or of one reply
 MAX_CLASSES = 64
 MAX_NAME_CHARS = 100  # of a class or a tenant

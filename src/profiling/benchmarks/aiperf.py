@@ -58,8 +58,8 @@ class _Metrics(msgspec.Struct):
 
 
 class _Metadata(msgspec.Struct):
-    request_start_ns: int
-    request_end_ns: int
+    request_start_ns: int | float
+    request_end_ns: int | float
     benchmark_phase: str = "profiling"
     was_cancelled: bool = False
     conversation_id: str | None = None  # of the data set's entry, which a long run sends many times
@@ -133,7 +133,7 @@ def read_requests(name: str, rows: list[dict[str, Any]], summary: dict[str, Any]
     return Run(from_requests(name, requests, load, settings.workload), settings.model, notes)
 
 
-def _request(record: _Record, zero_ns: int, repeats_prompts: bool) -> Request:
+def _request(record: _Record, zero_ns: float, repeats_prompts: bool) -> Request:
     metadata, metrics = record.metadata, record.metrics
     inputs, outputs = metrics.input_sequence_length.value, metrics.output_sequence_length.value
     ttft_s, tpot_s = (

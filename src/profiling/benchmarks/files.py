@@ -136,4 +136,4 @@ def _json_objects(path: Path) -> list[dict[str, Any]] | None:
     try:
         return [record for _, record in json_objects(file, line, float)]
     except RowError as error:
-        raise PassedOver(f"it is not whole JSON, or not of objects: {error}") from error
+        raise PassedOver(f"it is not whole JSON objects: {error}") from error

@@ -150,7 +150,7 @@ def _point(name: str, trace: Trace, load: LoadConfig, ttft_s: float | None, tpot
 
 
 def _mean(times_s: NDArray[np.float64]) -> float | None:
-    measured_s = times_s[~np.isnan(times_s)]
+    measured_s = times_s[np.isfinite(times_s)]
     return float(measured_s.mean()) if len(measured_s) else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cascade.config.schema import TraceConfig
+from cascade.errors import InputError
 from cascade.traces.cache import checksum
 from cascade.traces.catalogue import with_length_files
 from cascade.traces.readers.block_size import tokens_per_id
@@ -49,7 +50,10 @@ def _open(path: Path, config: TraceConfig) -> Source:
     def has_requests(columns: Sequence[str]) -> bool:
         return is_header(columns, config.columns)
 
-    return unpacked(open_source(path, has_requests), has_requests, config.sessions)
+    try:
+        return unpacked(open_source(path, has_requests), has_requests, config.sessions)
+    except RecursionError as error:
+        raise InputError(f"{path}: the JSON is nested too deeply") from error
 
 
 def read_frame(frame: "pd.DataFrame", config: TraceConfig, *, needs_times: bool = True) -> Trace:

@@ -42,7 +42,7 @@ def _add_group_prefixes(cells: Columns) -> int:
     has_group, own = cells["prefix_group"] != ABSENT, cells["input_tokens"]
     served = cells.pop("server_tokens")
     own = np.where(~has_group & (served > 0), served, own)
-    cells["prefix_length"] = prefix = np.maximum(cells["prefix_length"], 0) * has_group
+    cells["prefix_length"] = prefix = cells["prefix_length"] * has_group  # it stays ABSENT, for an error
     cells["input_tokens"] = prefix + np.where(cells["reset"] == ABSENT, own, cells["reset"])
     return int(np.count_nonzero(prefix))
 

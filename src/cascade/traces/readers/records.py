@@ -1,7 +1,8 @@
 """A table made of JSON objects, a row at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,16 @@ def rows_source(path: Path | str, records: Records, unpack: Unpack, *, by_line: 
 
     def batches(wanted: Sequence[str]) -> Iterator[Batch]:
         keys, count, rest = [names.key(column) for column in wanted], 0, chain(head, rows)
-        while batch := [(place, _cells(row, keys, columns)) for place, row in islice(rest, _BATCH_ROWS)]:
+
+        @lru_cache(maxsize=MAX_COLUMNS)  # most rows have the same fields
+        def spellings(fields: tuple[str, ...]) -> list[str]:
+            add_columns(columns, fields)
+            by_key = {names.key(name): name for name in fields}
+            return [by_key.get(key, key) for key in keys]
+
+        while batch := [
+            (at, [*map(row.get, spellings(tuple(row)))]) for at, row in islice(rest, _BATCH_ROWS)
+        ]:
             limits.check_size(path, rows=(count := count + len(batch)))
             yield Batch.of_rows(batch)
 
@@ -44,7 +54,7 @@ def rows_source(path: Path | str, records: Records, unpack: Unpack, *, by_line: 
 
 
 def flat(record: dict[str, Any]) -> Row:
-    return dict(flatten(record))
+    return dict(flatten(record)) if dict in map(type, record.values()) else record.copy()
 
 
 def objects(value: object, name: str) -> list[dict[str, Any]]:
@@ -53,21 +63,15 @@ def objects(value: object, name: str) -> list[dict[str, Any]]:
     return value
 
 
-def add_columns(columns: list[str], row: Row) -> None:
+def add_columns(columns: list[str], fields: Iterable[str]) -> None:
     """Add the fields that first come late in a file, so that the notes can name them."""
-    if len(columns) < MAX_COLUMNS and (new := row.keys() - columns):
+    if len(columns) < MAX_COLUMNS:
         known = set(map(names.key, columns))
-        columns += [name for name in row if name in new and names.key(name) not in known]
+        columns += [name for name in fields if names.key(name) not in known]
 
 
 def each_object(records: Iterator[dict[str, Any]], _notes: list[str]) -> Iterator[Row]:
     return map(flat, records)
-
-
-def _cells(row: Row, keys: list[str], columns: list[str]) -> list[object]:
-    add_columns(columns, row)
-    by_key = {names.key(name): value for name, value in row.items()}
-    return [by_key.get(key) for key in keys]
 
 
 def _numbered(

@@ -160,6 +160,8 @@ def _check(table: Table, config: TraceConfig) -> None:
             raise source.error(None, f"trace.{key} needs a time column; name it with trace.columns.time=NAME")
     if not table.output_tokens.any():
         raise source.error(None, "no request has any output tokens")
+    if "prefix_length" in columns and len(bare := np.flatnonzero(table.cells("prefix_length") == ABSENT)):
+        raise source.error(table.line[bare[0]], f"{columns['prefix_length']} is missing")
     is_wrong = (table.input_tokens == ABSENT) | (table.input_tokens > limits.MAX_TOKENS)
     if len(wrong := np.flatnonzero(is_wrong & (table.output_tokens > 0))):
         too_long = f"and its other parts are over the limit of {limits.MAX_TOKENS:,} tokens"

@@ -55,6 +55,7 @@ def test_binary_files_are_called_so(load, write):
         archive.getvalue(),
         random.Random(0).randbytes(5000),
         bytes(64),
+        b"9" * 5000 + "time_s;isl;osl\n0;5;1\n".encode("utf-16"),
         b"\x89PNG\r\n\x1a\n\0\0\0\r",
     ):
         with pytest.raises(InputError, match="a binary file"):

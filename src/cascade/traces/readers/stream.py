@@ -81,7 +81,10 @@ class TextFile:
         self.max_line_chars = max_line_chars or limits.MAX_LINE_CHARS
         self._encoding = _encoding(path)
         with self._opened() as file:
-            self.chars = _check_text(path, file, self.max_line_chars)
+            try:
+                self.chars = _check_text(path, file, self.max_line_chars)
+            except UnicodeError as error:  # it was taken for UTF-16 or 32, but has no byte-order mark
+                raise _binary_file(path) from error
 
     @contextmanager
     def cursor(self, first_line: int = 1) -> Iterator[Cursor]:

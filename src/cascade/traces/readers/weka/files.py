@@ -16,7 +16,7 @@ _SAMPLE_BYTES = 2**20
 _MARKS = (
     rb"\A[^\[,]*?(\[\s*)?\{",
     rb'"requests"\s*:\s*\[\s*[{\]]',
-    rb'"(in|t)"\s*:|(?s:"block_size".*"requests"\s*:\s*\[\s*\])',
+    rb'(?s)"(in|t)"\s*:|\A(?=.*?"block_size").*?"requests"\s*:\s*\[\s*\]',  # its times, or an empty session
 )
 _DECODER = msgspec.json.Decoder(Session | list[Session], strict=False)  # which takes 64.0 and "64" for 64
 

@@ -16,6 +16,7 @@ from cascade.config.compose import CONF, choices_of, compose
 from cascade.config.schema import PolicyConfig, flatten
 from cascade.errors import InputError
 
+DOTTED_KEY = "experiment.fleet.setting.model.context_tokens"  # its file spells the last two parts as one
 TEXTS = (
     *("0", "-0", "7", "-12", "007", "1_000", "+3", "1" * 30, "٣"),
     *("0.5", "-0.0", "1e3", "1E-3", "2.50e+10", "1e999", "1e05", "1.", ".5", "01.5", "0.24.0", "1e", "-"),
@@ -109,10 +110,11 @@ def test_each_plain_value_is_read_as_hydra_reads_it(are_paths, own_conf, monkeyp
     assert [bool(overrides) for _, _, overrides in hydra_calls] == [False, True]
 
 
-def test_a_key_that_hydra_cannot_spell_is_refused_both_ways():
+@pytest.mark.parametrize("key", ["inferred.probes.No pools.memory.dram_gb", DOTTED_KEY])
+def test_a_key_that_hydra_cannot_spell_is_refused_both_ways(key):
     for read in (compose, by_hydra_alone):
-        with pytest.raises(InputError, match="No pools"):
-            read("pipeline", ["inferred.probes.No pools.memory.dram_gb=1"])
+        with pytest.raises(InputError, match=key):
+            read("pipeline", [f"{key}=1"])
 
 
 @pytest.mark.parametrize("primary", ["plan", "pipeline", "route"])
@@ -121,7 +123,9 @@ def test_random_overrides_give_equal_values_both_ways(primary):
     groups = [group for group in ("model", "hardware", "trace", "policy", "preset") if group in defaults]
     choices = [f"{group}={rng.choice(choices_of(group))}" for group in groups]
     single = [key for key, value in flatten(compose(primary, choices)) if not isinstance(value, list)]
-    keys = [key for key in single if key not in groups and "models" not in key and " " not in key]
+    keys = [
+        key for key in single if key not in (*groups, DOTTED_KEY) and "models" not in key and " " not in key
+    ]
     texts = [text for text in TEXTS if module.plain_values([f"word={text}"])]
     for _ in range(2):
         overrides = [*choices, *(f"{key}={rng.choice(texts)}" for key in rng.choices(keys, k=25))]

@@ -42,6 +42,8 @@ def compose_by_cache(
         *sections, name = key.split(".")
         place = composed.values
         for section in sections:
+            if not isinstance(place.get(section), dict):  # a key in a file may itself hold dots
+                return None
             place = place[section]
         place[name] = value
     return composed.values

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from cascade.config.schema import LoadConfig
+from cascade.traces.readers.results import at
 from profiling.benchmarks.run import (
     EVEN_GAPS,
     OWN_TIMES,
@@ -18,7 +19,6 @@ from profiling.benchmarks.run import (
     Request,
     Run,
     Workload,
-    at,
     failure_notes,
     from_requests,
     from_totals,
@@ -58,8 +58,8 @@ class _Metrics(msgspec.Struct):
 
 
 class _Metadata(msgspec.Struct):
-    request_start_ns: int
-    request_end_ns: int
+    request_start_ns: int | float
+    request_end_ns: int | float
     benchmark_phase: str = "profiling"
     was_cancelled: bool = False
     conversation_id: str | None = None  # of the data set's entry, which a long run sends many times
@@ -93,14 +93,6 @@ class _Settings(NamedTuple):
     load: LoadConfig | None  # None where only the send times can describe it
     workload: Workload
     repeats_prompts: bool
-
-
-def is_summary(record: dict[str, Any]) -> bool:
-    return "input_config" in record and ("request_count" in record or "error_request_count" in record)
-
-
-def is_request(record: dict[str, Any]) -> bool:
-    return "metrics" in record and at(record, "metadata.request_start_ns") is not None
 
 
 def read_summary(name: str, summary: dict[str, Any], workload: Workload) -> Run:
@@ -141,7 +133,7 @@ def read_requests(name: str, rows: list[dict[str, Any]], summary: dict[str, Any]
     return Run(from_requests(name, requests, load, settings.workload), settings.model, notes)
 
 
-def _request(record: _Record, zero_ns: int, repeats_prompts: bool) -> Request:
+def _request(record: _Record, zero_ns: float, repeats_prompts: bool) -> Request:
     metadata, metrics = record.metadata, record.metrics
     inputs, outputs = metrics.input_sequence_length.value, metrics.output_sequence_length.value
     ttft_s, tpot_s = (

@@ -43,6 +43,7 @@ include: "workflow/rules/fit.smk"
 include: "workflow/rules/simulate.smk"
 include: "workflow/rules/figures.smk"
 include: "workflow/rules/inferred.smk"
+include: "workflow/rules/league.smk"
 include: "workflow/rules/ttca.smk"
 include: "workflow/rules/validate.smk"
 include: "workflow/rules/accuracy.smk"
@@ -67,3 +68,4 @@ rule extended:
         f"{RUN}/extended/metrics.csv",
         rules.extended_figures.input,
         rules.extended_inferred.output if INFERRED else [],
+        rules.extended_league.output if LEAGUE else [],

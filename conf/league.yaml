@@ -1,9 +1,11 @@
 # The league table: each policy's capacity on a suite of settings. docs/league.md has the method.
-enabled: true        # a run with other settings than the defaults has it only if it names a key here, or policy.path
+enabled: true        # a run with other settings than the defaults has it only if it names a key here
 policies: [fcfs, edf, sjf, fcfs_prefetch, edf_demote, cascade_literal, cascade, qoserve, lars, vtc, continuum]
 files: []            # policy files of your own, which are tuned like those
-token_budgets: [128, 256, 384, 512, 768, 1024, 2048, 4096, 8192]
-routers: [cache_aware, prefill_load, least_requests, dynamo, llm_d, sglang, session, round_robin]
+token_budgets: [128, 256, 384, 512, 768, 1024, 2048, 4096, 8192, 16384]
+routers: [cache_aware, prefill_load, least_requests, dynamo, llm_d, sglang, session, round_robin, cache_first]
+full_grid: false     # otherwise only fcfs_prefetch tries every pair; the rest change one of the two at a time
+extended: {full_grid: true}
 
 # A setting is a list of keys, as `cascade simulate` takes them. The SLOs are assumed, where they are not the paper's.
 # cascade_plus was designed on these alone...

@@ -4,6 +4,7 @@ defaults:
   - lookups: cpu
   - retries@retries
   - inferred@inferred
+  - league@league
   - validate@validate
   - _self_
   - experiment: paper

@@ -13,6 +13,7 @@ from analysis.studies.cascade.characterize import Characterize
 from analysis.studies.cascade.inferred.job import InferPoint
 from analysis.studies.cascade.plus import CollectComparisons, CompareCapacities
 from analysis.studies.laar.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
+from analysis.studies.league.job import RankPolicies
 from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
 from analysis.workflow.drawing import Draw, WriteSection
 from cascade.files import read_json
@@ -23,7 +24,7 @@ _RETRYING = MeasureModel | FitLaar | RecordRetries | ReplayRetries
 _SIMULATING = (
     MatchLoad | Sweep | FindCapacity | CompareCapacities | Characterize | Collect | CollectComparisons
 )
-_AnyJob = _PREPARING | _VALIDATING | _RETRYING | _SIMULATING | Draw | WriteSection | InferPoint
+_AnyJob = _PREPARING | _VALIDATING | _RETRYING | _SIMULATING | Draw | WriteSection | InferPoint | RankPolicies
 
 
 def execute(job_file: Path) -> None:

@@ -16,6 +16,7 @@ from analysis.pipeline.store import Store
 from analysis.studies.cascade.design import Design
 from analysis.workflow.experiment_files import own_files, papers_files
 from analysis.workflow.inferred import plan_inferred
+from analysis.workflow.league import plan_league
 from analysis.workflow.lookups import LookupJobs
 from analysis.workflow.planner import check_has_rate
 from analysis.workflow.settings import Settings, is_for_run
@@ -81,6 +82,7 @@ class Pipeline:
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
         self.lookups = LookupJobs(self.values, self.folder)
         self.inferred = plan_inferred(self.values, self.overrides, store)
+        self.league = plan_league(self.values, self.overrides, store, rule)
         self.jobs: dict[str, Job] = store.jobs | self.validation.jobs | self.lookups.jobs
         self.has_public_traces = PUBLIC_TRACES_FIGURE in self.study.figures
 

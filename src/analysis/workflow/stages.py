@@ -13,6 +13,7 @@ STAGES = {
     "beyond": "analysis.studies.cascade.figures.plus:write_plus_figure",
     "validation": "analysis.validation.figure:write_validation",
     "inferred": "analysis.studies.cascade.inferred.figure:write_inferred",
+    "league": "analysis.studies.league.figure:write_league",
     "gpu_accuracy": "analysis.workflow.accuracy:write_accuracy",
     "laar_figures": "analysis.studies.laar.figures:write_laar_figures",
     "tables": "analysis.studies.cascade.tables:write_tables",

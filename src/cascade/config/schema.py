@@ -164,20 +164,23 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
     estimate_noise: Annotated[float, Meta(ge=0, le=10)] = 0.0  # σ of a log-normal error in each estimate
 
 
+Router = Literal[
+    "cache_aware",
+    "prefill_load",
+    "round_robin",
+    "random",
+    "least_requests",
+    "session",
+    "llm_d",
+    "dynamo",
+    "sglang",
+    "cache_first",
+]
+
+
 class ClusterConfig(Section, frozen=True):
     instances: Annotated[int, Meta(ge=1, le=10_000)]
-    router: Literal[
-        "cache_aware",
-        "prefill_load",
-        "round_robin",
-        "random",
-        "least_requests",
-        "session",
-        "llm_d",
-        "dynamo",
-        "sglang",
-        "cache_first",
-    ]
+    router: Router
     ties: Literal["in_turn", "first"] = "first"  # as in results that were stored without this key
     signal_delay_s: NonNegative | None = None
     prefix_index: Literal["exact", "approximate", "none"] | None = None

@@ -1,0 +1,1 @@
+"""The league table: the capacity of every policy on a suite of settings."""

@@ -1,0 +1,96 @@
+"""The job that fills one row of the league table."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from analysis.pipeline.jobs.job import Job
+from analysis.pipeline.jobs.scenario import Scenario
+from analysis.pipeline.jobs.sweeps import Capacities
+from analysis.studies.league.tuning import Best, Option, Probe, capacity, tuned
+from cascade.config.schema import PolicyConfig
+from cascade.files import read_json, write_json
+from cascade.planning.search import CapacityTargets, Summary
+from cascade.planning.sessions import plans_sessions
+from cascade.results.slo import class_slos
+from cascade.sim.step_time import StepTime
+from cascade.sim.system import System
+from cascade.simulation import simulate, source_label
+from profiling import systems
+
+_FIRST_SESSIONS = 16  # an instance
+
+
+class RankPolicies(Job, frozen=True):
+    """Finds each policy's capacity on one setting."""
+
+    stage = "league"
+
+    setting: str
+    half: str
+    scenario: Scenario
+    tuned: list[PolicyConfig]  # these get the best of `options`
+    untuned: list[PolicyConfig]  # and these run as the setting has it
+    options: list[Option]
+    full_grid: bool  # the first policy always gets it, and the others start from its best
+    rule: CapacityTargets
+
+    def inputs(self) -> list[str]:
+        return self.scenario.files()
+
+    def run(self) -> None:
+        cluster, config = _Cluster(self.scenario), self.scenario.config
+        given = Option(config.engine.token_budget, config.cluster.router)
+        near = Best(given, _FIRST_SESSIONS * config.cluster.instances if cluster.has_sessions else config.load.speedup)
+        rows = []
+        for policy in (*self.tuned, *self.untuned):
+            probe = cluster.prober(policy)
+            if policy in self.tuned:
+                best = tuned(probe, self.rule, self.options, near, full_grid=self.full_grid or not rows)
+            else:
+                best = capacity(probe, self.rule, given, near.load)
+            near = best if best.load and not rows else near
+            summary = probe(*best) if best.load else {}
+            rows.append({"setting": self.setting, "half": self.half, "policy": policy.name} | cluster.row(best, summary))
+        write_json(Path(self.output), Capacities(rows=rows))
+
+
+class _Cluster:
+    """Simulates one setting. Its load is the sessions in flight if it has sessions, and otherwise a speedup."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.config, self.step_time = scenario.config, read_json(Path(scenario.step_time), StepTime)
+        system, self.trace = scenario.load()
+        self.has_sessions = plans_sessions(self.trace, self.config.load)
+        # Derived targets depend on the token budget, and all options must be held to the same.
+        self.slos = class_slos(self.config, system, self.trace)
+        self.source = source_label(self.trace, system)
+        self._systems = {self.config.engine.token_budget: system}
+
+    def prober(self, policy: PolicyConfig) -> Probe:
+        @cache
+        def run(option: Option, load: float) -> Summary:
+            keys = {"policy": policy, "engine.token_budget": option.token_budget, "cluster.router": option.router}
+            keys["load.concurrency" if self.has_sessions else "load.speedup"] = load
+            system = self._system(option.token_budget)
+            summary = simulate(self.config.changed(keys), system, self.trace, self.slos).summary
+            print(policy.name, *option, f"at {load:.4g}: {summary['worst_bin_attainment']:.1%}", flush=True)
+            return summary
+
+        return lambda option, load: run(option, max(int(load), 1) if self.has_sessions else load)
+
+    def row(self, best: Best, summary: Summary) -> dict[str, Any]:
+        return {
+            "capacity": summary.get("concurrency" if self.has_sessions else "qps", 0),
+            "unit": "sessions" if self.has_sessions else "requests/s",
+            **(best.option._asdict() if summary else {}),
+            "source": self.source,
+        }
+
+    def _system(self, token_budget: int) -> System:
+        """Each budget has an estimator of its own, and leaves the KV cache another size."""
+        if token_budget not in self._systems:
+            config = self.config.changed({"engine.token_budget": token_budget})
+            fit = systems.calibrate(config, self.step_time)
+            self._systems[token_budget] = systems.with_prefiller(config, systems.assemble(config, self.step_time, fit))
+        return self._systems[token_budget]

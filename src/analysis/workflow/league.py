@@ -1,0 +1,69 @@
+"""From the pipeline's `league` keys to the jobs that fill the league table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from analysis.pipeline.store import Store, output_path
+from analysis.studies.league.design import OURS, REFERENCE, Design
+from analysis.studies.league.job import RankPolicies
+from analysis.studies.league.tuning import Option
+from analysis.workflow.settings import is_for_run
+from cascade.config.compose import checked, policies_named, policy_named
+from cascade.config.schema import Config, PolicyConfig
+from cascade.errors import InputError
+from cascade.planning.search import CapacityTargets
+from cascade.resolve import resolve, to_config
+from cascade.traces.workloads import is_available
+
+
+class LeagueJobs(NamedTuple):
+    """The outputs that hold the table's rows, and those of the wider search."""
+
+    rows: list[str]
+    extended: list[str]
+
+
+def plan_league(
+    values: Mapping[str, Any], overrides: Sequence[str], store: Store, rule: CapacityTargets
+) -> LeagueJobs | None:
+    """The suite has settings of its own, so a run with other settings has it only if it names one of its keys."""
+    own, config = dict(values["league"]), to_config(values)
+    enabled = checked(own.pop("enabled"), bool, "league.enabled")
+    if not enabled or not is_for_run("league", overrides, config):
+        return None
+    wider = checked(own.pop("extended"), dict[str, Any], "league.extended")
+    designs = checked(own, Design, "league"), checked(own | wider, Design, "league.extended")
+    return LeagueJobs(*(list(_plan(design, config.policy, store, rule)) for design in designs))
+
+
+def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTargets) -> Iterator[str]:
+    """A policy file has jobs of its own, so that an edit of it searches nothing else again."""
+    reference = policy_named(REFERENCE)
+    built_in = policies_named([REFERENCE, *(name for name in design.policies if name != OURS)], reference)
+    names = [*design.files, *([studied.name] if studied.path else [])]
+    files = [each for each in policies_named(names, studied if studied.path else reference) if each not in built_in]
+    groups = [(built_in, [policy_named(OURS)]), *(([each], []) for each in files)]
+    settings = list(_settings(design))
+    if not settings:
+        raise InputError("the league has no setting whose trace is at hand")
+    for name, half, config in settings:
+        # One instance leaves a router nothing to choose.
+        routers = design.routers if config.cluster.instances > 1 else [config.cluster.router]
+        options = [Option(tokens, router) for tokens in design.token_budgets for router in routers]
+        for tuned, untuned in groups:
+            parts = name, half, store.scenario(config), tuned, untuned, options, design.full_grid, rule
+            yield store.add(RankPolicies(*parts, output=output_path(RankPolicies, name, parts)))
+
+
+def _settings(design: Design) -> Iterator[tuple[str, str, Config]]:
+    """Those on a public trace are left out when its files are absent."""
+    for name in design.tuning.keys() & design.held_out.keys():
+        raise InputError(f"league.tuning and league.held_out both have a setting {name!r}")
+    for half, settings in (("tuning", design.tuning), ("held_out", design.held_out)):
+        for name, keys in settings.items():
+            try:
+                config = to_config(resolve("config", keys)) if keys else None
+            except InputError as error:
+                raise InputError(f"league.{half}, {name}: {error}") from error
+            if config and (config.trace.path or is_available(config.trace.name)):
+                yield name, half, config

@@ -9,5 +9,5 @@ pace_by_slack: true
 tpot_share: 0.99
 head_start: 3.0
 max_tpot_miss_share: 0.02
-keep_s: 600.0
+keep_s: 100.0
 route_cache_first: true

@@ -145,7 +145,7 @@ class Switches(Section, frozen=True, kw_only=True):
     head_start: NonNegative = 0.0  # in deadline order, a request moves up by this many times its estimate
     long_share: Positive = 0.4  # a prefill that needs more of its budget than this is not paced...
     max_tpot_miss_share: Share = 0.0  # ...unless this share of recent prompt tokens missed their TPOT
-    keep_s: NonNegative = 0.0  # a prompt that is too long to compute within its budget stays in HBM this long
+    keep_s: NonNegative = 0.0  # a prompt stays in HBM this long for each TTFT target that it takes to compute
     pin_kept: bool = False  # a request that does not fit beside kept blocks waits, and does not evict them
     tenant_queues: bool = False  # a tenant's requests wait in order of arrival, and only its first competes
 

@@ -10,12 +10,12 @@ from cascade.policy.switches import Policy
 def keep_s(policy: Policy, request: Request, load: Load) -> float:
     """For how long to keep the cached blocks of a request that has just arrived or finished.
 
-    A next turn can afford to lose a prefix that it could compute again within its budget, so only others are kept.
+    The more of its TTFT target a next turn would need to compute the prompt again, the longer the prompt stays.
     """
     if policy.own.keep:
         return ask(policy.own, policy.own.keep, request, 0.0)
     if not (policy.keep_s and request.generated_tokens):
         return 0.0
     idle = Load(load.model, load.error, load.most_tokens, 0, 0)
-    is_affordable = step_model.prefill_s(idle, request.input_tokens, 0) <= request.deadline_s - request.arrival_s
-    return 0.0 if is_affordable else policy.keep_s
+    recompute_s = step_model.prefill_s(idle, request.input_tokens, 0)
+    return policy.keep_s * recompute_s / (request.deadline_s - request.arrival_s)

@@ -70,9 +70,7 @@ def _to_config(values: Mapping[str, Any]) -> Config:
             "With no cluster.prefill_instances, nothing reads %s.", " or ".join(unused)
         )
     model, hardware = settle(config.model, config.hardware, typed_keys)
-    return replace(
-        config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config)
-    )
+    return replace(config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config))
 
 
 @cache
@@ -95,7 +93,10 @@ def _resolve_policy(config: Config) -> PolicyConfig:
         if not policy.path.startswith(PACKAGED):
             _say_once(logging.INFO, file.describe())
         if "route" in file.rules and config.cluster.router != "cache_aware":
-            _say_once(logging.WARNING, f"cluster.router={config.cluster.router} replaces the route() of {policy.name}.")
+            _say_once(
+                logging.WARNING,
+                f"cluster.router={config.cluster.router} replaces the route() of {policy.name}.",
+            )
     return policy
 
 

@@ -73,7 +73,7 @@ def policy_named(name: str) -> PolicyConfig:
 
 
 def with_file(policy: PolicyConfig) -> PolicyConfig:
-    """Fill in what follows from `policy.path`. A user's policy is named after its file, and never like a built-in one."""
+    """Fill in what follows from `policy.path`. A user's policy is named after its file, never like a built-in one."""
     if policy.path is None:
         if policy.params:
             raise InputError(f"policy.params are a policy file's own, and {policy.name} has no policy.path")

@@ -33,5 +33,7 @@ def declared_switches(path: str) -> dict[str, Any] | None:
             try:
                 return dict(ast.literal_eval(node.value))
             except (TypeError, ValueError) as error:
-                raise InputError(f"{path}, line {node.lineno}: {SWITCHES} must be a dict of plain values") from error
+                raise InputError(
+                    f"{path}, line {node.lineno}: {SWITCHES} must be a dict of plain values"
+                ) from error
     return None

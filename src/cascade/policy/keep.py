@@ -17,5 +17,7 @@ def keep_s(policy: Policy, request: Request, load: Load) -> float:
     if not (policy.keep_s and request.generated_tokens):
         return 0.0
     idle = Load(load.model, load.error, load.most_tokens, 0, 0)
-    is_affordable = step_model.prefill_s(idle, request.input_tokens, 0) <= request.deadline_s - request.arrival_s
+    is_affordable = (
+        step_model.prefill_s(idle, request.input_tokens, 0) <= request.deadline_s - request.arrival_s
+    )
     return 0.0 if is_affordable else policy.keep_s

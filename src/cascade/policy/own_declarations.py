@@ -38,7 +38,7 @@ def params_of(declared: type, given: Mapping[str, Any]) -> Any:
             raise DeclarationError(f"policy.params.{name} is not among its parameters: {', '.join(values)}")
         values[name] = _like(values[name], value, f"policy.params.{name}")
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    return namedtuple(PARAMS, values)(**values)  # noqa: PYI024
+    return namedtuple(PARAMS, values)(**values)
 
 
 def state_class(declared: type) -> type:

@@ -36,7 +36,7 @@ RULES = {
 ROUTING_RULES = ("route", "on_route")
 # Files of format version 1 know only these rules, and may unpack a request into these six numbers.
 FIRST_RULES = ("order", "demote", "restore", "victim")
-SixNumbers = namedtuple("SixNumbers", RequestView._fields[:6])  # type: ignore[misc]  # noqa: PYI024
+SixNumbers = namedtuple("SixNumbers", RequestView._fields[:6])  # type: ignore[misc]
 _CHANGING = {"now_s", "instance", *STATES.values()}
 _VIEWS = {
     RequestView: "a request",
@@ -108,9 +108,11 @@ class PolicyFile:
         if name.startswith("on_"):
             return 0.0
         value = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 0) else value
-        if not isinstance(value, Real) or not abs(value) <= math.inf:
+        if not isinstance(value, Real) or value != value:
             expected = "True or False" if name in ("demote", "admit") else "a number"
-            raise self.mistake(rule, f"{name}() must return {expected}, but gave {value!r} for {_brief(view)}")
+            raise self.mistake(
+                rule, f"{name}() must return {expected}, but gave {value!r} for {_brief(view)}"
+            )
         try:
             return float(value)
         except OverflowError as error:
@@ -141,7 +143,11 @@ class PolicyFile:
         return InputError(f"{self.path}, line {line}: {reason}")
 
     def _run(self, source: bytes, rewrite: Rewrite | None) -> dict[str, Any]:
-        names: dict[str, Any] = {"__name__": "own_policy", "__file__": str(self.path), _DECLARE: self._declare}
+        names: dict[str, Any] = {
+            "__name__": "own_policy",
+            "__file__": str(self.path),
+            _DECLARE: self._declare,
+        }
         try:
             tree = ast.parse(source, self.path)
             classes = declarations.declaring_classes(tree)
@@ -179,7 +185,9 @@ class PolicyFile:
         found: set[str] = set()
         waiting = list(roots)
         while waiting:
-            names = {name for code in _codes(self.functions[waiting.pop()].__code__) for name in code.co_names}
+            names = {
+                name for code in _codes(self.functions[waiting.pop()].__code__) for name in code.co_names
+            }
             waiting += (names - found) & self.functions.keys()
             found |= names
         return found
@@ -213,10 +221,27 @@ class PolicyFile:
         states = {kind: self.new_state(kind) for kind in STATES}
         groups = "chat", "chat", 7, states["TenantState"], states["SessionState"]
         if name in ROUTING_RULES:
-            return RouteView(10.0, 1000, *groups), CandidateView(0, 9, 1, 0.5, 900, 160, states["InstanceState"])
+            return RouteView(10.0, 1000, *groups), CandidateView(
+                0, 9, 1, 0.5, 900, 160, states["InstanceState"]
+            )
         load = Load(StepModel(tuple(0.01 + size / 1e4 for size in SIZES), 0, 0, 0, 0), 1.0, 512, 8, 8000)
         instance = InstanceView(
-            10.0, 100, 9000, 1, 840, 8, 8, 8000, 50_000, 128, 512, 2.0, 0.1, 160, load, states["InstanceState"]
+            10.0,
+            100,
+            9000,
+            1,
+            840,
+            8,
+            8,
+            8000,
+            50_000,
+            128,
+            512,
+            2.0,
+            0.1,
+            160,
+            load,
+            states["InstanceState"],
         )
         if name == "step_size":
             return instance, 0.1

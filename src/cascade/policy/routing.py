@@ -149,7 +149,10 @@ def dynamo(candidate: Candidate, query: Query) -> float:
 def cache_first(candidate: Candidate, query: Query) -> float:
     """Dynamo's terms with other weights. A token that is computed again delays every request, and evicts another."""
     new_tokens = query.tokens - candidate.hbm_tokens - _pooled_tokens(candidate)
-    return query.prefills * (candidate.pending_tokens + 10 * new_tokens) + query.decodes * 0.3 * candidate.active_tokens
+    return (
+        query.prefills * (candidate.pending_tokens + 10 * new_tokens)
+        + query.decodes * 0.3 * candidate.active_tokens
+    )
 
 
 def reads_active_tokens(router: int) -> bool:

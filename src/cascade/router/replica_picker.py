@@ -35,6 +35,7 @@ class _Candidate:
     nvme_tokens: int = 0
     slots: int = 0
     token_budget: int = 0
+    own_cost: float = 0.0
     capacity_tokens: int = 0
 
 

@@ -74,7 +74,9 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
     trace, has_groups = workload.trace, bool(cluster.policy.path or policy.tenant_queues)
     tenant = trace.class_id if trace.tenant_id is None else trace.tenant_id
     sim = Sim(
-        members=table(Member, count, class_id=trace.class_id, tenant=tenant) if has_groups else table(Member, 0),
+        members=table(Member, count, class_id=trace.class_id, tenant=tenant)
+        if has_groups
+        else table(Member, 0),
         tenants=_groups(tenant, len(instances), has_groups),
         conversations=_groups(trace.conversation, len(instances), own.has_session_state),
         kept=table(Kept, count if own.keep or policy.keep_s else 0),

@@ -48,7 +48,9 @@ def machine_code() -> bytes:
 def _register_functions() -> None:
     """Let compiled code call any function of the modules that the loop imports."""
     overload(own.ask, jit_options=_OPTIONS, strict=False)(
-        lambda own, rule, subject, value: lambda own, rule, subject, value: _call(rule, own.host, subject, value)
+        lambda own, rule, subject, value: (
+            lambda own, rule, subject, value: _call(rule, own.host, subject, value)
+        )
     )
     for name in set(imported_modules(loop.__name__)) & sys.modules.keys():
         for function in filter(inspect.isfunction, vars(sys.modules[name]).values()):

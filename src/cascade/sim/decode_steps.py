@@ -1,8 +1,8 @@
 """Skips through the steps that only decode, which are most steps.
 
-An instance with nothing but decodes sleeps until one of them ends or fills its window, HBM runs out, or kept blocks expire.
-Whoever reads or changes it sooner must call `catch_up` first. That adds the same numbers in the same order as
-stepping would, so results are the same to the last bit.
+An instance with nothing but decodes sleeps until one of them ends or fills its window, HBM runs out, or kept
+blocks expire. Whoever reads or changes it sooner must call `catch_up` first. That adds the same numbers in the same
+order as stepping would, so results are the same to the last bit.
 """
 
 import math

@@ -141,7 +141,9 @@ def at_address(kind: type) -> Any:
 
     @intrinsic
     def fields(_: Any, address: Any) -> Any:
-        return Fields(kind)(types.int64), lambda _, builder, __, given: builder.inttoptr(given[0], _BYTE.as_pointer())
+        return Fields(kind)(types.int64), lambda _, builder, __, given: builder.inttoptr(
+            given[0], _BYTE.as_pointer()
+        )
 
     return fields
 

@@ -18,7 +18,9 @@ def load_of(instance: Instance, decodes: int, context_tokens: int) -> Load:
 
 def predict_step(instance: Instance) -> None:
     """Note what the model expects of the scheduled step, which has prefills."""
-    instance.predicted_s = step_model.step_s(load(instance), instance.prefill_tokens, instance.attention_pairs)
+    instance.predicted_s = step_model.step_s(
+        load(instance), instance.prefill_tokens, instance.attention_pairs
+    )
 
 
 def start_step(instance: Instance) -> None:
@@ -51,6 +53,8 @@ def least_slack_s(sim: Sim, instance: Instance, now_s: float) -> float:
         if request.decoding:
             first_token_s = start_s if math.isnan(request.first_token_s) else request.first_token_s
             generated = request.generated_tokens + instance.steps - request.decode_start_step
-            least_s = min(least_s, slack.decode_slack_s(sim.policy, request, first_token_s, generated, start_s))
+            least_s = min(
+                least_s, slack.decode_slack_s(sim.policy, request, first_token_s, generated, start_s)
+            )
         r = sim.running_links[r].next
     return least_s

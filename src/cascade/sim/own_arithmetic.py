@@ -15,8 +15,29 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"}
-_MAY_RAISE = {"sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "gamma", "lgamma", "ldexp", "fmod"}
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+}
+_MAY_RAISE = {
+    "sqrt",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "pow",
+    "gamma",
+    "lgamma",
+    "ldexp",
+    "fmod",
+}
 _MAY_RAISE |= {"sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "acosh", "atanh"}
 _GIVE_INTEGERS = {"int", "round", "floor", "ceil", "trunc"}
 _LIMIT = 2.0**63 - 2.0**11
@@ -70,7 +91,7 @@ class _Guards(ast.NodeTransformer):
         node.body.insert(0, ast.copy_location(ast.Expr(_guard("stop_if_interrupted", node)), node))
         return node
 
-    visit_For = visit_While  # noqa: N815
+    visit_For = visit_While
 
 
 def _guard(name: str, where: ast.AST, *arguments: ast.expr) -> ast.expr:
@@ -99,13 +120,13 @@ def _guarded_operator(name: str, plain: str) -> Callable[[Any, Any], Any]:
             raise ArithmeticError
         return value
 
-    @overload(guard, strict=False)
     def compiled(a: Any, b: Any) -> Any:
         if all(isinstance(each, types.Integer) for each in (a, b)):
             return shift if plain.endswith("shift") else on_integers
         is_scalar = all(isinstance(each, types.Number) for each in (a, b))
         return power if plain == "pow" and is_scalar else lambda a, b: apply(a, b)
 
+    overload(guard, strict=False)(compiled)
     return guard
 
 
@@ -118,7 +139,9 @@ def _guarded_float(limit: float) -> Callable[[Any], Any]:
             raise ArithmeticError
         return value
 
-    overload(guard, strict=False)(lambda value: checked if isinstance(value, types.Float) else lambda value: value)
+    overload(guard, strict=False)(
+        lambda value: checked if isinstance(value, types.Float) else lambda value: value
+    )
     return guard
 
 
@@ -126,7 +149,6 @@ def _stop_if_interrupted() -> None:
     """Each of a rule's loops calls this. Python itself notices Ctrl-C, so only the compiled form has work."""
 
 
-@overload(_stop_if_interrupted)
 def _compiled_stop_if_interrupted() -> Callable[[], None]:
     def stop() -> None:
         # The KeyboardInterrupt stays pending, and Python raises it when the engine next returns.
@@ -136,8 +158,11 @@ def _compiled_stop_if_interrupted() -> Callable[[], None]:
     return stop
 
 
+overload(_stop_if_interrupted)(_compiled_stop_if_interrupted)
 _GUARDS: dict[str, Callable[..., Any]] = {
-    **{name: _guarded_operator(name, plain) for plain in _OPERATORS.values() for name in (plain, f"i{plain}")},
+    **{
+        name: _guarded_operator(name, plain) for plain in _OPERATORS.values() for name in (plain, f"i{plain}")
+    },
     "finite": _guarded_float(math.inf),
     "small": _guarded_float(_LIMIT),
     "stop_if_interrupted": _stop_if_interrupted,

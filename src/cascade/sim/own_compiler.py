@@ -101,7 +101,9 @@ class CompiledFile:
         def ask(host: Any, row: int, value: float) -> float:
             return float(call(host, row, value) + 0.0)
 
-        compiled: Callable[[Any, int, float], float] = register_jitable(tell if name.startswith("on_") else ask)
+        compiled: Callable[[Any, int, float], float] = register_jitable(
+            tell if name.startswith("on_") else ask
+        )
         return compiled
 
     def _uncompilable(self, name: str, message: str) -> InputError:
@@ -120,7 +122,12 @@ class CompiledFile:
 def _six_numbers(host: Any, r: int) -> Any:
     each = host.sim.requests[r]
     return SixNumbers(
-        each.arrival_s, each.deadline_s, each.latest_start_s, each.input_tokens, each.reusable_tokens, each.tier
+        each.arrival_s,
+        each.deadline_s,
+        each.latest_start_s,
+        each.input_tokens,
+        each.reusable_tokens,
+        each.tier,
     )
 
 

@@ -36,7 +36,9 @@ class FileRules:
         if policy.checksum != file.checksum:
             raise InputError(f"{policy.path} has changed since this run was set up")
         self._seed, self._mistakes = seed, list[InputError]()
-        self._compiled = _compile(policy.path, policy.checksum, msgspec.json.encode(policy.params), seed * file.draws)
+        self._compiled = _compile(
+            policy.path, policy.checksum, msgspec.json.encode(policy.params), seed * file.draws
+        )
         self._header = np.zeros((), header_dtype(self._compiled.host))
         addresses: dict[str, Any] = {name: _Rule.of(self, name) for name in file.rules}
         self.rules = OwnRules(
@@ -96,7 +98,9 @@ class FileRules:
         file, answer = self._compiled.file, self.in_python(name, row, value)
         if (file.states or file.draws) and not self._mistakes:
             reason = "an integer passed 64 bits or had a negative power, or a float function overflowed. Use floats"
-            self._mistakes.append(file.mistake(file.rules[name], f"compiled, {name}() would differ from Python: {reason}"))
+            self._mistakes.append(
+                file.mistake(file.rules[name], f"compiled, {name}() would differ from Python: {reason}")
+            )
         return answer
 
     def _names(self, names: Sequence[str]) -> Table[Name]:
@@ -144,7 +148,9 @@ class _CopiedStates(dict[int, Any]):
 @cache
 def _compile(path: str, checksum: str, params: bytes, seed: int) -> CompiledFile:
     """Parameters are constants to the compiler, as is whatever the file draws when it is read."""
-    return CompiledFile(PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back)
+    return CompiledFile(
+        PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back
+    )
 
 
 @Fallback

@@ -28,7 +28,9 @@ def estimate(sim: Sim, instance: Instance, request: Request) -> None:
     )
 
 
-def _latest_start_s(sim: Sim, instance: Instance, request: Request, decodes: int, context_tokens: int) -> float:
+def _latest_start_s(
+    sim: Sim, instance: Instance, request: Request, decodes: int, context_tokens: int
+) -> float:
     new_tokens = known_tokens(request) - request.reusable_tokens
     if sim.policy.correct_estimates:
         load = observed.load_of(instance, decodes, context_tokens)

@@ -67,7 +67,10 @@ def _prefill_tokens(sim: Sim, instance: Instance, now_s: float) -> int:
     policy, least, most = sim.policy, instance.token_budget, instance.most_tokens
     if not pace.sizes_by_slack(policy):
         slack_s = instance.due_s - now_s
-        return pace.step_tokens(instance.estimator, least, most, slack_s, instance.context_tokens) - instance.decoding.count
+        return (
+            pace.step_tokens(instance.estimator, least, most, slack_s, instance.context_tokens)
+            - instance.decoding.count
+        )
     first = _first_in_line(sim, instance, now_s)
     if first == NONE:
         return 0

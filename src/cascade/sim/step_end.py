@@ -7,7 +7,20 @@ so its requests advance then, on the strength of tokens that are delivered only 
 import math
 
 from cascade.policy import own
-from cascade.sim import accounting, arrivals, events, handoff, hbm, kept, log, observed, queues, residents, restores, signals
+from cascade.sim import (
+    accounting,
+    arrivals,
+    events,
+    handoff,
+    hbm,
+    kept,
+    log,
+    observed,
+    queues,
+    residents,
+    restores,
+    signals,
+)
 from cascade.sim.containers import chain
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim

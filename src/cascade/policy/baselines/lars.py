@@ -1,7 +1,7 @@
 """Medha's length-aware relative slack (arXiv 2409.17264): the least slack for each second of work goes first.
 
-Departures: it is written from a summary of the paper. It has none of Medha's parallelism across instances. Where more than
-`policy.max_reviews` requests wait, some of their keys are a few steps old. A step has at least 32 tokens of prefill.
+Departures: it is written from a summary of the paper. It has none of Medha's parallelism across instances. Where more
+than `policy.max_reviews` requests wait, some keys are a few steps old. A step has at least 32 tokens of prefill.
 """
 
 from cascade.policy.own import InstanceView, RequestView, step_s

@@ -32,10 +32,16 @@ def demote(request: RequestView, budget_s: float) -> bool:
 
 
 def step_size(instance: InstanceView, slack_s: float) -> int:
-    most = min(instance.token_budget, 512) if instance.free_tokens < Params.low_free_tokens else instance.token_budget
+    most = (
+        min(instance.token_budget, 512)
+        if instance.free_tokens < Params.low_free_tokens
+        else instance.token_budget
+    )
     tokens = most
     while tokens > 128 and Params.margin * step_s(instance, tokens) > slack_s:
         tokens = max((tokens - 1) // 256 * 256, 128)
     state, rate = instance.state, max(tokens - instance.decodes, 0) / step_s(instance, tokens)
-    state.tokens_per_s = Params.decay * state.tokens_per_s + (1 - Params.decay) * rate if state.tokens_per_s else rate
+    state.tokens_per_s = (
+        Params.decay * state.tokens_per_s + (1 - Params.decay) * rate if state.tokens_per_s else rate
+    )
     return tokens

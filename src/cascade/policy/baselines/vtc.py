@@ -1,7 +1,7 @@
 """The virtual token counter (github.com/Ying1123/VTC-artifact at 192c2e2): the tenant served least goes first.
 
-Departures: all tenants weigh the same. A tenant that returns is raised to the counter of the last tenant admitted, which
-was the least among those that waited then. A preempted decode is charged as if it ran on, until it ends.
+Departures: all tenants weigh the same. A tenant that returns is raised to the counter of the last tenant admitted,
+which was the least among those that waited then. A preempted decode is charged as if it ran on, until it ends.
 """
 
 from cascade.policy.own import RequestView
@@ -32,7 +32,9 @@ class InstanceState:
 def order(request: RequestView) -> float:
     """The tenant's counter."""
     tenant = request.tenant_state
-    return float(tenant.charged + Params.output_cost * (tenant.decodes * request.instance.steps - tenant.first_steps))
+    return float(
+        tenant.charged + Params.output_cost * (tenant.decodes * request.instance.steps - tenant.first_steps)
+    )
 
 
 def on_arrival(request: RequestView) -> None:

@@ -36,7 +36,7 @@ RULES = {
 ROUTING_RULES = ("route", "on_route")
 # Files of format version 1 know only these rules, and may unpack a request into these six numbers.
 FIRST_RULES = ("order", "demote", "restore", "victim")
-SixNumbers = namedtuple("SixNumbers", RequestView._fields[:6])  # type: ignore[misc]
+SixNumbers = namedtuple("SixNumbers", "arrival_s deadline_s latest_start_s input_tokens reusable_tokens tier")
 _CHANGING = {"now_s", "instance", *STATES.values()}
 _VIEWS = {
     RequestView: "a request",

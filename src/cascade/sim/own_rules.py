@@ -153,9 +153,11 @@ def _compile(path: str, checksum: str, params: bytes, seed: int) -> CompiledFile
     )
 
 
-@Fallback
-def _fall_back(place: int, host: int, row: int, value: float) -> float:
+def _ask_python(place: int, host: int, row: int, value: float) -> float:
     return _runs[host].after_failure(list(RULES)[place], row, value)
+
+
+_fall_back = Fallback(_ask_python)
 
 
 def _plain(value: Any) -> Any:
@@ -169,7 +171,8 @@ def _plain(value: Any) -> Any:
 
 def _share_generators() -> None:
     """Start Numba's own two generators where Python's and NumPy's stand, so that all draw the same numbers."""
+    helpers: Any = _helperlib
     *words, index = random.getstate()[1]
-    _helperlib.rnd_set_state(_helperlib.rnd_get_py_state_ptr(), (index, words))
+    helpers.rnd_set_state(helpers.rnd_get_py_state_ptr(), (index, words))
     state: Any = np.random.get_state()  # noqa: NPY002
-    _helperlib.rnd_set_state(_helperlib.rnd_get_np_state_ptr(), (state[2], state[1].tolist()))
+    helpers.rnd_set_state(helpers.rnd_get_np_state_ptr(), (state[2], state[1].tolist()))

@@ -1,7 +1,8 @@
 """QoServe, or Niyama (github.com/microsoft/sarathi-serve at 72339db): deadlines, relegation and steps sized by slack.
 
-Departures: token n is due n TPOT targets after the first token, and not after the TTFT deadline, since that is how TPOT
-is scored here. Relegated requests are served by arrival. A step may grow past 2,552 tokens, to `engine.token_budget`.
+Departures: token n is due n TPOT targets after the first token, as TPOT is scored here, and a decode that has already
+missed holds back no step. Relegated requests are served by arrival. Throughput is predicted for each step, and not
+timed. A step may be any multiple of 256 tokens, up to 2,552 or a larger `engine.token_budget`.
 """
 
 from cascade.policy.own import InstanceView, RequestView, step_s
@@ -32,16 +33,12 @@ def demote(request: RequestView, budget_s: float) -> bool:
 
 
 def step_size(instance: InstanceView, slack_s: float) -> int:
-    most = (
-        min(instance.token_budget, 512)
-        if instance.free_tokens < Params.low_free_tokens
-        else instance.token_budget
-    )
-    tokens = most
+    is_low = instance.free_tokens < Params.low_free_tokens
+    tokens, stride = (min(instance.token_budget, 512), 128) if is_low else (instance.token_budget, 256)
     while tokens > 128 and Params.margin * step_s(instance, tokens) > slack_s:
-        tokens = max((tokens - 1) // 256 * 256, 128)
-    state, rate = instance.state, max(tokens - instance.decodes, 0) / step_s(instance, tokens)
-    state.tokens_per_s = (
-        Params.decay * state.tokens_per_s + (1 - Params.decay) * rate if state.tokens_per_s else rate
-    )
+        tokens = max((tokens - 1) // stride * stride, 128)
+    state = instance.state
+    if tokens > instance.decodes:  # only steps with prefills count
+        rate = (tokens - instance.decodes) / step_s(instance, tokens)
+        state.tokens_per_s += (rate - state.tokens_per_s) * (1 - Params.decay if state.tokens_per_s else 1.0)
     return tokens

@@ -1,7 +1,7 @@
 """The virtual token counter (github.com/Ying1123/VTC-artifact at 192c2e2): the tenant served least goes first.
 
-Departures: all tenants weigh the same. A tenant that returns is raised to the counter of the last tenant admitted,
-which was the least among those that waited then. A preempted decode is charged as if it ran on, until it ends.
+Departures: all tenants weigh the same, and each instance counts by itself. A tenant that returns is raised to the least
+counter as of the last admission. A preempted decode is charged as if it ran on, until it ends.
 """
 
 from cascade.policy.own import RequestView
@@ -15,6 +15,7 @@ class Params:
 
 
 class RequestState:
+    charged = False  # for its prompt
     first_step = -1  # of its decode
 
 
@@ -32,9 +33,8 @@ class InstanceState:
 def order(request: RequestView) -> float:
     """The tenant's counter."""
     tenant = request.tenant_state
-    return float(
-        tenant.charged + Params.output_cost * (tenant.decodes * request.instance.steps - tenant.first_steps)
-    )
+    output_tokens = tenant.decodes * request.instance.steps - tenant.first_steps
+    return float(tenant.charged + Params.output_cost * output_tokens)
 
 
 def on_arrival(request: RequestView) -> None:
@@ -44,7 +44,8 @@ def on_arrival(request: RequestView) -> None:
 
 
 def on_start(request: RequestView) -> None:
-    if request.preemptions == 0:
+    if not request.state.charged:
+        request.state.charged = True
         request.instance.state.least_counter = order(request)
         request.tenant_state.waiting -= 1
         request.tenant_state.charged += Params.input_cost * request.input_tokens

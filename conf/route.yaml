@@ -1,6 +1,7 @@
 endpoints: []      # the vLLM servers, as [http://HOST:PORT,...]; each says which model it serves
 # Among models: laar, fastest_untried, least_in_flight, load_aware or session_affinity.
-# Among replicas: llm_d, dynamo, sglang, cache_aware, prefill_load, least_requests, session, round_robin or random.
+# Among replicas: llm_d, dynamo, sglang, cache_aware, cache_first, prefill_load, least_requests, session, round_robin
+# or random.
 router: laar
 fitted: null       # the file of LAAR's coefficients, which laar and fastest_untried need
 alpha: 0.7         # what a token in flight costs, beside one of the request's own
@@ -8,6 +9,11 @@ index_tokens: null # of past prompts, remembered for each endpoint; null takes t
 max_body_mb: 8     # a larger request is refused
 poll_s: 0.05       # between readings of an endpoint's metrics, as in llm-d
 poll_timeout_s: 5  # an endpoint that takes longer is dropped, until it answers again
+
+policy:            # a policy file, whose route() picks among replicas: see docs/own-policy.md
+  path: null
+  params: {}       # values for the names in its class Params
+seed: 0            # for what that file draws
 
 picker:            # where Envoy calls the picker; port 0 takes a free one
   host: 127.0.0.1

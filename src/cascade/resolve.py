@@ -70,7 +70,12 @@ def _to_config(values: Mapping[str, Any]) -> Config:
             "With no cluster.prefill_instances, nothing reads %s.", " or ".join(unused)
         )
     model, hardware = settle(config.model, config.hardware, typed_keys)
-    return replace(config, model=model, hardware=_resolve_hardware(hardware), policy=_resolve_policy(config))
+    return replace(
+        config,
+        model=model,
+        hardware=_resolve_hardware(hardware),
+        policy=resolve_policy(config.policy, config),
+    )
 
 
 @cache
@@ -85,18 +90,15 @@ def _resolve_hardware(hardware: HardwareConfig) -> HardwareConfig:
     return replace(hardware, name=hardware.gpu or "linear")
 
 
-def _resolve_policy(config: Config) -> PolicyConfig:
-    """Run a policy file once, so that a mistake in it stops the command before its work."""
-    policy = with_file(config.policy)
+def resolve_policy(policy: PolicyConfig, config: Config) -> PolicyConfig:
+    """Run a policy file once, so that a mistake in it stops the command before its work, and say what it gives."""
+    policy = with_file(policy)
     if policy.path:
-        file = PolicyFile(policy.path, policy.params, config.seed)
+        file, router = PolicyFile(policy.path, policy.params, config.seed), config.cluster.router
         if not policy.path.startswith(PACKAGED):
             _say_once(logging.INFO, file.describe())
-        if "route" in file.rules and config.cluster.router != "cache_aware":
-            _say_once(
-                logging.WARNING,
-                f"cluster.router={config.cluster.router} replaces the route() of {policy.name}.",
-            )
+        if "route" in file.rules and router != "cache_aware":
+            _say_once(logging.WARNING, f"cluster.router={router} replaces the route() of {policy.name}.")
     return policy
 
 

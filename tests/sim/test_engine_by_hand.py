@@ -123,3 +123,9 @@ def test_long_replies_that_fill_the_cache_all_finish(policy):
     requests, _ = run_case(trace, policy, memory={"hbm_tokens": 320, "dram_gb": 0.1})
     assert requests.generated_tokens.tolist() == [250] * 40
     assert 0 < requests.preemptions.sum() < 40 * 250 / 16
+
+
+def test_a_cached_prompt_that_fills_hbm_is_served_in_chunks_below_a_block():
+    trace = [Req(0, 64, ids=(1, 2, 3, 4)), Req(1, 64, ids=(1, 2, 3, 4))]
+    requests, instance = run_case(trace, engine={"token_budget": 6}, memory={"hbm_tokens": 64})
+    assert (requests.ttft_ms.tolist(), instance.preemptions) == ([64, 16], 0)

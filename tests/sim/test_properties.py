@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from cascade.config.schema import Switches, flatten
 from cascade.policy import routing
 from cascade.policy.budget import Estimator
 from cascade.policy.switches import ORDERS
+from cascade.sim import kept
 from cascade.sim.cluster import Cluster, InstanceType
 from cascade.sim.engine import Engine
 from cascade.sim.kv_size import decode_bytes
@@ -23,13 +25,26 @@ from cascade.sim.step_time import StepTime
 from cascade.sim.workload import Workload
 from cascade.traces.load import Waits
 from support import reference
-from support.cases import POLICIES, Req, make_config, make_slos, make_system, make_trace, own_policy
+from support.cases import (
+    BASELINES,
+    EVERY_RULE,
+    POLICIES,
+    Req,
+    make_config,
+    make_slos,
+    make_system,
+    make_trace,
+    own_policy,
+)
 
 TPOT_SLO_S = 0.0123
 PARTS = ("queue_s", "restore_s", "preemption_s", "prefill_s", "handoff_s")
 COUNTS = ("rejected", "instance", "tier", "preemptions", "cached_tokens", "restored_tokens", "nvme_tokens")
 ROUTERS = ("cache_aware", "prefill_load", "round_robin")
 FLEETS = range(300_000, 400_000)  # the seeds of `random_fleet`
+OBSERVING = range(400_000, 500_000)  # and those of `random_observing`
+OBSERVING_SWITCHES = ("route_cache_first", "correct_estimates", "pace_by_slack", "pin_kept", "tenant_queues")
+FILES = (*BASELINES, "every_rule")
 
 
 def random_requests(rng):
@@ -48,7 +63,8 @@ def random_requests(rng):
 
 def random_case(seed):
     rng = random.Random(seed)
-    switches = {name: rng.random() < 0.6 for name, kind in Switches.__annotations__.items() if kind is bool}
+    names = [name for name, kind in Switches.__annotations__.items() if kind is bool]
+    switches = {name: rng.random() < 0.6 for name in names if name not in OBSERVING_SWITCHES}
     switches |= {name: rng.choice([0, 0.3]) for name in ("reserved_share", "gather_share", "tier2_headroom")}
     switches |= {"order": rng.choice(ORDERS), "max_token_budget": rng.choice([0, 150])}
     config = make_config(
@@ -142,10 +158,38 @@ def random_fleet(seed):
     return cluster, workload._replace(seed=seed), requests
 
 
+def random_observing(seed, file=None):
+    """A fleet with tenants, whose policy observes steps, keeps blocks or has a file. Odd seeds mix the switches."""
+    cluster, workload, requests = random_fleet(seed)
+    rng = random.Random(f"observing {seed}")
+    for r in requests:
+        r.tenant = rng.choice(["a", "bé", "bé", "三人組"])
+    if seed % 4 < 3:  # else the tenant is the class
+        workload = workload._replace(trace=make_trace(requests))
+    policy = make_config(file if file in BASELINES else "cascade_plus").policy
+    if seed % 2:
+        choices = dict.fromkeys(OBSERVING_SWITCHES, (False, True)) | {
+            "head_start": (0, 2.5),
+            "long_share": (0.05, 0.4),
+            "max_tpot_miss_share": (0, 0.1, 0.9),
+            "keep_s": (0, 0.13, 600),
+            "guardband": (None, 1.3),
+            "max_reviews": (2, 128),
+        }
+        mixed = {name: rng.choice(values) for name, values in choices.items()}
+        policy = replace(cluster.policy, path=policy.path, checksum=policy.checksum, **mixed)
+    if file == "every_rule":
+        policy = replace(policy, **own_policy(EVERY_RULE))
+    settings = replace(cluster.settings, router=rng.choice(["cache_aware", cluster.settings.router]))
+    return cluster._replace(policy=policy, settings=settings), workload, requests
+
+
 def random_inputs(seed):
     """Past seed 279, a case may also have a second type of instance, a closed loop, and requests that wait."""
     if seed in FLEETS:
         return random_fleet(seed)
+    if seed in OBSERVING:
+        return random_observing(seed)
     config, system, requests = random_case(seed)
     rng = random.Random(-seed)
     if seed >= 280 and rng.random() < 0.5:
@@ -188,9 +232,39 @@ def assert_matches_the_reference(cluster, workload, requests):
 
 
 # In the last two cases, an eviction cannot make room until a restore has landed, or a decoder has pulled.
-@pytest.mark.parametrize("seed", [*range(420), *FLEETS[:250], 200199, 310501])
+@pytest.mark.parametrize("seed", [*range(420), *FLEETS[:250], *OBSERVING[:120], 200199, 310501])
 def test_matches_the_reference(seed):
     assert_matches_the_reference(*random_inputs(seed))
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_policy_file_matches_the_reference_and_keeps_the_invariants(file):
+    """One test for each file, so that only one process compiles it."""
+    for seed in OBSERVING[: 60 if file == "every_rule" else 16]:
+        assert_matches_the_reference(*random_observing(seed, file))
+    for seed in OBSERVING[:100]:
+        assert_every_request_ends_once(*random_observing(seed, file)[:2])
+        assert_logging_changes_nothing(*random_observing(seed, file))
+    for seed in OBSERVING[:2]:
+        assert_conserves_blocks_uncompiled(*random_observing(seed, file)[:2])
+    if file == "every_rule":
+        runs = [Engine(*random_observing(seed, file)[:2]).run().requests for seed in OBSERVING[:60]]
+        refused = [each["stage"][each["rejected"] & each["routed"]] for each in runs]
+        assert sum(len(each) > 0 for each in refused) >= 20
+        assert sum(AT_PREFILLER in each for each in refused) >= 5
+
+
+def test_the_observing_cases_reach_every_mechanism():
+    """Each switch changes the outcome of many of the cases that the reference checks."""
+    off = dict.fromkeys((*OBSERVING_SWITCHES, "head_start", "max_tpot_miss_share", "keep_s"), False)
+    seen = Counter()
+    for seed in OBSERVING[:120]:
+        cluster, workload, _ = random_inputs(seed)
+        finish_s = Engine(cluster, workload).run().requests["finish_s"].tobytes()
+        for name in filter(partial(getattr, cluster.policy), off):
+            without = cluster._replace(policy=replace(cluster.policy, **{name: off[name]}))
+            seen[name] += Engine(without, workload).run().requests["finish_s"].tobytes() != finish_s
+    assert min(seen[name] for name in off) >= 5, seen
 
 
 def test_matches_the_reference_when_a_step_cannot_review_all_of_tier_2(tmp_path):
@@ -255,29 +329,39 @@ def test_the_random_fleets_reach_every_mechanism():
     assert min(seen.values()) >= 10, seen
 
 
-@pytest.mark.parametrize("seed", [*range(1000, 1010), *range(3100, 3106)])
+@pytest.mark.parametrize("seed", [*range(1000, 1010), *range(3100, 3106), *range(4000, 4004)])
 def test_every_request_ends_once_and_its_time_parts_sum_to_ttft(seed):
     for each in range(100 * seed, 100 * seed + 100):
-        engine = Engine(*random_inputs(each)[:2]).run()
-        requests = np.asarray(engine.requests)
-        done = requests[~requests["rejected"]]
-        assert engine.state.arrivals.ended == len(requests)
-        assert np.isnan(requests["finish_s"]).tolist() == requests["rejected"].tolist()
-        assert done["generated_tokens"].tolist() == done["output_tokens"].tolist()
-        assert (done["arrival_s"] < done["first_token_s"]).all()
-        assert (done["first_token_s"] <= done["finish_s"]).all()
-        parts_s = sum(done[name] for name in PARTS)
-        np.testing.assert_allclose(parts_s, done["first_token_s"] - done["sent_s"], atol=1e-9)
-        for name in (
-            "num_running",
-            "num_tier2_running",
-            "num_requests",
-            "pending_tokens",
-            "context_tokens",
-            "active_tokens",
-        ):
-            assert not engine.instances[name].any(), name
-        assert engine.instances["free_bytes"].tolist() == engine.instances["sizes"]["hbm_bytes"].tolist()
+        assert_every_request_ends_once(*random_inputs(each)[:2])
+
+
+def assert_every_request_ends_once(cluster, workload):
+    engine = Engine(cluster, workload).run()
+    requests = np.asarray(engine.requests)
+    done = requests[~requests["rejected"]]
+    assert engine.state.arrivals.ended == len(requests)
+    assert np.isnan(requests["finish_s"]).tolist() == requests["rejected"].tolist()
+    assert done["generated_tokens"].tolist() == done["output_tokens"].tolist()
+    assert (done["arrival_s"] < done["first_token_s"]).all()
+    assert (done["first_token_s"] <= done["finish_s"]).all()
+    parts_s = sum(done[name] for name in PARTS)
+    np.testing.assert_allclose(parts_s, done["first_token_s"] - done["sent_s"], atol=1e-9)
+    for name in (
+        "num_running",
+        "num_tier2_running",
+        "num_requests",
+        "pending_tokens",
+        "context_tokens",
+        "active_tokens",
+        "routed_tokens",
+        "waiting_tokens",
+        "num_reordered",
+    ):
+        assert not engine.instances[name].any(), name
+    for instance in engine.instances:
+        while kept.release_first(engine.state, instance):
+            pass
+    assert engine.instances["free_bytes"].tolist() == engine.instances["sizes"]["hbm_bytes"].tolist()
 
 
 @pytest.mark.parametrize("seed", [*range(280, 340), *FLEETS[:60]])
@@ -296,18 +380,21 @@ def test_no_request_is_sent_before_its_waits_end_or_beyond_the_concurrency(seed)
     assert in_flight.max() <= (workload.concurrency or math.inf)
 
 
-@pytest.mark.parametrize("seed", [*range(2000, 2004), *range(3200, 3203)])
+@pytest.mark.parametrize("seed", [*range(2000, 2004), *range(3200, 3203), 4010, 4011])
 def test_logging_and_skipping_steps_change_nothing(seed):
     """A logged instance goes through every step, and the others skip those that only decode."""
     for each in range(100 * seed, 100 * seed + 100):
-        cluster, workload, requests = random_inputs(each)
-        plain = Engine(cluster, workload).run()
-        everything = LogFilter(range(len(plain.instances)), requests=range(len(requests)), loads=True)
-        logged = Engine(cluster, workload, everything).run()
-        for ours, theirs in ((plain.requests, logged.requests), (plain.instances, logged.instances)):
-            # Entries of HBM are numbered in the order in which they are made.
-            for name in set(ours.dtype.names) - {"logged", "entry", "prompt_entry", "lru"}:
-                assert repr(ours[name].tolist()) == repr(theirs[name].tolist()), name
+        assert_logging_changes_nothing(*random_inputs(each))
+
+
+def assert_logging_changes_nothing(cluster, workload, requests):
+    plain = Engine(cluster, workload).run()
+    everything = LogFilter(range(len(plain.instances)), requests=range(len(requests)), loads=True)
+    logged = Engine(cluster, workload, everything).run()
+    for ours, theirs in ((plain.requests, logged.requests), (plain.instances, logged.instances)):
+        # Entries of HBM are numbered in the order in which they are made.
+        for name in set(ours.dtype.names) - {"logged", "entry", "prompt_entry", "lru"}:
+            assert repr(ours[name].tolist()) == repr(theirs[name].tolist()), name
 
 
 def held_and_evictable(sim, instance):
@@ -334,12 +421,16 @@ def held_and_evictable(sim, instance):
     return held, entries["cached_blocks"][entries["users"] == 0].sum()
 
 
-@pytest.mark.parametrize("seed", [*range(14), *range(280, 286), *FLEETS[:10]])
+@pytest.mark.parametrize("seed", [*range(14), *range(280, 286), *FLEETS[:10], *OBSERVING[:6]])
 def test_uncompiled_it_conserves_blocks_and_gives_the_same_bytes(seed):
     cluster, workload, requests = random_inputs(seed)
     if seed < 280:
         config, system, requests = random_case(seed)
         cluster, workload = engine_inputs(config, system, requests[:25])
+    assert_conserves_blocks_uncompiled(cluster, workload)
+
+
+def assert_conserves_blocks_uncompiled(cluster, workload):
     engine, compiled = Engine(cluster, workload, compiled=False), Engine(cluster, workload)
     sim = engine.state
     for until_s in [

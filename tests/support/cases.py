@@ -21,6 +21,8 @@ from cascade.traces.trace import Trace, number_by_first_use
 from cascade.traces.tree import compact_tree
 
 POLICIES = ("fcfs", "edf", "sjf", "fcfs_prefetch", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
+BASELINES = ("qoserve", "lars", "vtc", "continuum")
+EVERY_RULE = Path(__file__).with_name("every_rule.py")
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Req:
     slo_s: float = 100.0
     ids: tuple = ()  # of its first 16-token blocks; the rest are its own
     session: int | None = None
+    tenant: str | None = None
 
 
 def reply_blocks(r):
@@ -61,6 +64,7 @@ def make_trace(requests):
     """Each TTFT target is a class."""
     inputs, slos_s = [r.input_tokens for r in requests], sorted({r.slo_s for r in requests})
     sessions = [-1 - row if r.session is None else r.session for row, r in enumerate(requests)]
+    tenants = sorted({r.tenant for r in requests} - {None})
     return Trace(
         name="case",
         arrival_s=np.array([r.arrival_s for r in requests], float),
@@ -72,6 +76,8 @@ def make_trace(requests):
         classes=tuple(f"{slo_s} s" for slo_s in slos_s),
         synthetic=False,
         checksums={},
+        tenant_id=np.array([tenants.index(r.tenant) for r in requests], np.int32) if tenants else None,
+        tenants=tuple(tenants),
     )
 
 

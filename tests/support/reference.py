@@ -6,15 +6,11 @@ It shares only the rules in cascade.policy with the real one. It knows nothing o
 import math
 from collections import defaultdict
 from itertools import takewhile
-from pathlib import Path
 from types import SimpleNamespace
 
-import pytest
-
-from cascade.policy import budget, order, pace, restore, routing, tiers
-from cascade.policy.own import OwnRules
-from cascade.policy.own_file import PolicyFile
-from cascade.policy.switches import policy_estimator, switches
+from cascade.policy import budget, keep, order, own, pace, restore, routing, slack, step_model, tiers
+from cascade.policy.switches import policy_estimator, router_of, switches
+from support.reference_rules import Rules
 
 BLOCK = 16
 
@@ -28,7 +24,11 @@ def held_prefix(store, keys):
 
 
 class Request:
-    def __init__(self, index, spec):
+    def __init__(self, index, spec, workload):
+        trace, class_id = workload.trace, workload.trace.class_id[index]
+        self.class_name, self.tpot_slo_s = trace.classes[class_id], workload.slos[class_id][1]
+        self.tenant = self.class_name if trace.tenant_id is None else trace.tenants[trace.tenant_id[index]]
+        self.session, self.started = int(trace.conversation[index]), False
         self.index, self.earliest_s, self.slo_s = index, spec.arrival_s, spec.slo_s
         self.input_tokens, self.output_tokens = spec.input_tokens, spec.output_tokens
         shared = min(len(spec.ids), spec.input_tokens // BLOCK)
@@ -47,7 +47,7 @@ class Request:
         self.held = self.shared = self.window = 0  # tokens it has room for; cached blocks of those; a limit
         self.pending = self.reusable_tokens = self.preemptions = self.cached_tokens = 0
         self.restored_tokens = self.nvme_tokens = 0
-        self.ready_s = self.latest_start_s = 0.0
+        self.ready_s = self.latest_start_s = self.queued_estimate_s = 0.0
         self.sent_s = self.first_token_s = self.finish_s = self.end_s = math.nan
         self.rejected = self.decoding = self.finishing = self.restaged = self.evicted = False
         self.parts = defaultdict(float)
@@ -86,18 +86,26 @@ class Link:
 class Step:
     def __init__(self, start_s):
         self.start_s = self.stall_end_s = start_s
-        self.end_s, self.decodes, self.sampled = None, [], []
+        self.end_s, self.predicted_s, self.decodes, self.sampled = None, 0.0, [], []
         self.repeated = {}  # for each prefill, the share of its chunk that it had computed before
 
 
 class Instance:
     def __init__(self, cluster, kind, dram, nvme, ttft_slo_s, tpot_slo_s):
         system, policy = kind.system, cluster.policy
-        own = PolicyFile(Path(policy.path)).guarded(pytest.fail) if policy.path else {}
-        self.policy = switches(policy, OwnRules(**own))
+        self.policy = switches(policy, Rules(policy, self).own)
         self.system, self.dram, self.nvme = system, dram, nvme
         self.token_budget, self.slots = kind.engine.token_budget, kind.engine.slots
-        self.estimator = policy_estimator(system.estimator, None, policy.max_token_budget)
+        self.estimator = policy_estimator(system.estimator, policy.guardband, policy.max_token_budget)
+        self.most_tokens, self.model = (
+            max(self.token_budget, policy.max_token_budget),
+            system.step_time.model(),
+        )
+        self.error = policy.guardband if policy.correct_estimates and policy.guardband else 1.0
+        self.now = self.steps = self.prefilled_tokens = self.prefix_tokens = 0
+        self.recent_tokens = self.missed_tokens = 0.0
+        self.kept = {}  # for each request whose blocks are kept, until when
+        self.reordered, self.tenant_queues = [], defaultdict(list)
         self.ttft_slo_s, self.tpot_slo_s = ttft_slo_s, tpot_slo_s
         self.due_s, self.gather_until_s, self.prefilled = math.inf, 0.0, False
         self.block_bytes = system.kv_bytes_per_token * BLOCK
@@ -138,7 +146,7 @@ class Instance:
         return [r for r in self.running if not (r.decoding or r.finishing)]
 
     def queue(self, tier):
-        return sorted((r for r in self.waiting if r.tier == tier), key=lambda r: (self.key(r), r.index))
+        return sorted((r for r in self.waiting if r.tier == tier), key=lambda r: (r.key, r.index))
 
     def key(self, r):
         return order.order_key(self.policy, r)
@@ -146,10 +154,22 @@ class Instance:
     def rank(self, r, now):
         return order.victim_rank(self.policy, r, now)
 
+    def step_load(self, decodes=None):
+        decodes = self.decodes() if decodes is None else decodes
+        context = sum(r.computed for r in decodes)
+        return step_model.Load(self.model, self.error, self.most_tokens, len(decodes), context)
+
+    def estimate_s(self, r, load):
+        tokens = r.known - r.reusable_tokens, r.reusable_tokens
+        if self.policy.correct_estimates:
+            return step_model.prefill_s(load, *tokens)
+        return budget.latency_s(self.estimator, *tokens, load.decodes, load.context_tokens)
+
     def estimate(self, r):
-        load = len(self.decodes()), sum(d.computed for d in self.decodes())
-        estimate_s = budget.latency_s(self.estimator, r.known - r.reusable_tokens, r.reusable_tokens, *load)
-        r.latest_start_s = r.deadline_s - estimate_s
+        r.latest_start_s = r.deadline_s - self.estimate_s(r, self.step_load())
+
+    def tell(self, hook, r):
+        own.tell(self.policy.own, getattr(self.policy.own, hook), r)
 
     def due_tier(self, r, now):
         return tiers.next_tier(self.policy, r, now)
@@ -157,7 +177,7 @@ class Instance:
     # HBM
 
     def pinned(self):
-        return {key for r in self.running + self.handed for key in r.keys if key in self.cache}
+        return {key for r in [*self.running, *self.handed, *self.kept] for key in r.keys if key in self.cache}
 
     def size(self, tokens, window):
         blocks = blocks_for(tokens)
@@ -198,6 +218,19 @@ class Instance:
             if key in self.cache and key not in pinned:
                 self.cache[key] = self.cache.pop(key)
         self.evict()
+
+    def offer(self, r, now):
+        if self.caches and self.full_bytes and (keep_s := keep.keep_s(self.policy, r, self.step_load())) > 0:
+            self.kept[r] = now + keep_s
+
+    def release_kept(self, until_s=math.inf):
+        """The one that expires first, if it does by then."""
+        r = min(self.kept, key=lambda r: (self.kept[r], r.index), default=None)
+        if r is None or self.kept[r] > until_s:
+            return False
+        del self.kept[r]
+        self.release(r)
+        return True
 
     # Restores
 
@@ -261,13 +294,15 @@ class Instance:
 
     def hand_off(self, r, now):
         self.write_through(r.prompt_keys, now)
+        self.tell("on_first_token", r)
+        self.tell("on_finish", r)
         self.running.remove(r)
         r.hold = SimpleNamespace(
             keys=r.prompt_keys, held=r.held, window=r.window, shared=r.shared, until_s=math.inf, index=r.index
         )
         self.handed.append(r.hold)
         r.generated_tokens = r.computed = r.lost = r.staged = 0
-        r.finishing = r.restaged = False
+        r.finishing = r.restaged = r.started = False
         r.awaits_pull, r.tier, r.deadline_s = True, 1, r.sent_s + r.slo_s
         r.decoder.expected.remove(r)
         r.decoder.pass_api_server(r, now)
@@ -291,9 +326,39 @@ class Instance:
         )
 
     def enqueue(self, r):
+        r.queued_estimate_s, r.queued_tokens = r.deadline_s - r.latest_start_s, r.known - r.reusable_tokens
         self.waiting.append(r)
+        own_queue = self.tenant_queues[r.tenant]
+        if self.policy.tenant_queues and r.tier == 1 and not r.started:
+            own_queue.append(r)
+        if r in own_queue[1:]:
+            r.key = math.inf
+        else:
+            self.ask_for_key(r)
         if r.tier == 2 and self.policy.promote and not r.generated_tokens:
             self.promotable.append(r)
+
+    def ask_for_key(self, r):
+        r.key = self.key(r)
+        if self.policy.own.keys_change and r.tier == 1 and not r.generated_tokens:
+            self.reordered.append(r)
+
+    def reorder(self):
+        for _ in self.reordered[: self.policy.max_reviews]:
+            self.ask_for_key(self.reordered.pop(0))
+
+    def dequeue(self, r):
+        own_queue = self.tenant_queues[r.tenant]
+        following = own_queue[1:2] if own_queue[:1] == [r] else []
+        for each in (self.waiting, self.promotable, self.reordered, own_queue):
+            each[:] = [other for other in each if other is not r]
+        for other in following:
+            self.ask_for_key(other)
+
+    def move(self, r, tier):
+        self.dequeue(r)
+        r.tier = tier
+        self.enqueue(r)
 
     def receive(self, r, now):
         if not (self.system.api_request_s or self.system.api_token_s):
@@ -315,11 +380,19 @@ class Instance:
     def arrive(self, r, now):
         found = self.find(r)
         r.pending = 1 if r.awaits_pull else r.input_tokens - found[0] * BLOCK
+        if not self.in_flight:
+            self.wake_s = now
+        if not (r.awaits_pull or tiers.admits(self.policy, r)):
+            r.rejected, r.end_s = True, now
+            if r.prefiller:
+                r.decoder.expected.remove(r)
+                r.instance = r.prefiller.index
+            return
+        self.tell("on_arrival", r)
+        self.offer(r, now)
         r.tier = tiers.tier_on_arrival(self.policy, r)
         if not (self.policy.stage_on_arrival and self.stage(r, self.plan(r, found, now), now)):
             self.enqueue(r)
-        if not self.in_flight:
-            self.wake_s = now
 
     def preempt(self, candidates, now):
         r = max(reversed(candidates), key=lambda r: self.rank(r, now))
@@ -340,10 +413,8 @@ class Instance:
         return r
 
     def demote_expired(self, now):
-        for r in takewhile(lambda r: self.due_tier(r, now) == 2, self.queue(1)):
-            self.waiting.remove(r)
-            r.tier = 2
-            self.enqueue(r)
+        while (queue := self.queue(1)) and self.due_tier(queue[0], now) == 2:
+            self.move(queue[0], 2)
 
     def has_slot(self, tier):
         free = self.slots - len(self.running)
@@ -352,13 +423,13 @@ class Instance:
             return tiers.tier1_may_admit(free, owed, len(self.queue(2)))
         spare = (self.free() - self.promised()) / self.hbm_bytes
         if self.policy.tier2_headroom and not (
-            owed or tiers.leaves_headroom(self.policy, free / self.slots, spare)
+            owed or self.kept or tiers.leaves_headroom(self.policy, free / self.slots, spare)
         ):
             return False
         return tiers.tier2_may_admit(free, owed, len(self.queue(1)), self.tier1_blocked)
 
     def promised(self):
-        return sum(self.whole(p) - self.size(p.held, p.window) for p in self.prefills())
+        return sum(self.whole(p) - self.size(p.computed, p.window) for p in self.prefills())
 
     def whole(self, r):
         return self.size(r.known, self.prefill_window)
@@ -369,19 +440,22 @@ class Instance:
             short = self.whole(r) - shared + self.promised() - self.free()
             if short <= 0:
                 return True
+            if not (self.policy.pin_kept and self.running) and self.release_kept():
+                continue
             victims = [p for p in self.prefills() if not p.chunk and self.rank(p, now) > self.rank(r, now)]
             if r.tier == 2 or r.preemptions or short > sum(map(self.whole, victims)):
                 return False
             self.preempt(victims, now)
 
     def dispatch(self, r, now):
-        self.waiting.remove(r)
-        self.promotable = [other for other in self.promotable if other is not r]
+        self.dequeue(r)
         plan = self.plan(r, self.find(r), now)
         if not r.restaged and self.stage(r, plan, now):
             r.restaged = True
             return
         self.running.append(r)
+        self.kept.pop(r, None)
+        r.started = True
         r.held, r.shared, r.window = sum(plan) * BLOCK, plan[0], self.prefill_window
         if r.awaits_pull:
             self.pull(r, now)
@@ -393,6 +467,9 @@ class Instance:
         self.estimate(r)
         if not (r.preemptions or r.pulling):
             r.cached_tokens = r.computed
+        if self.policy.own.on_start:
+            self.tell("on_start", r)
+            self.reorder()
 
     def prefill_tokens(self):
         return sum(r.chunk for r in self.running)
@@ -400,6 +477,10 @@ class Instance:
     def run_chunk(self, r, limit, now):
         chunk = min(r.known - r.computed, limit - self.prefill_tokens())
         while not self.grow(r, r.computed + chunk):
+            if self.release_kept():
+                continue
+            if self.running == [r] and not self.handed:
+                break
             if r.chunk or self.preempt([p for p in self.prefills() if not p.chunk], now) is r:
                 return False
         r.computed, r.chunk, r.pending = r.computed + chunk, r.chunk + chunk, r.pending - chunk
@@ -408,14 +489,21 @@ class Instance:
     def runnable(self, now):
         return [r for r in self.prefills() if r.ready_s <= now and r.computed < r.known]
 
+    def contenders(self, tier, admits, now):
+        """The head of the tier's queue if that goes first, and the first of its started prefills."""
+        started = min((r for r in self.runnable(now) if r.tier == tier), key=self.key, default=None)
+        head = next(iter(self.queue(tier)), None) if admits else None
+        overtakes = self.policy.overtake and tier == 1
+        return head if head and (
+            not started or (overtakes and head.key < self.key(started))
+        ) else None, started
+
     def fill(self, tier, limit, now):
         blocked = False
         while self.prefill_tokens() < limit:
             self.demote_expired(now)
-            started = min((r for r in self.runnable(now) if r.tier == tier), key=self.key, default=None)
-            head = None if blocked or self.preempted else next(iter(self.queue(tier)), None)
-            overtakes = self.policy.overtake and tier == 1
-            if head and (not started or (overtakes and self.key(head) < self.key(started))):
+            head, started = self.contenders(tier, not (blocked or self.preempted), now)
+            if head:
                 if self.has_slot(tier) and self.make_room(head, now):
                     self.dispatch(head, now)
                 else:
@@ -429,6 +517,8 @@ class Instance:
             if hold.until_s <= now:
                 self.handed.remove(hold)
                 self.release(hold)
+        while self.release_kept(now):
+            pass
         for r in sorted(self.staging, key=lambda r: (r.ready_s, r.index)):
             if r.ready_s <= now:
                 self.staging.remove(r)
@@ -440,29 +530,58 @@ class Instance:
             self.estimate(r)
             r.tier = self.due_tier(r, now)
         self.demote_expired(now)
-        reviewed, self.promotable = (
-            self.promotable[: self.policy.max_reviews],
-            self.promotable[self.policy.max_reviews :],
-        )
-        for r in reviewed:
-            unloaded_s = budget.latency_s(
-                self.estimator, r.known - r.reusable_tokens, r.reusable_tokens, 0, 0
-            )
-            if r.deadline_s - unloaded_s > now:
+        for r in self.promotable[: self.policy.max_reviews]:
+            self.promotable.remove(r)
+            if r.deadline_s - self.estimate_s(r, self.step_load([])) > now:
                 self.estimate(r)
-                r.tier = self.due_tier(r, now)
-                self.promotable += [r] * (r.tier == 2)
+                if self.due_tier(r, now) == 1:
+                    self.move(r, 1)
+                else:
+                    self.promotable.append(r)
 
     def tier2_has_work(self):
         return any(r.tier == 2 for r in self.waiting + self.prefills())
 
-    def schedule_prefills(self, now):
-        limits, context = (
-            (self.token_budget, self.estimator.token_budget),
-            sum(r.computed for r in self.decodes()),
+    def least_slack_s(self, now):
+        start_s = now
+        if self.in_flight:
+            start_s += self.in_flight.predicted_s or step_model.step_s(self.step_load(), 0, 0.0)
+        slacks_s = [math.inf]
+        for r in self.decodes():
+            first_token_s = start_s if math.isnan(r.first_token_s) else r.first_token_s
+            slacks_s.append(slack.decode_slack_s(self.policy, r, first_token_s, r.generated_tokens, start_s))
+        return min(slacks_s)
+
+    def allowed_tokens(self, now):
+        """Of prefill, in this step."""
+        load, has_slot = self.step_load(), len(self.running) < self.slots
+        if not (self.policy.pace_by_slack or self.policy.own.step_size):
+            limits = self.token_budget, self.estimator.token_budget
+            return (
+                pace.step_tokens(self.estimator, *limits, self.due_s - now, load.context_tokens)
+                - load.decodes
+            )
+        first = next((r for tier in (1, 2) for r in self.contenders(tier, has_slot, now) if r), None)
+        if not first:
+            return 0
+        self.prefix_tokens, slack_s = first.reusable_tokens, self.least_slack_s(now)
+        if self.policy.own.step_size:
+            return slack.own_step_tokens(self.policy.own.step_size(self, slack_s), load)
+        prefills = slack.Prefills(
+            has_slot * sum(r.queued_tokens for r in self.waiting)
+            + sum(r.known - r.computed for r in self.prefills()),
+            first.known - first.reusable_tokens,
+            first.reusable_tokens,
+            slack.is_long(self.policy, first, self.missed_tokens, self.recent_tokens),
         )
-        token_budget = pace.step_tokens(self.estimator, *limits, self.due_s - now, context)
-        tokens = token_budget - len(self.decodes())
+        return slack.step_tokens(load, prefills, slack_s, self.ttft_slo_s, self.tpot_slo_s)
+
+    def schedule_prefills(self, now):
+        if not (self.prefills() or (self.waiting and len(self.running) < self.slots)):
+            return
+        self.reorder()
+        tokens = self.allowed_tokens(now)
+        token_budget = tokens + len(self.decodes())
         for r in [] if self.policy.overtake else self.runnable(now):
             if r in self.running and self.prefill_tokens() < tokens and not self.run_chunk(r, tokens, now):
                 break
@@ -511,7 +630,8 @@ class Instance:
         while self.free() < sum(
             self.size(r.held + 1, r.window) - self.size(r.held, r.window) for r in self.decodes()
         ):
-            self.preempt(self.running, now)
+            if not self.release_kept():
+                self.preempt(self.running, now)
         for r in self.decodes():
             r.held += 1
         self.evict()
@@ -531,20 +651,22 @@ class Instance:
                 step.repeated[r] = sum(t < r.lost for t in range(r.computed - r.chunk, r.computed)) / r.chunk
         # The token that ends a hand-off costs what a decode does.
         pulled = [r for r in self.running if r.chunk and r.pulling and not r.generated_tokens]
+        pairs = sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running if r not in pulled)
+        if prefill and pace.reads_step_times(self.policy):
+            step.predicted_s = step_model.step_s(self.step_load(), prefill, pairs)
         decodes, prefill = decodes + len(pulled), prefill - len(pulled)
         step.end_s = step.stall_end_s + (
             float(model.base_s(decodes + prefill))
             + model.decode_ms / 1e3 * decodes
             + model.mixed_ms / 1e3 * (decodes > 0 and prefill > 0)
-            + model.pair_ms
-            / 1e3
-            * sum(r.chunk * (r.computed - r.chunk / 2) for r in self.running if r not in pulled)
+            + model.pair_ms / 1e3 * pairs
             + model.kv_token_ms / 1e3 * sum(r.computed - (r in pulled) for r in self.decodes() + pulled)
         )
 
     def advance(self):
         """Count the step in flight as computed."""
         step, ended = self.in_flight, [r for r in self.prefills() if r.computed == r.known]
+        self.steps, self.prefilled_tokens = self.steps + 1, self.prefilled_tokens + self.prefill_tokens()
         for r in self.running:
             r.computed, r.chunk = r.computed + r.decoding, 0
         for r in step.decodes + ended:
@@ -560,6 +682,8 @@ class Instance:
         if not self.is_async:
             self.advance()
         step, self.in_flight = self.in_flight, None
+        if step.predicted_s:
+            self.error = step_model.corrected_error(self.error, step.predicted_s, step.end_s - step.start_s)
         for r in step.decodes:
             if r in self.running:
                 self.share(r, r.computed)
@@ -570,11 +694,20 @@ class Instance:
             if math.isnan(r.first_token_s):
                 r.first_token_s = now
                 self.write_through(r.prompt_keys, now)
+                self.tell("on_first_token", r)
             if r.finishing:
-                r.finish_s = r.end_s = now
-                if r in self.running:
-                    self.rename_reply(r, now)
-                    self.leave(r)
+                self.finish(r, now)
+
+    def finish(self, r, now):
+        r.finish_s = r.end_s = now
+        if r in self.running:
+            self.rename_reply(r, now)
+            self.offer(r, now)
+            self.leave(r)
+        missed = slack.misses_only_tpot(r, r.first_token_s, now - r.first_token_s)
+        self.recent_tokens = slack.remember(self.recent_tokens, r.input_tokens)
+        self.missed_tokens = slack.remember(self.missed_tokens, r.input_tokens * missed)
+        self.tell("on_finish", r)
 
     def rename_reply(self, r, now):
         if r.reply_keys:
@@ -606,9 +739,8 @@ class Router:
     def __init__(self, cluster, instances, workload):
         self.settings, self.instances, self.workload = cluster.settings, instances, workload
         name = self.settings.router
-        self.rule = routing.ROUTERS.index(name)
-        if name == "cache_aware" and cluster.policy.route_by_load:
-            self.rule = routing.BY_LOAD
+        self.own = Rules(cluster.policy, self).own
+        self.rule = router_of(name, switches(cluster.policy, self.own))
         self.index = self.settings.prefix_index or ("approximate" if name in ("llm_d", "sglang") else "exact")
         self.placed = [
             Pool(math.inf if name == "sglang" else each.hbm_bytes // each.block_bytes) for each in instances
@@ -638,7 +770,7 @@ class Router:
         }
 
     def pending(self, instance, r):
-        if self.settings.router != "dynamo":
+        if self.rule not in (routing.DYNAMO, routing.CACHE_FIRST):
             return r.pending
         return r.routed_tokens * (math.isnan(r.first_token_s) and instance is (r.prefiller or r.decoder))
 
@@ -672,11 +804,13 @@ class Router:
         pool = [index for index, each in enumerate(self.instances) if each.prefills_only == prefills_only]
         for index, candidate in enumerate(candidates):
             candidate.eligible = index in pool and self.instances[index].fits(r)
+            if candidate.eligible and self.rule == routing.OWN:
+                candidate.own_cost = self.own.route(r, candidate)
         draw = (self.workload.seed * 0x9E3779B1 + self.routed) % 2**32
         roles = prefills_only or len(pool) == len(candidates), not prefills_only
         query = routing.Query(
             r.input_tokens,
-            int(self.workload.trace.conversation[r.index]),
+            r.session,
             draw,
             pool[turn % len(pool)],
             *roles,
@@ -684,6 +818,8 @@ class Router:
         if (index := routing.pick(self.rule, candidates, query)) < 0:
             return None
         self.placed[index].store(r.prompt_keys, len(r.prompt_keys))
+        if self.own.on_route:
+            self.own.on_route(r, candidates[index])
         return self.instances[index]
 
     def route(self, r, now):
@@ -749,8 +885,10 @@ def make_instances(cluster, workload):
 def simulate(cluster, workload, specs):
     """The requests and the instances at the end."""
     instances = make_instances(cluster, workload)
+    for index, each in enumerate(instances):
+        each.index = index
     router = Router(cluster, instances, workload)
-    requests = [Request(index, spec) for index, spec in enumerate(specs)]
+    requests = [Request(index, spec, workload) for index, spec in enumerate(specs)]
     sessions = len(requests) if workload.session is None else max(workload.session) + 1
     ends_first = len(workload.waits.request) > 0 or (workload.concurrency or math.inf) < sessions
     ends_first |= instances[-1].prefills_only
@@ -766,12 +904,14 @@ def simulate(cluster, workload, specs):
         router.refresh(now)
         for each in instances:
             each.account(then, now)
+            each.now = now
         if ends_first and instance.ends_early() and instance.wake_s == now:
             instance.finish_step(now)
             due = None
         elif coming[0] == now and coming != due:
             in_api[coming].in_api.remove(requests[coming[1]])
             in_api[coming].arrive(requests[coming[1]], now)
+            due = None
         elif due[0] == now:
             r, due = requests[due[1]], None
             r.sent_s, r.arrival_s, r.deadline_s = now, now, now + r.slo_s

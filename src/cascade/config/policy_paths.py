@@ -29,7 +29,7 @@ def declared_switches(path: str) -> dict[str, Any] | None:
     except (OSError, SyntaxError, ValueError):
         return None
     for node in tree.body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == SWITCHES:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value and SWITCHES in _targets(node):
             try:
                 return dict(ast.literal_eval(node.value))
             except (TypeError, ValueError) as error:
@@ -37,3 +37,7 @@ def declared_switches(path: str) -> dict[str, Any] | None:
                     f"{path}, line {node.lineno}: {SWITCHES} must be a dict of plain values"
                 ) from error
     return None
+
+
+def _targets(node: ast.Assign | ast.AnnAssign) -> list[str]:
+    return [ast.unparse(each) for each in (node.targets if isinstance(node, ast.Assign) else [node.target])]

@@ -66,9 +66,7 @@ def tell(run: Rerun, r: int) -> Story:
     result = {str(key): None if value != value else value for key, value in row.items()}
     story = Story(request=r, synthetic=summary["synthetic"], source=summary["source"], result=result)
     if row["status"] == "rejected":
-        longest = longest_tokens(run.config, run.system)
-        limit = "the context" if longest == run.system.context_tokens else "HBM"
-        why = f"it has {row['input_tokens'] + row['output_tokens']:,} tokens, and {limit} allows {longest:,}"
+        why = _why_rejected(run, row["input_tokens"] + row["output_tokens"])
         return msgspec.structs.replace(story, decisions=[Decision(row["arrival_s"], "rejected", why, None)])
 
     start_s, end_s = row["arrival_s"] - _MARGIN_S, row["arrival_s"] + row["e2e_s"] + _MARGIN_S
@@ -100,6 +98,14 @@ def tell(run: Rerun, r: int) -> Story:
         ahead=[Ahead(a, int(requests.input_tokens[a]), n) for a, n in ahead.most_common(_AHEAD_SHOWN)],
         decisions=decisions,
     )
+
+
+def _why_rejected(run: Rerun, tokens: int) -> str:
+    longest = longest_tokens(run.config, run.system)
+    if tokens <= longest:
+        return f"the admit() of {run.config.policy.name} refused it"
+    limit = "the context" if longest == run.system.context_tokens else "HBM"
+    return f"it has {tokens:,} tokens, and {limit} allows {longest:,}"
 
 
 def _parts(times_s: dict[tuple[str, str, int], float]) -> list[Part]:

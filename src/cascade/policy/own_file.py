@@ -3,26 +3,26 @@
 import ast
 import builtins
 import difflib
-import dis
 import hashlib
 import inspect
 import math
 import random
 import traceback
 from collections import namedtuple
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import make_dataclass
 from numbers import Real
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from cascade.config.policy_paths import policy_file
 from cascade.errors import InputError
+from cascade.policy import own_code
 from cascade.policy import own_declarations as declarations
 from cascade.policy.own import CandidateView, InstanceView, RequestView, RouteView
 from cascade.policy.own_declarations import PARAMS, STATES, DeclarationError
-from cascade.policy.step_model import SIZES, Load, StepModel
+from cascade.policy.own_sample import sample_calls
 
 # Each rule's parameters.
 RULES = {
@@ -68,22 +68,26 @@ class PolicyFile:
         self.checksum = hashlib.sha256(source).hexdigest()
         self.params: dict[str, Any] = {}
         self.states: dict[str, type] = {}  # those that it declares
-        self._given, self.draws = params or {}, b"random" in source  # at worst, it is seeded for nothing
+        self._given = params or {}
+        self.draws = b"random" in source  # at worst, it is seeded for nothing
         self.seed(seed)
-        names = self._run(source, rewrite)
+        names, read_at_top = self._run(source, rewrite)
         self.functions = {
             name: value
             for name, value in names.items()
             if isinstance(value, FunctionType) and value.__globals__ is names
         }
         self.rules = self._find_rules(names)
-        self._reads = self._names_reached(self.rules)
-        self.unused = [name for name in self.functions if name not in self._reads | self.rules.keys()]
-        self.keys_change = bool(_CHANGING & self._names_reached(self.rules.keys() & {"order"}))
-        self.takes_six_numbers = not self._reads & {*RequestView._fields[6:], "getattr"}
+        called = self._reached(self.rules.keys() | (read_at_top & self.functions.keys())).globals
+        self.unused = [name for name in self.functions if name not in {*called, *read_at_top, *self.rules}]
+        self.keys_change = self._may_read(self.rules.keys() & {"order"}, _CHANGING)
+        self.takes_six_numbers = not self._may_read(self.rules.keys() & FIRST_RULES, RequestView._fields[6:])
         self._check_definitions()
-        for name in self.rules:
-            self.answer(name, *self._sample(name))
+        at_router, states = ({kind: self.new_state(kind) for kind in STATES} for _ in range(2))
+        for name, view, second in sample_calls(at_router, states):
+            if name in self.rules:
+                self.answer(name, view, second)
+        self.seed(seed)
 
     def seed(self, seed: int) -> None:
         """Start the generators of `random` and `numpy.random` afresh, if the file draws from them."""
@@ -95,6 +99,10 @@ class PolicyFile:
 
     def new_state(self, kind: str) -> Any:
         return self.states.get(kind, _NO_STATES[kind])()
+
+    def has_effects(self, name: str) -> bool:
+        """Whether a rule may change a state or draw a number, so that it cannot be asked the same thing twice."""
+        return self.draws or self._reached([name]).sets_attributes
 
     def answer(self, name: str, view: Any, second: Any) -> float:
         """Run a rule in Python. `second` is its second argument, if it takes one."""
@@ -132,17 +140,20 @@ class PolicyFile:
 
     def describe(self) -> str:
         """Say what the file gave, and what in it has no effect."""
-        parts = [f"{self.path.name} gives {', '.join(self.rules)}"]
-        if self.params:
-            parts.append(f"with {', '.join(f'{name}={value}' for name, value in self.params.items())}")
-        unused = f" Nothing calls {', '.join(f'{name}()' for name in self.unused)}." if self.unused else ""
-        return f"{', '.join(parts)}.{unused}"
+        values = ", ".join(f"{name}={value}" for name, value in self.params.items())
+        text = f"{self.path.name} gives {', '.join(self.rules)}{f', with {values}' if values else ''}."
+        if self.unused:
+            text += f" Nothing calls {', '.join(f'{name}()' for name in self.unused)}."
+        for name in sorted(self.functions.keys() & RULES.keys() - self.rules.keys()):
+            text += f" {name}() is taken as a helper, since one of {', '.join(FIRST_RULES)} calls it."
+        return text
 
     def mistake(self, where: FunctionType | int, reason: str) -> InputError:
         line = where if isinstance(where, int) else where.__code__.co_firstlineno
         return InputError(f"{self.path}, line {line}: {reason}")
 
-    def _run(self, source: bytes, rewrite: Rewrite | None) -> dict[str, Any]:
+    def _run(self, source: bytes, rewrite: Rewrite | None) -> tuple[dict[str, Any], set[str]]:
+        """Return the file's globals, and the names that it reads outside its functions."""
         names: dict[str, Any] = {
             "__name__": "own_policy",
             "__file__": str(self.path),
@@ -155,14 +166,15 @@ class PolicyFile:
                 node.decorator_list.insert(0, ast.copy_location(ast.Name(_DECLARE, ast.Load()), node))
             if rewrite:
                 rewrite(tree, names)
-            exec(compile(ast.fix_missing_locations(tree), self.path, "exec"), names)
+            code = compile(ast.fix_missing_locations(tree), self.path, "exec")
+            exec(code, names)
         except SyntaxError as error:
             raise self.mistake(error.lineno or 1, error.msg) from error
         except (Exception, SystemExit) as error:
             raise self._raised(error) from error
         if self._given and PARAMS not in classes:
             raise InputError(f"{self.path} has no class {PARAMS} for policy.params.{next(iter(self._given))}")
-        return names
+        return names, own_code.names_at_top(code)
 
     def _declare(self, declared: type) -> Any:
         if declared.__name__ == PARAMS:
@@ -173,24 +185,19 @@ class PolicyFile:
 
     def _find_rules(self, names: Mapping[str, Any]) -> dict[str, FunctionType]:
         """A later rule's name may be that of a helper or a constant in a file of format version 1."""
-        used = self._names_reached(self.functions.keys() & FIRST_RULES) - {*FIRST_RULES}
+        used = self._reached(self.functions.keys() & FIRST_RULES).globals - {*FIRST_RULES}
         wanted = [name for name in RULES if name in names and name not in used]
         for name in wanted:
             if name not in self.functions and (name in FIRST_RULES or callable(names[name])):
                 raise InputError(f"{self.path}: {name} must be a plain function, defined in this file")
         return {name: self.functions[name] for name in wanted if name in self.functions}
 
-    def _names_reached(self, roots: Iterable[str]) -> set[str]:
-        """The globals and attributes that these functions name, and those that they call in turn."""
-        found: set[str] = set()
-        waiting = list(roots)
-        while waiting:
-            names = {
-                name for code in _codes(self.functions[waiting.pop()].__code__) for name in code.co_names
-            }
-            waiting += (names - found) & self.functions.keys()
-            found |= names
-        return found
+    def _reached(self, roots: Iterable[str]) -> own_code.Names:
+        return own_code.names_reached(self.functions, roots)
+
+    def _may_read(self, rules: Iterable[str], fields: Iterable[str]) -> bool:
+        names = self._reached(rules)
+        return "getattr" in names.globals or not names.attributes.isdisjoint(fields)
 
     def _check_definitions(self) -> None:
         for name, function in self.functions.items():
@@ -200,7 +207,7 @@ class PolicyFile:
                     inspect.signature(function).bind(*RULES[name])
                 except TypeError as error:
                     raise self.mistake(function, f"write def {name}({', '.join(RULES[name])})") from error
-        called = self._names_reached(self.functions)
+        called = self._reached(self.functions).globals
         for name in self.unused:
             if name not in called and (near := difflib.get_close_matches(name, FIRST_RULES, n=1)):
                 raise self.mistake(self.functions[name], f"nothing calls {name}(); did you mean {near[0]}?")
@@ -210,45 +217,12 @@ class PolicyFile:
     def _check_names(self, function: FunctionType) -> None:
         """Also on branches that the sample does not take. Numba would find these, but not say where."""
         known = function.__globals__.keys() | vars(builtins).keys()
-        for step in dis.get_instructions(function):
+        for step in own_code.instructions(function.__code__):
             line = (step.positions and step.positions.lineno) or function
             if step.opname == "LOAD_GLOBAL" and step.argval not in known:
                 raise self.mistake(line, f"{step.argval} is not defined")
             if step.opname == "STORE_GLOBAL":
                 raise self.mistake(line, f"declare {step.argval} in a class InstanceState, not as a global")
-
-    def _sample(self, name: str) -> tuple[Any, Any]:
-        states = {kind: self.new_state(kind) for kind in STATES}
-        groups = "chat", "chat", 7, states["TenantState"], states["SessionState"]
-        if name in ROUTING_RULES:
-            return RouteView(10.0, 1000, *groups), CandidateView(
-                0, 9, 1, 0.5, 900, 160, states["InstanceState"]
-            )
-        load = Load(StepModel(tuple(0.01 + size / 1e4 for size in SIZES), 0, 0, 0, 0), 1.0, 512, 8, 8000)
-        instance = InstanceView(
-            10.0,
-            100,
-            9000,
-            1,
-            840,
-            8,
-            8,
-            8000,
-            50_000,
-            128,
-            512,
-            2.0,
-            0.1,
-            160,
-            load,
-            states["InstanceState"],
-        )
-        if name == "step_size":
-            return instance, 0.1
-        generated = {"on_first_token": 1, "on_finish": 100, "keep": 100}.get(name, 0)
-        started = generated > 0 or name in ("on_start", "victim")
-        numbers = 10.0, 12.0, 11.5, 1000, 160, 1, 10.0, 0.1, started, generated, 0
-        return RequestView(*numbers, *groups[:3], states["RequestState"], *groups[3:], instance), 1.5
 
     def _raised(self, error: BaseException, context: str = "") -> InputError:
         frames = traceback.extract_tb(error.__traceback__)
@@ -258,6 +232,10 @@ class PolicyFile:
         if isinstance(error, AttributeError) and (owner := _VIEWS.get(type(error.obj))):
             fields = (RequestView if isinstance(error.obj, SixNumbers) else error.obj)._fields  # type: ignore[attr-defined]
             return self.mistake(lines[-1], f"{owner} has no {error.name}, only {', '.join(fields)}")
+        if isinstance(error, AttributeError) and (kind := type(error.obj).__name__) in (PARAMS, *STATES):
+            return self.mistake(
+                lines[-1], f"declare {error.name} in a class {kind}, with a value to start from"
+            )
         return self.mistake(lines[-1], f"{type(error).__name__}: {error}{context}")
 
 
@@ -267,13 +245,6 @@ def harmless_answer(name: str) -> float:
 
 
 _NO_STATES = {kind: make_dataclass(kind, [], slots=True) for kind in STATES}
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _codes(inner)
 
 
 def _brief(view: Any) -> str:

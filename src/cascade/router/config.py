@@ -5,9 +5,9 @@ import socket
 from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from cascade.config.schema import NonNegative, Section
+from cascade.config.schema import NonNegative, Param, Section, Seed
 from cascade.errors import InputError
 from cascade.router.prefixes import BLOCK_TOKENS
 
@@ -25,6 +25,11 @@ class EnvoyConfig(Listener, frozen=True):
     binary: str | None
 
 
+class RoutePolicy(Section, frozen=True):
+    path: str | None = None
+    params: dict[str, Param | list[Param]] = field(default_factory=dict)
+
+
 class RouteConfig(Section, frozen=True):
     endpoints: list[str]
     router: str
@@ -37,6 +42,8 @@ class RouteConfig(Section, frozen=True):
     picker: Listener
     envoy: EnvoyConfig
     out: str
+    policy: RoutePolicy = RoutePolicy()
+    seed: Seed = 0
 
 
 class Address(NamedTuple):

@@ -19,12 +19,18 @@ class Attempt(NamedTuple):
     model: str = ""  # as the client names it
     session_id: str = ""
     cache_salt: str = ""
+    class_name: str = ""
+    tenant: str = ""
 
 
 @dataclass
 class Picker(ABC):
     endpoints: Sequence[Endpoint]
     router: str
+
+    @property
+    def name(self) -> str:
+        return self.router
 
     @abstractmethod
     def route(self, attempt: Attempt) -> Placement:

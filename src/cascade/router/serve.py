@@ -1,6 +1,7 @@
 """Start the probes, the picker and, if asked, Envoy."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,7 +16,8 @@ from cascade.errors import InputError
 from cascade.files import read_json
 from cascade.live.client import authorization
 from cascade.policy import laar, routing
-from cascade.router import envoy
+from cascade.policy.own_file import PolicyFile
+from cascade.router import envoy, own_routing
 from cascade.router.config import Address, Listener, RouteConfig, endpoint_address, resolve
 from cascade.router.endpoint import Endpoint
 from cascade.router.fitted import Fitted
@@ -69,7 +71,7 @@ async def serving(config: RouteConfig) -> AsyncIterator[Router]:
             own_address,
             addresses,
             config.envoy.timeout_s,
-            report_first_token=config.router in READ_PENDING_TOKENS,
+            report_first_token=picker.router in READ_PENDING_TOKENS or bool(config.policy.path),
         )
         if binary:
             process = await stack.enter_async_context(envoy.running(binary, path, listener))
@@ -80,12 +82,26 @@ async def serving(config: RouteConfig) -> AsyncIterator[Router]:
 
 def _picker(config: RouteConfig, endpoints: list[Endpoint]) -> Picker:
     fitted = read_json(Path(config.fitted).expanduser(), Fitted) if config.fitted else None
-    if config.router in routing.ROUTERS:
-        return ReplicaPicker(endpoints, config.router, config.index_tokens)
-    if config.router in laar.RANKS:
-        return ModelPicker(endpoints, config.router, fitted, config.alpha)
-    known = dict.fromkeys([*laar.RANKS, *routing.ROUTERS])
-    raise InputError(f"unknown router {config.router!r}; choose from {', '.join(known)}")
+    # A policy file takes the place of the default, which cannot run without its coefficients.
+    is_default = config.router == "laar" and not fitted
+    router = own_routing.REPLACED_ROUTER if config.policy.path and is_default else config.router
+    if router not in (known := dict.fromkeys([*laar.RANKS, *routing.ROUTERS])):
+        raise InputError(f"unknown router {router!r}; choose from {', '.join(known)}")
+    own = _own_routing(config, router)
+    if router in routing.ROUTERS:
+        return ReplicaPicker(endpoints, router, config.index_tokens, own)
+    return ModelPicker(endpoints, router, fitted, config.alpha)
+
+
+def _own_routing(config: RouteConfig, router: str) -> own_routing.OwnRouting | None:
+    if not config.policy.path:
+        if config.policy.params:
+            raise InputError("policy.params are a policy file's own, and there is no policy.path")
+        return None
+    file = PolicyFile(config.policy.path, config.policy.params, config.seed)
+    honoured = own_routing.honoured_rules(file, router)
+    logging.getLogger("cascade").info(own_routing.describe(file, honoured, router))
+    return own_routing.OwnRouting(file, honoured) if honoured else None
 
 
 async def _start_probes(

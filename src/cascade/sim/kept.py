@@ -11,7 +11,8 @@ from cascade.sim.state import Instance, Sim
 
 def offer(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     """Ask the policy about a request that has just arrived, or is about to leave."""
-    if len(sim.kept) and instance.prefix_caching:
+    # Where every layer slides, a pinned block takes no room, so keeping it would be free.
+    if len(sim.kept) and instance.prefix_caching and instance.sizes.full_block_bytes:
         request = sim.requests[r]
         keep_s = keep.keep_s(sim.policy, request, observed.load(instance))
         if keep_s > 0:

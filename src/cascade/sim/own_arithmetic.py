@@ -24,21 +24,9 @@ _OPERATORS = {
     ast.RShift: "rshift",
 }
 _MAY_RAISE = {
-    "sqrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "pow",
-    "gamma",
-    "lgamma",
-    "ldexp",
-    "fmod",
+    *("sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "gamma", "lgamma", "ldexp"),
+    *("fmod", "sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "acosh", "atanh"),
 }
-_MAY_RAISE |= {"sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "acosh", "atanh"}
 _GIVE_INTEGERS = {"int", "round", "floor", "ceil", "trunc"}
 _LIMIT = 2.0**63 - 2.0**11
 _PREFIX = "_cascade_"
@@ -47,17 +35,21 @@ pending_error = ctypes.CFUNCTYPE(ctypes.c_ssize_t)(("PyErr_Occurred", ctypes.pyt
 
 
 def rewrite(tree: ast.Module, names: dict[str, Any]) -> None:
-    """Put the guards into a policy file's functions."""
-    own = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef):
-            node.body = [_Guards(own).visit(each) for each in node.body]
+    """Put the guards into a policy file."""
+    _Guards(tree).visit(tree)
     names.update({f"{_PREFIX}{name}": guard for name, guard in _GUARDS.items()})
 
 
 class _Guards(ast.NodeTransformer):
-    def __init__(self, own_functions: set[str]) -> None:
-        self._own = own_functions
+    def __init__(self, tree: ast.Module) -> None:
+        nodes = list(ast.walk(tree))
+        self._own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        self._imported = {
+            node.asname or node.name: node.name for node in nodes if isinstance(node, ast.alias)
+        }
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
+        return node  # a pattern can hold no call
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -80,7 +72,9 @@ class _Guards(ast.NodeTransformer):
         name = getattr(node.func, "id" if is_bare else "attr", "")
         if is_bare and name in self._own:
             return node
-        if is_bare and name == "pow" and len(node.args) == 2:
+        if is_bare and name in self._imported:
+            name = self._imported[name]
+        elif is_bare and name == "pow" and len(node.args) == 2:
             return _guard("pow", node, *node.args)
         if name in _GIVE_INTEGERS and len(node.args) == 1:
             node.args = [_guard("small", node, *node.args)]

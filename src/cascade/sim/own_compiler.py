@@ -54,6 +54,7 @@ class CompiledFile:
         self.host: Any = type("Host", (), module | {"__annotations__": fields})
         for function in dict.fromkeys(file.functions.values()):
             register_jitable(boundscheck=True)(function)
+        self.has_effects = {name: file.has_effects(name) for name in file.rules}
         self.functions = {name: self._compile(name, fallback) for name in file.rules}
 
     def _compile(self, name: str, fallback: Any) -> Any:
@@ -113,7 +114,7 @@ class CompiledFile:
             r"(?:Failed in nopython mode pipeline.*\n|Error: (?!Failed))\s*(?!\s|Failed)(.+)", message
         )
         reason = (reasons or message.splitlines())[-1 if reasons else 0].strip()
-        reason = re.sub(r" of type (\w+View|SixNumbers)\(.*", r" of a \1", reason)
+        reason = re.sub(r" of type (\w+View)\(.*", r" of a \1", reason.replace("SixNumbers", "RequestView"))
         where = int(line[1]) if line else self.file.rules[name]
         return self.file.mistake(where, f"Numba cannot compile this for the simulator. {reason}")
 

@@ -96,10 +96,10 @@ class FileRules:
     def after_failure(self, name: str, row: int, value: float) -> float:
         """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
         file, answer = self._compiled.file, self.in_python(name, row, value)
-        if (file.states or file.draws) and not self._mistakes:
-            reason = "an integer passed 64 bits or had a negative power, or a float function overflowed. Use floats"
+        if not self._mistakes and self._compiled.has_effects[name]:
+            reason = "an integer passed 64 bits or had a negative power, or a function gave infinity"
             self._mistakes.append(
-                file.mistake(file.rules[name], f"compiled, {name}() would differ from Python: {reason}")
+                file.mistake(file.rules[name], f"compiled, {name}() may differ from Python: {reason}")
             )
         return answer
 

@@ -56,7 +56,7 @@ def enqueue(sim: Sim, instance: Instance, r: int) -> None:
     request.queued_estimate_s = request.deadline_s - request.latest_start_s
     request.queued_tokens = known_tokens(request) - request.reusable_tokens
     instance.waiting_tokens += request.queued_tokens
-    if sim.policy.tenant_queues and request.tier == TIER_1 and request.preemptions == 0:
+    if sim.policy.tenant_queues and request.tier == TIER_1 and not request.started:
         request.in_tenant_queue = True
         chain.append(_tenant_queue(sim, r), sim.running_links, r)
         if _tenant_queue(sim, r).first != r:

@@ -32,8 +32,9 @@ def run_load(config: Config, system: System, trace: Trace, slos: Slos) -> tuple[
         session, sent = engine.requests["session"], sent_rows(engine)
         if session[sent].max() < session.max():
             return engine, repeated
-        if engine.requests["rejected"][sent].all():
-            raise InputError("every request is rejected, so no time passes for load.duration_s")
+        if engine.requests["rejected"][-len(trace) :].all():
+            why = "as too long or by the policy's admit()" if config.policy.path else "as too long"
+            raise InputError(f"every request is rejected {why}, so no time passes for load.duration_s")
         lasted_s = engine.requests["sent_s"][session == session.max()].min()
         passes = math.ceil(passes * min(max(1.25 * load.duration_s / max(lasted_s, 1e-9), 2), 16))
     raise InputError(f"load.duration_s={load.duration_s:g} would take over {MAX_REQUESTS:,} requests")

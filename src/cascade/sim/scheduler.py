@@ -142,6 +142,9 @@ def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: f
     while not hbm.grow(sim.hbm, instance, request, start + chunk):
         if kept.release_first(sim, instance):
             continue
+        # Alone it always fits. So it fills HBM and is cached whole, and the chunk lies in a block that it has.
+        if instance.num_running == 1 and instance.num_held == 0:
+            break
         if request.scheduled_tokens:
             return False
         victim = preemption.pick_victim(sim, instance, True, now_s)

@@ -2,6 +2,7 @@
 
 policy.KEY=VALUE changes only the policy that `policy` names, so the baselines stay as they are.
 A policy of your own, from policy.path or your conf/ folder, is added to the list.
+The list may name policy files too: policies=[fcfs,mine.py,other.py]
 """
 
 import pandas as pd
@@ -12,7 +13,7 @@ from cascade.config import outputs
 from cascade.config.compose import checked, choices_of, output_folder, policies_named
 from cascade.config.folders import built_in
 from cascade.errors import InputError
-from cascade.resolve import resolve, to_config
+from cascade.resolve import resolve, resolve_policy, to_config
 from cascade.simulation import simulate
 from cascade.traces.workloads import load_workload
 from profiling.caveats import with_caveats
@@ -29,7 +30,7 @@ def main(overrides: list[str]) -> None:
         raise InputError("policies is empty; try policies=[fcfs,cascade]")
     if config.policy.path or config.policy.name in set(choices_of("policy")) - set(built_in("policy")):
         names.append(config.policy.name)
-    policies = policies_named(names, config.policy)
+    policies = [resolve_policy(each, config) for each in policies_named(names, config.policy)]
     trace = load_workload(config.trace, config.seed, needs_times=config.load.needs_times)
     trace.print_notes()
     out = output_folder(values, outputs.figure("compare"))

@@ -2,6 +2,7 @@
 
 cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] router=llm_d envoy.binary=envoy
 cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] fitted=laar.json envoy.binary=envoy
+cascade route endpoints=[http://127.0.0.1:8001,http://127.0.0.1:8002] policy.path=mine.py envoy.binary=envoy
 """
 
 import asyncio
@@ -27,7 +28,7 @@ async def _route(config: RouteConfig) -> None:
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with serving(config) as router:
-        print(f"The picker ({config.router}) listens on {router.picker_address}.")
+        print(f"The picker ({router.picker.name}) listens on {router.picker_address}.")
         if not config.envoy.binary:
             print(f"Start Envoy with: envoy -c {shlex.quote(str(router.envoy_config))}")
         print(f"Send requests to {router.url}", flush=True)

@@ -41,7 +41,9 @@ def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTar
     reference = policy_named(REFERENCE)
     built_in = policies_named([REFERENCE, *(name for name in design.policies if name != OURS)], reference)
     names = [*design.files, *([studied.name] if studied.path else [])]
-    files = [each for each in policies_named(names, studied if studied.path else reference) if each not in built_in]
+    files = [
+        each for each in policies_named(names, studied if studied.path else reference) if each not in built_in
+    ]
     groups = [(built_in, [policy_named(OURS)]), *(([each], []) for each in files)]
     settings = list(_settings(design))
     if not settings:

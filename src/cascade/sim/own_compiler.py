@@ -54,6 +54,7 @@ class CompiledFile:
         self.host: Any = type("Host", (), module | {"__annotations__": fields})
         for function in dict.fromkeys(file.functions.values()):
             register_jitable(boundscheck=True)(function)
+        self.has_effects = {name: file.has_effects(name) for name in file.rules}
         self.functions = {name: self._compile(name, fallback) for name in file.rules}
 
     def _compile(self, name: str, fallback: Any) -> Any:
@@ -101,7 +102,9 @@ class CompiledFile:
         def ask(host: Any, row: int, value: float) -> float:
             return float(call(host, row, value) + 0.0)
 
-        compiled: Callable[[Any, int, float], float] = register_jitable(tell if name.startswith("on_") else ask)
+        compiled: Callable[[Any, int, float], float] = register_jitable(
+            tell if name.startswith("on_") else ask
+        )
         return compiled
 
     def _uncompilable(self, name: str, message: str) -> InputError:
@@ -111,7 +114,7 @@ class CompiledFile:
             r"(?:Failed in nopython mode pipeline.*\n|Error: (?!Failed))\s*(?!\s|Failed)(.+)", message
         )
         reason = (reasons or message.splitlines())[-1 if reasons else 0].strip()
-        reason = re.sub(r" of type (\w+View|SixNumbers)\(.*", r" of a \1", reason)
+        reason = re.sub(r" of type (\w+View)\(.*", r" of a \1", reason.replace("SixNumbers", "RequestView"))
         where = int(line[1]) if line else self.file.rules[name]
         return self.file.mistake(where, f"Numba cannot compile this for the simulator. {reason}")
 
@@ -120,7 +123,12 @@ class CompiledFile:
 def _six_numbers(host: Any, r: int) -> Any:
     each = host.sim.requests[r]
     return SixNumbers(
-        each.arrival_s, each.deadline_s, each.latest_start_s, each.input_tokens, each.reusable_tokens, each.tier
+        each.arrival_s,
+        each.deadline_s,
+        each.latest_start_s,
+        each.input_tokens,
+        each.reusable_tokens,
+        each.tier,
     )
 
 

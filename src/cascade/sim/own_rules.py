@@ -36,7 +36,9 @@ class FileRules:
         if policy.checksum != file.checksum:
             raise InputError(f"{policy.path} has changed since this run was set up")
         self._seed, self._mistakes = seed, list[InputError]()
-        self._compiled = _compile(policy.path, policy.checksum, msgspec.json.encode(policy.params), seed * file.draws)
+        self._compiled = _compile(
+            policy.path, policy.checksum, msgspec.json.encode(policy.params), seed * file.draws
+        )
         self._header = np.zeros((), header_dtype(self._compiled.host))
         addresses: dict[str, Any] = {name: _Rule.of(self, name) for name in file.rules}
         self.rules = OwnRules(
@@ -94,9 +96,11 @@ class FileRules:
     def after_failure(self, name: str, row: int, value: float) -> float:
         """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
         file, answer = self._compiled.file, self.in_python(name, row, value)
-        if (file.states or file.draws) and not self._mistakes:
-            reason = "an integer passed 64 bits or had a negative power, or a float function overflowed. Use floats"
-            self._mistakes.append(file.mistake(file.rules[name], f"compiled, {name}() would differ from Python: {reason}"))
+        if not self._mistakes and self._compiled.has_effects[name]:
+            reason = "an integer passed 64 bits or had a negative power, or a function gave infinity"
+            self._mistakes.append(
+                file.mistake(file.rules[name], f"compiled, {name}() may differ from Python: {reason}")
+            )
         return answer
 
     def _names(self, names: Sequence[str]) -> Table[Name]:
@@ -144,12 +148,16 @@ class _CopiedStates(dict[int, Any]):
 @cache
 def _compile(path: str, checksum: str, params: bytes, seed: int) -> CompiledFile:
     """Parameters are constants to the compiler, as is whatever the file draws when it is read."""
-    return CompiledFile(PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back)
+    return CompiledFile(
+        PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back
+    )
 
 
-@Fallback
-def _fall_back(place: int, host: int, row: int, value: float) -> float:
+def _ask_python(place: int, host: int, row: int, value: float) -> float:
     return _runs[host].after_failure(list(RULES)[place], row, value)
+
+
+_fall_back = Fallback(_ask_python)
 
 
 def _plain(value: Any) -> Any:
@@ -163,7 +171,8 @@ def _plain(value: Any) -> Any:
 
 def _share_generators() -> None:
     """Start Numba's own two generators where Python's and NumPy's stand, so that all draw the same numbers."""
+    helpers: Any = _helperlib
     *words, index = random.getstate()[1]
-    _helperlib.rnd_set_state(_helperlib.rnd_get_py_state_ptr(), (index, words))
+    helpers.rnd_set_state(helpers.rnd_get_py_state_ptr(), (index, words))
     state: Any = np.random.get_state()  # noqa: NPY002
-    _helperlib.rnd_set_state(_helperlib.rnd_get_np_state_ptr(), (state[2], state[1].tolist()))
+    helpers.rnd_set_state(helpers.rnd_get_np_state_ptr(), (state[2], state[1].tolist()))

@@ -67,7 +67,10 @@ def _prefill_tokens(sim: Sim, instance: Instance, now_s: float) -> int:
     policy, least, most = sim.policy, instance.token_budget, instance.most_tokens
     if not pace.sizes_by_slack(policy):
         slack_s = instance.due_s - now_s
-        return pace.step_tokens(instance.estimator, least, most, slack_s, instance.context_tokens) - instance.decoding.count
+        return (
+            pace.step_tokens(instance.estimator, least, most, slack_s, instance.context_tokens)
+            - instance.decoding.count
+        )
     first = _first_in_line(sim, instance, now_s)
     if first == NONE:
         return 0
@@ -139,6 +142,9 @@ def _run_chunk(sim: Sim, instance: Instance, r: int, limit_tokens: int, now_s: f
     while not hbm.grow(sim.hbm, instance, request, start + chunk):
         if kept.release_first(sim, instance):
             continue
+        # Alone it always fits. So it fills HBM and is cached whole, and the chunk lies in a block that it has.
+        if instance.num_running == 1 and instance.num_held == 0:
+            break
         if request.scheduled_tokens:
             return False
         victim = preemption.pick_victim(sim, instance, True, now_s)

@@ -5,6 +5,12 @@ files: []            # policy files of your own, which are tuned like those
 token_budgets: [128, 256, 384, 512, 768, 1024, 2048, 4096, 8192, 16384]
 routers: [cache_aware, prefill_load, least_requests, dynamo, llm_d, sglang, session, round_robin, cache_first]
 full_grid: false     # otherwise only fcfs_prefetch tries every pair; the rest change one of the two at a time
+ablations:           # each changes the keys of cascade_plus that it lists
+  fitted_estimates: {correct_estimates: false, guardband: null}
+  no_head_start: {head_start: 0.0}
+  all_paced: {max_tpot_miss_share: 0.0}
+  no_keeping: {keep_s: 0.0}
+  usual_router: {route_cache_first: false}
 extended: {full_grid: true}
 
 # A setting is a list of keys, as `cascade simulate` takes them. The SLOs are assumed, where they are not the paper's.

@@ -109,10 +109,9 @@ extended:                       # what `snakemake extended` changes
     seeds: [3]
     same_router: [cascade, fcfs_prefetch, edf_demote]
     ablations:
-      fixed_steps: {max_token_budget: 0}
-      no_gathering: {gather_share: 0.0}
-      no_headroom: {tier2_headroom: 0.0}
-      usual_router: {route_by_load: false}
+      fixed_steps: {max_token_budget: 0, pace_by_slack: false}
+      no_head_start: {head_start: 0.0}
+      usual_router: {route_cache_first: false}
       budget_order: {order: budget}
       reserved_share: {reserved_share: 0.05}
       bounded_restores: {bound_restore: true}

@@ -65,6 +65,12 @@ def label(key: object) -> str:
     return _LABELS.get(str(key), str(key))
 
 
+def variant_label(name: str) -> str:
+    """Of a policy, or of a variant such as "cascade_plus: no_keeping"."""
+    policy, _, variant = name.partition(": ")
+    return ", ".join(filter(None, [label(policy), variant.replace("_", " ")]))
+
+
 def colour(policy: str) -> str:
     return _POLICY_STYLES.get(policy, (_YELLOW, "*"))[0]
 

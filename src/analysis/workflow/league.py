@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from analysis.pipeline.store import Store, output_path
+from analysis.studies.cascade.design import Switches
 from analysis.studies.league.design import OURS, REFERENCE, Design
 from analysis.studies.league.job import RankPolicies
 from analysis.studies.league.tuning import Option
@@ -45,6 +48,8 @@ def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTar
         each for each in policies_named(names, studied if studied.path else reference) if each not in built_in
     ]
     groups = [(built_in, [policy_named(OURS)]), *(([each], []) for each in files)]
+    if design.ablations:
+        groups.append(([], [_ablated(name, switches) for name, switches in design.ablations.items()]))
     settings = list(_settings(design))
     if not settings:
         raise InputError("the league has no setting whose trace is at hand")
@@ -55,6 +60,11 @@ def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTar
         for tuned, untuned in groups:
             parts = name, half, store.scenario(config), tuned, untuned, options, design.full_grid, rule
             yield store.add(RankPolicies(*parts, output=output_path(RankPolicies, name, parts)))
+
+
+def _ablated(name: str, switches: Switches) -> PolicyConfig:
+    values = msgspec.to_builtins(policy_named(OURS)) | switches | {"name": f"{OURS}: {name}"}
+    return checked(values, PolicyConfig, f"league.ablations.{name}")
 
 
 def _settings(design: Design) -> Iterator[tuple[str, str, Config]]:

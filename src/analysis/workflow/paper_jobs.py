@@ -64,7 +64,7 @@ def _compared_policies(plus: PlusDesign, focus: bool) -> Iterator[tuple[str, lis
     yield PUBLISHED, [{"policy": policy(PUBLISHED)}]
     yield f"{PUBLISHED}: best budget", [{"policy": policy(PUBLISHED), **budget} for budget in budgets]
     for name in plus.same_router if focus else []:
-        routed = {"policy": policy(name), "policy.route_by_load": True}
+        routed = {"policy": policy(name), "policy.route_cache_first": True}
         yield f"{name}: best budget, same router", [{**routed, **budget} for budget in budgets]
     yield PLUS, [{"policy": policy(PLUS)}]
     for name, switches in plus.ablations.items() if focus else []:

@@ -12,7 +12,7 @@ from cascade.traces.workloads import PUBLIC, is_available
 
 __all__ = ["POINTS", "Design", "study_values"]
 
-Switches = dict[str, bool | int | float | str]
+Switches = dict[str, bool | int | float | str | None]
 
 _FIGURE_13_MODELS = ("qwen25_72b", "llama3_405b")  # the paper removes instances from these two
 

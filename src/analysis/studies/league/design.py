@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from analysis.studies.cascade.design import Switches
 from cascade.config.schema import Count, Router, Section
 
 REFERENCE, OURS = "fcfs_prefetch", "cascade_plus"  # every league has these two
@@ -15,6 +16,7 @@ class Design(Section, frozen=True):
     token_budgets: Annotated[list[Count], Meta(min_length=1)]
     routers: Annotated[list[Router], Meta(min_length=1)]
     full_grid: bool
+    ablations: dict[str, Switches]
     # A setting is a list of overrides. An empty one leaves it out.
     tuning: dict[str, list[str]]
     held_out: dict[str, list[str]]

@@ -33,6 +33,7 @@ def league_chart(rows: pd.DataFrame) -> Chart:
     tables = {half: _ratios(rows[rows.half == half]) for half in _HALVES if (rows.half == half).any()}
     first = next(iter(tables.values()))
     policies = first.loc[_MEAN].sort_values(ascending=False, kind="stable").index
+    policies = policies[np.argsort(policies.map(_is_ablation), kind="stable")]
     heights = [len(table) for table in tables.values()]
     panel_in = (plots.PAGE_IN, (0.2 * sum(heights) + 0.5) / len(tables) + 0.25)
     title = f"Capacity over that of tuned {style.label(REFERENCE)}"
@@ -54,18 +55,24 @@ def _ratios(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _draw(ax: Axes, table: pd.DataFrame) -> None:
-    shown = table.rename(columns=style.label)
+    shown = table.rename(columns=style.variant_label)
     shades = np.log2(shown.clip(lower=0.5))  # half and double are equally far from white
     look = {"cmap": "RdBu", "vmin": -1, "vmax": 1, "cbar": False, "linewidths": 0.5}
     sns.heatmap(shades, annot=shown, fmt=".2f", xticklabels=True, yticklabels=True, ax=ax, **look)
     ax.axhline(len(table) - 1, color="black", linewidth=0.8)
+    ax.axvline(sum(not _is_ablation(name) for name in table), color="black", linewidth=0.8)
     ax.set(xlabel="", ylabel="")
     ax.tick_params(axis="y", labelrotation=0)
     plots.tilt(ax)
 
 
+def _is_ablation(policy: object) -> bool:
+    return str(policy).startswith(f"{OURS}: ")
+
+
 def _caption(half: str, table: pd.DataFrame) -> str:
     ours, others = table[OURS].drop(_MEAN).dropna(), table.loc[_MEAN].drop(OURS)
+    others = others.drop(list(filter(_is_ablation, others.index)))
     if ours.empty:
         return f"{half}: {style.label(REFERENCE)} has no capacity on any, so there is no ratio."
     return (

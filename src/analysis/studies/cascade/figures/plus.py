@@ -56,13 +56,15 @@ def plus_capacity(run_folder: Path) -> Chart:
         "One seed": Line2D([], [], color="0.6", marker="o", linestyle=""),
         "Throughput bound": plots.dashed(),
     }
-    tuned = {} if others.empty else {_label(_TUNED): plots.policy_patches([PUBLISHED])["Cascade"]}
+    tuned = (
+        {} if others.empty else {style.variant_label(_TUNED): plots.policy_patches([PUBLISHED])["Cascade"]}
+    )
     chart.legend(({} if others.empty else plots.policy_patches([PLUS])) | tuned | marks)
     return chart.finish(rows.drop(columns="source"), source_of(rows), _caption(focus))
 
 
 def _policies(ax: Axes, rows: pd.DataFrame) -> None:
-    rows = rows.assign(entrant=rows.entrant.map(_label))
+    rows = rows.assign(entrant=rows.entrant.map(style.variant_label))
     colours = style.palette(rows.policy.unique())
     look = {"palette": colours, "saturation": 1, "errorbar": None, "legend": False}
     sns.barplot(rows, x="ratio", y="entrant", hue="policy", ax=ax, **look)
@@ -82,11 +84,6 @@ def _traces(ax: Axes, rows: pd.DataFrame) -> None:
     }
     sns.barplot(rows, x="ratio", y="trace", hue="policy", ax=ax, **look)
     ax.axvline(1, color="0.6", linewidth=0.8)
-
-
-def _label(name: str) -> str:
-    policy, _, variant = name.partition(": ")
-    return ", ".join(filter(None, [style.label(policy), variant.replace("_", " ")]))
 
 
 def _caption(rows: pd.DataFrame) -> str:

@@ -14,7 +14,7 @@ from analysis.workflow.settings import is_for_run
 from cascade.config.compose import checked, policies_named, policy_named
 from cascade.config.schema import Config, PolicyConfig
 from cascade.errors import InputError
-from cascade.planning.search import CapacityTargets
+from cascade.planning.search import CapacityRule
 from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import is_available
 
@@ -27,7 +27,7 @@ class LeagueJobs(NamedTuple):
 
 
 def plan_league(
-    values: Mapping[str, Any], overrides: Sequence[str], store: Store, rule: CapacityTargets
+    values: Mapping[str, Any], overrides: Sequence[str], store: Store, rule: CapacityRule
 ) -> LeagueJobs | None:
     """The suite has settings of its own, so a run with other settings has it only if it names one of its keys."""
     own, config = dict(values["league"]), to_config(values)
@@ -39,7 +39,7 @@ def plan_league(
     return LeagueJobs(*(list(_plan(design, config.policy, store, rule)) for design in designs))
 
 
-def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTargets) -> Iterator[str]:
+def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityRule) -> Iterator[str]:
     """A policy file has jobs of its own, so that an edit of it searches nothing else again."""
     reference = policy_named(REFERENCE)
     built_in = policies_named([REFERENCE, *(name for name in design.policies if name != OURS)], reference)

@@ -2,22 +2,24 @@ import itertools
 import json
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import pytest
 
 from analysis.pipeline.jobs.sweeps import Capacities
 from analysis.pipeline.store import Store
 from analysis.studies.league.figure import write_league
+from analysis.studies.league.job import RankPolicies
 from analysis.studies.league.tuning import Best, Option, tuned
 from analysis.workflow.league import plan_league
 from cascade import simulate
 from cascade.errors import InputError
 from cascade.files import write_json
-from cascade.planning.search import CapacityTargets
+from cascade.planning.search import CapacityRule
 from cascade.resolve import resolve
 from support.jobs import build
 
-RULE = CapacityTargets(attainment=0.9, ttft_p99_s=60, tolerance=0.01)
+RULE = CapacityRule(attainment=0.9, ttft_p99_s=60, tolerance=0.01, all_traces=False)
 OPTIONS = [Option(*pair) for pair in itertools.product([128, 512, 2048], ["a", "b", "c"])]
 SMALL = ["hardware=linear", "model=llama3_70b", "cluster.instances=2", "slo.ttft_s=1", "slo.tpot_s=0.05"]
 OPEN = [*SMALL, "trace=synthetic", "trace.requests=400", "load.rate_rps=20"]
@@ -67,6 +69,10 @@ def test_a_capacity_meets_the_rule_when_its_option_is_simulated_again():
     store, jobs = planned(tuning={"sessions": SESSIONS}, ablations=ablations)
     for output in jobs.rows:
         build(store, output)
+        assert (
+            msgspec.json.decode(msgspec.json.encode(store.jobs[output]), type=RankPolicies)
+            == store.jobs[output]
+        )
     write_league(Path("out"), Path("captions.json"), *map(Path, jobs.rows))
     rows = pd.read_csv("out/league.csv").set_index(["setting", "policy"])
     assert list(rows.loc["open"].index) == ["fcfs_prefetch", "cascade_plus", "cascade_plus: no_keeping"]

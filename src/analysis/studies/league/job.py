@@ -10,7 +10,7 @@ from analysis.pipeline.jobs.sweeps import Capacities
 from analysis.studies.league.tuning import Best, Option, Probe, capacity, tuned
 from cascade.config.schema import PolicyConfig
 from cascade.files import read_json, write_json
-from cascade.planning.search import CapacityTargets, Summary
+from cascade.planning.search import CapacityRule, Summary
 from cascade.planning.sessions import plans_sessions
 from cascade.results.slo import class_slos
 from cascade.sim.step_time import StepTime
@@ -33,7 +33,7 @@ class RankPolicies(Job, frozen=True):
     untuned: list[PolicyConfig]  # and these run as the setting has it
     options: list[Option]
     full_grid: bool  # the first policy always gets it, and the others start from its best
-    rule: CapacityTargets
+    rule: CapacityRule
 
     def inputs(self) -> list[str]:
         return self.scenario.files()

@@ -2,7 +2,8 @@
 
 NEVER EDIT THIS FOLDER TO FIT LATER CODE. It passes on that release, which also wrote every expected value
 in files/. When a test here fails, mend the product. It uses only what a user of that release could use,
-but for `cluster.ties=first`, which undoes one correction of a wrong result.
+but for `cluster.ties=first`, which undoes one correction of a wrong result, and the keys that give Cascade+ the
+switches that it had then.
 """
 
 import runpy

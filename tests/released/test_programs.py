@@ -24,12 +24,23 @@ SMALL = [*LINEAR, "trace.path=trace.jsonl", "cluster.instances=2", "slo.ttft_s=1
 # The release gave every tie to instance 0, which was wrong. Under its rule, every figure must still be its own.
 SMALL.append("cluster.ties=first")
 TIGHT = [*SMALL, "memory.hbm_tokens=8192", "memory.dram_gb=20", "memory.nvme_gb=200"]
+# Cascade+ has since been given other switches, on purpose. Under those of the release, its figures must stand.
+PLUS = [
+    "max_token_budget=4096",
+    "tpot_share=1.0",
+    "gather_share=0.25",
+    "tier2_headroom=0.04",
+    "route_by_load=true",
+]
+PLUS += ["guardband=null", "correct_estimates=false", "pace_by_slack=false", "route_cache_first=false"]
+PLUS += ["head_start=0", "max_tpot_miss_share=0", "keep_s=0"]
+PLUS = ["policy=cascade_plus", *(f"policy.{each}" for each in PLUS)]
 # stored/NAME holds what the release wrote for each, less its pictures and the requests of `compare`.
 RUNS = {
     "cascade": ["simulate", *TIGHT],
-    "cascade_plus": ["simulate", *SMALL, "policy=cascade_plus"],
+    "cascade_plus": ["simulate", *SMALL, *PLUS],
     "rules": ["simulate", *TIGHT, "policy.path=rules.py"],
-    "compare": ["compare", *TIGHT],
+    "compare": ["compare", *TIGHT, *PLUS],
     "plan": ["plan", *SMALL, "policies=[fcfs,cascade]", "prices=[4]", "capacity.tolerance=0.05"],
     "ttca": ["ttca", "attempts=attempts.csv"],
 }

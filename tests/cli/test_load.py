@@ -110,10 +110,11 @@ def test_the_mooncake_trace_runs_with_64_in_flight(real_traces):
 
 def test_the_idle_ttft_is_that_of_the_policys_own_steps():
     frame = pd.DataFrame({"time_s": [0, 0.001], "prompt_tokens": 30_000, "completion_tokens": 1})
-    requests = cascade.simulate(*LINEAR, "policy=cascade_plus", "slo.ttft_s=3.3", trace=frame).requests
+    keys = [*LINEAR, "policy=edf_demote", "policy.max_token_budget=4096", "slo.ttft_s=3.3"]
+    requests = cascade.simulate(*keys, trace=frame).requests
     # Eight steps of up to 4,096 tokens, where 59 of 512 would take 3.59 s.
     assert requests.idle_ttft_s.tolist() == pytest.approx([3.08, 3.08])
-    alone = cascade.simulate(*LINEAR, "policy=cascade_plus", "slo.ttft_s=3.3", trace=frame[:1]).requests
+    alone = cascade.simulate(*keys, trace=frame[:1]).requests
     assert (requests.idle_ttft_s[0], requests.cause[1]) == (pytest.approx(alone.ttft_s[0]), "queueing")
 
 

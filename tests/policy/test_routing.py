@@ -97,6 +97,13 @@ def test_by_load_squares_the_scarcer_of_slots_and_hbm():
     assert routing.pick(routing.BY_LOAD, instances, query()) == 1
 
 
+def test_cache_first_weighs_an_uncached_token_as_ten_pending_ones():
+    busy = Instance(pending_tokens=3000, active_tokens=10_000, hbm_tokens=900)  # 3,000 + 10 × 100 + 3,000
+    pooled = Instance(dram_tokens=200, nvme_tokens=400)  # 10 × (1,000 − 150 − 100)
+    assert [routing.cache_first(each, query()) for each in (busy, pooled)] == [7000, 7500]
+    assert (pick("cache_first", busy, pooled), pick("dynamo", busy, pooled)) == (0, 1)
+
+
 def test_a_session_stays_whatever_the_load_and_moves_only_when_its_instance_goes():
     def homes(instances, **fields):
         return [pick("session", *instances, session=session, **fields) for session in range(2000)]

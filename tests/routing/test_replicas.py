@@ -79,7 +79,9 @@ def test_a_candidate_holds_the_metrics_the_counts_and_the_match(asked):
     assert seen() == (0, 0, 0, 0)
 
 
-@pytest.mark.parametrize("router", ["llm_d", "sglang", "dynamo", "cache_aware", "prefill_load"])
+@pytest.mark.parametrize(
+    "router", ["llm_d", "sglang", "dynamo", "cache_aware", "prefill_load", "cache_first"]
+)
 def test_a_prefix_draws_its_requests_until_its_endpoint_is_dropped(router, asked):
     picker = ReplicaPicker(endpoints_of("a tuned", "a tuned", "a tuned"), router)
 

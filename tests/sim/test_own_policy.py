@@ -7,13 +7,9 @@ import numpy as np
 import pytest
 
 from cascade.errors import InputError
-from cascade.policy.own import OwnRules
 from cascade.policy.own_file import PolicyFile
 from cascade.resolve import resolve, to_config
-from cascade.sim import own_rules
-from cascade.sim.cluster import cluster_of
 from cascade.sim.engine import Engine
-from cascade.sim.workload import workload_of
 from cascade.simulation import simulate
 from support.cases import Req, make_config, make_slos, make_system, make_trace, own_policy, run_case
 
@@ -110,21 +106,13 @@ def test_it_is_named_after_its_file_and_an_edit_changes_its_config(write):
         policy(Path("absent.py"))
 
 
-def test_a_rule_that_holds_many_in_tier_2_is_asked_a_bounded_number_of_times_a_step(monkeypatch):
-    asked = []
-
-    def demote(view, budget_s):
-        asked.append(view)
-        return 1.0
-
-    # Uncompiled, so that the rule can count.
-    monkeypatch.setattr(own_rules, "compiled_rules", lambda _: OwnRules(demote=demote))
-    config = make_config("cascade", policy={"path": "defer.py", "max_reviews": 4})
+def test_a_rule_that_holds_many_in_tier_2_is_asked_a_bounded_number_of_times_a_step(write):
+    source = "class InstanceState:\n    asked = 0\ndef demote(r, b):\n    r.instance.state.asked += 1\n    return True"
+    config = make_config("cascade", policy=own_policy(write(source)) | {"max_reviews": 4})
     requests = [Req(0, 100, slo_s=3600)] * 60
-    system, trace, slos = make_system(config), make_trace(requests), make_slos(requests)
-    Engine(cluster_of(config, system), workload_of(config, system, trace, slos), compiled=False).run()
+    engine = Engine.from_config(config, make_system(config), make_trace(requests), make_slos(requests)).run()
     # On arrival, and then 4 in each of 60 steps while that many wait. Asking all would take 1,830.
-    assert len(asked) == 60 + 57 * 4 + 3 + 2 + 1
+    assert engine._file._host.instance_states[0].asked == 60 + 57 * 4 + 3 + 2 + 1
 
 
 @pytest.mark.parametrize(

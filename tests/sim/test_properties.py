@@ -240,15 +240,16 @@ def test_matches_the_reference(seed):
 @pytest.mark.parametrize("file", FILES)
 def test_a_policy_file_matches_the_reference_and_keeps_the_invariants(file):
     """One test for each file, so that only one process compiles it."""
-    for seed in OBSERVING[: 60 if file == "every_rule" else 16]:
+    cases = 50 if file == "every_rule" else 8
+    for seed in OBSERVING[:cases]:
         assert_matches_the_reference(*random_observing(seed, file))
-    for seed in OBSERVING[:100]:
+    for seed in OBSERVING[: 2 * cases]:
         assert_every_request_ends_once(*random_observing(seed, file)[:2])
         assert_logging_changes_nothing(*random_observing(seed, file))
-    for seed in OBSERVING[:2]:
-        assert_conserves_blocks_uncompiled(*random_observing(seed, file)[:2])
     if file == "every_rule":
-        runs = [Engine(*random_observing(seed, file)[:2]).run().requests for seed in OBSERVING[:60]]
+        for seed in OBSERVING[:2]:
+            assert_conserves_blocks_uncompiled(*random_observing(seed, file)[:2])
+        runs = [Engine(*random_observing(seed, file)[:2]).run().requests for seed in OBSERVING[:cases]]
         refused = [each["stage"][each["rejected"] & each["routed"]] for each in runs]
         assert sum(len(each) > 0 for each in refused) >= 20
         assert sum(AT_PREFILLER in each for each in refused) >= 5

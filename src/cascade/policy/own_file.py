@@ -37,7 +37,7 @@ ROUTING_RULES = ("route", "on_route")
 # Files of format version 1 know only these rules, and may unpack a request into these six numbers.
 FIRST_RULES = ("order", "demote", "restore", "victim")
 SixNumbers = namedtuple("SixNumbers", "arrival_s deadline_s latest_start_s input_tokens reusable_tokens tier")
-_CHANGING = {"now_s", "instance", *STATES.values()}
+_CHANGING = {"now_s", "instance", "tenant_state", "session_state"}
 _VIEWS = {
     RequestView: "a request",
     SixNumbers: "a request",
@@ -80,7 +80,11 @@ class PolicyFile:
         self.rules = self._find_rules(names)
         called = self._reached(self.rules.keys() | (read_at_top & self.functions.keys())).globals
         self.unused = [name for name in self.functions if name not in {*called, *read_at_top, *self.rules}]
-        self.keys_change = self._may_read(self.rules.keys() & {"order"}, _CHANGING)
+        # While a request waits, only the first rules are shown its own state.
+        changing = _CHANGING | (
+            {"state"} if any(map(self.has_effects, self.rules.keys() & FIRST_RULES)) else set()
+        )
+        self.keys_change = self._may_read(self.rules.keys() & {"order"}, changing)
         self.takes_six_numbers = not self._may_read(self.rules.keys() & FIRST_RULES, RequestView._fields[6:])
         self._check_definitions()
         at_router, states = ({kind: self.new_state(kind) for kind in STATES} for _ in range(2))

@@ -99,7 +99,7 @@ def _attempt(body: Body, headers: dict[str, str], subset: set[str] | None) -> At
         session_id=body.session_id(headers),
         cache_salt=body.cache_salt,
         class_name=body.class_name,
-        tenant=body.tenant(headers),
+        tenant=body.tenant,
     )
 
 

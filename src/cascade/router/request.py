@@ -39,11 +39,8 @@ class Body:
         self.model = _name(self._values.get("model"))
         self.cache_salt = _name(self._values.get("cache_salt"))
         xargs = self._values.get("vllm_xargs")
-        self._xargs = xargs if isinstance(xargs, dict) else {}  # which the vLLM plug-in reads too
-        self.class_name = _name(self._xargs.get("slo_class"))
-
-    def tenant(self, headers: Mapping[str, str]) -> str:
-        return _name(self._xargs.get("tenant")) or headers.get("x-tenant-id", "")
+        xargs = xargs if isinstance(xargs, dict) else {}  # with the keys that the vLLM plug-in reads
+        self.class_name, self.tenant = _name(xargs.get("slo_class")), _name(xargs.get("tenant"))
 
     def session_id(self, headers: Mapping[str, str]) -> str:
         """Return the first name that the request gives its session, or "" if it gives none."""

@@ -11,7 +11,6 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.errors import TypingError
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     intrinsic,
@@ -28,7 +27,6 @@ from cascade.sim.records import Record, Table, dtype_of, fields_of, prefetch
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(64)
 _CACHE_LINE_BYTES = 64
-_WIDTHS = {types.Boolean: 0, types.Integer: 1, types.Float: 2}  # each can hold those before it
 
 
 class Fields(types.Type):
@@ -90,8 +88,6 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
     (fields, given), (pointer, value) = signature.args, arguments
     dtype, offset = fields.layout.fields[name]
     stored = numba.from_dtype(dtype)
-    if _WIDTHS.get(type(types.unliteral(given)), 3) > _WIDTHS[type(stored)]:
-        raise TypingError(f"{name} was declared as {stored}, and cannot hold a {given}")
     field = _as_pointer_to(context, builder, _plus(builder, pointer, _INT(offset)), stored)
     context.pack_value(builder, stored, context.cast(builder, value, given, stored), field)
 

@@ -1,7 +1,8 @@
 """Makes compiled rules raise wherever machine arithmetic would not give Python's answer.
 
 Python's integers never overflow, an integer to a negative power is a fraction, and `math` raises where C gives NaN
-or infinity. Each guard here does nothing in Python, and has a compiled form that checks.
+or infinity. Numba would also cut a float short to store it in an integer. Each guard here does nothing in Python,
+and has a compiled form that checks.
 """
 
 import ast
@@ -10,9 +11,11 @@ import math
 import operator
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import count
 from typing import Any
 
 from numba import types
+from numba.core.errors import TypingError
 from numba.extending import overload
 
 _OPERATORS = {
@@ -29,6 +32,7 @@ _MAY_RAISE = {
 }
 _GIVE_INTEGERS = {"int", "round", "floor", "ceil", "trunc"}
 _LIMIT = 2.0**63 - 2.0**11
+_WIDTHS = {types.Boolean: 0, types.Integer: 1, types.Float: 2}  # each can hold those before it
 _PREFIX = "_cascade_"
 _check_signals = ctypes.CFUNCTYPE(ctypes.c_int)(("PyErr_CheckSignals", ctypes.pythonapi))
 pending_error = ctypes.CFUNCTYPE(ctypes.c_ssize_t)(("PyErr_Occurred", ctypes.pythonapi))
@@ -42,7 +46,7 @@ def rewrite(tree: ast.Module, names: dict[str, Any]) -> None:
 
 class _Guards(ast.NodeTransformer):
     def __init__(self, tree: ast.Module) -> None:
-        nodes = list(ast.walk(tree))
+        nodes, self._numbers = list(ast.walk(tree)), count()
         self._own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
         self._imported = {
             node.asname or node.name: node.name for node in nodes if isinstance(node, ast.alias)
@@ -56,15 +60,57 @@ class _Guards(ast.NodeTransformer):
         name = _OPERATORS.get(type(node.op))
         return _guard(name, node, node.left, node.right) if name else node
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        # The target is read and then written, so one with a call in it must stay as it is.
-        has_call = any(isinstance(each, ast.Call) for each in ast.walk(node.target))
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         self.generic_visit(node)
-        if has_call or not (name := _OPERATORS.get(type(node.op))):
-            return node
-        read = deepcopy(node.target)
+        name, target = _OPERATORS.get(type(node.op)), node.target
+        # The target will be read and then written, so no call may be left in it.
+        before: list[ast.stmt] = []
+        if isinstance(target, ast.Attribute):
+            target.value = self._hold(target.value, before)
+        elif not name or any(isinstance(each, ast.Call) for each in ast.walk(target)):
+            return [node]
+        read = deepcopy(target)
         read.ctx = ast.Load()
-        return ast.copy_location(ast.Assign([node.target], _guard(f"i{name}", node, read, node.value)), node)
+        value = _guard(f"i{name}", node, read, node.value) if name else ast.BinOp(read, node.op, node.value)
+        return [ast.copy_location(each, node) for each in (*before, *self._store(target, value))]
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> list[ast.stmt]:
+        self.generic_visit(node)
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if not (node.value and any(map(_has_attribute, targets))):
+            return [node]
+        statements: list[ast.stmt] = []
+        value = self._hold(node.value, statements)
+        for target in targets:
+            statements += self._store(target, value)
+        return [ast.copy_location(each, node) for each in statements]
+
+    visit_AnnAssign = visit_Assign
+
+    def _store(self, target: ast.expr, value: ast.expr) -> list[ast.stmt]:
+        """Assign, and check each attribute that is set against what it was given."""
+        statements: list[ast.stmt] = []
+        if isinstance(target, ast.Attribute):
+            value, target.value = self._hold(value, statements), self._hold(target.value, statements)
+            check = _guard("stored", target, ast.Attribute(target.value, target.attr, ast.Load()), value)
+            return [*statements, ast.Assign([target], value), ast.Expr(check)]
+        if isinstance(target, ast.Tuple | ast.List) and not any(
+            isinstance(e, ast.Starred) for e in target.elts
+        ):
+            names = [f"{_PREFIX}{next(self._numbers)}" for _ in target.elts]
+            statements = [
+                ast.Assign([ast.Tuple([ast.Name(n, ast.Store()) for n in names], ast.Store())], value)
+            ]
+            for each, name in zip(target.elts, names, strict=True):
+                statements += self._store(each, ast.Name(name, ast.Load()))
+            return statements
+        return [ast.Assign([target], value)]
+
+    def _hold(self, value: ast.expr, statements: list[ast.stmt]) -> ast.expr:
+        """Add a statement that puts the value into a new variable, and return that."""
+        name = f"{_PREFIX}{next(self._numbers)}"
+        statements.append(ast.Assign([ast.Name(name, ast.Store())], value))
+        return ast.Name(name, ast.Load())
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -86,6 +132,10 @@ class _Guards(ast.NodeTransformer):
         return node
 
     visit_For = visit_While
+
+
+def _has_attribute(target: ast.expr) -> bool:
+    return any(isinstance(each, ast.Attribute) for each in ast.walk(target))
 
 
 def _guard(name: str, where: ast.AST, *arguments: ast.expr) -> ast.expr:
@@ -139,6 +189,21 @@ def _guarded_float(limit: float) -> Callable[[Any], Any]:
     return guard
 
 
+def _stored(field: Any, value: Any) -> None:
+    """Follows each assignment to an attribute. The compiled form checks the two types, and so costs nothing."""
+
+
+def _compiled_stored(field: Any, value: Any) -> Callable[[Any, Any], None]:
+    if _WIDTHS.get(type(types.unliteral(value)), 0) > _WIDTHS.get(type(field), 2):
+        raise TypingError(
+            f"a state that starts as {field} cannot hold {value}; for a float, start it from 0.0"
+        )
+    return lambda field, value: None
+
+
+overload(_stored, strict=False)(_compiled_stored)
+
+
 def _stop_if_interrupted() -> None:
     """Each of a rule's loops calls this. Python itself notices Ctrl-C, so only the compiled form has work."""
 
@@ -159,5 +224,6 @@ _GUARDS: dict[str, Callable[..., Any]] = {
     },
     "finite": _guarded_float(math.inf),
     "small": _guarded_float(_LIMIT),
+    "stored": _stored,
     "stop_if_interrupted": _stop_if_interrupted,
 }

@@ -78,18 +78,20 @@ def dequeue(sim: Sim, instance: Instance, r: int) -> None:
         was_first = queue.first == r
         chain.remove(queue, sim.running_links, r)
         if was_first and queue.first != NONE:
-            _ask_again(sim, instance, queue.first)
+            _withdraw(sim, instance, queue.first)
+            _compete(sim, instance, queue.first)
 
 
 def reorder(sim: Sim, instance: Instance) -> None:
     """Where keys change as requests wait, ask for some of them again, in turn."""
     for _ in range(min(instance.num_reordered, sim.policy.max_reviews)):
-        _ask_again(sim, instance, instance.reordered.first)
-
-
-def _ask_again(sim: Sim, instance: Instance, r: int) -> None:
-    _withdraw(sim, instance, r)
-    _compete(sim, instance, r)
+        r = instance.reordered.first
+        chain.remove(instance.reordered, sim.prefill_links, r)
+        chain.append(instance.reordered, sim.prefill_links, r)
+        key = order.order_key(sim.policy, sim.requests[r])
+        if key != sim.requests[r].key:
+            heap.remove(instance.tier1, sim.requests, r)
+            heap.push(instance.tier1, sim.requests, r, key)
 
 
 def _compete(sim: Sim, instance: Instance, r: int) -> None:

@@ -1,0 +1,125 @@
+"""Reading a policy file: what it declares, what it gives, and the mistakes that are found before any run."""
+
+from pathlib import Path
+
+import pytest
+
+from cascade.config.compose import policy_named
+from cascade.errors import InputError
+from cascade.policy.own import RequestView
+from cascade.policy.own_file import PolicyFile
+from cascade.resolve import resolve, to_config
+from support.cases import BASELINES
+
+ORDER = "def order(request):\n    return 1\n"
+PARAMS = f"class Params:\n    weight = 1.0\n    limit = 3\n    on = True\n    sizes = (1.0,)\n{ORDER}"
+
+
+def read(source, **params):
+    Path("mine.py").write_text(source)
+    return PolicyFile("mine.py", params)
+
+
+def test_it_says_what_it_gives_and_what_nothing_calls():
+    source = """
+def start(): return 2
+class Params:
+    keep = start()
+def weight(): return Params.keep
+def order(request): return weight()
+def admit(request, budget_s): return True
+def keep(request): return 0
+def on_finished(request): spare()
+def spare(): pass
+"""
+    assert read(source).describe() == (
+        "mine.py gives order, admit, keep, with keep=2. Nothing calls on_finished(), spare()."
+    )
+
+
+def test_a_released_file_keeps_its_helpers_names_and_its_six_numbers():
+    file = read(
+        "route = 3\ndef keep(a, b): return a + b\ndef order(r):\n    a, b, c, d, e, f = r\n    return keep(f, route)"
+    )
+    assert file.answer("order", RequestView(0.0, 1.0, 0.5, 10, 0, 2), None) == 5
+    assert file.describe().startswith("mine.py gives order. keep() is taken as a helper")
+
+
+@pytest.mark.parametrize(
+    ("key", "changes"),
+    [
+        ("r.deadline_s", False),
+        ("r.tenant == 'a'", False),
+        ("r.state.n", False),
+        ("r.now_s", True),
+        ("r.instance.steps", True),
+    ],
+)
+def test_keys_are_asked_again_only_if_they_can_change(key, changes):
+    source = f"def key(r): return {key}\ndef order(r): return key(r)\ndef keep(r): return r.now_s"
+    source += "\nclass RequestState: n = 0\n"
+    assert read(source).keys_change == changes
+    assert read(f"{source}def demote(r, b):\n    r.state.n += 1\n    return 0").keys_change == (
+        changes or "state" in key
+    )
+
+
+def test_a_rule_is_tried_with_what_earlier_rules_have_set():
+    source = "class RequestState:\n    n = 0\ndef order(r): return 1 / r.state.n\n"
+    assert [*read(f"{source}def on_arrival(r): r.state.n += 1").rules] == ["order", "on_arrival"]
+    with pytest.raises(InputError, match="line 3: ZeroDivisionError"):
+        read(source)
+
+
+def test_parameters_take_the_types_of_their_defaults():
+    params = read(PARAMS, weight=2, on=False, sizes=[1, 2]).params
+    assert repr(params) == repr({"weight": 2.0, "limit": 3, "on": False, "sizes": (1.0, 2.0)})
+
+
+@pytest.mark.parametrize(
+    ("source", "params", "message"),
+    [
+        (PARAMS, {"wieght": 2}, "line 1: policy.params.wieght is not among its parameters: weight, limit"),
+        (PARAMS, {"limit": "x"}, "policy.params.limit must be like its default, 3, and is 'x'"),
+        (PARAMS, {"on": 2}, "policy.params.on must be like its default"),
+        (ORDER, {"weight": 2}, "has no class Params for policy.params.weight"),
+        (f"class Params:\n    a: float\n{ORDER}", {}, "Params.a needs a value"),
+        (f"class TenantState:\n    a = []\n{ORDER}", {}, "TenantState.a must be a number"),
+        ("def order(r):\n    return r.state.n", {}, "line 2: declare n in a class RequestState"),
+        ("def on_start(r):\n    r.tenant_state.n = 1", {}, "line 2: .*TenantState.* n"),
+        ("def on_start(r):\n    r.tier = 1", {}, "line 2: AttributeError"),
+        (
+            "n = 0\ndef on_start(r):\n    global n\n    n = 1",
+            {},
+            "line 4: declare n in a class InstanceState",
+        ),
+        ("def route(r, i):\n    return r.tier", {}, "a request at the router has no tier, only now_s"),
+        ("def step_size(instance):\n    return 1", {}, r"write def step_size\(instance, slack_s\)"),
+        ("def admit(r, b):\n    pass", {}, r"admit\(\) must return True or False"),
+    ],
+)
+def test_a_mistake_in_a_declaration_is_named(source, params, message):
+    with pytest.raises(InputError, match=message):
+        read(source, **params)
+
+
+@pytest.mark.parametrize("name", ["SWITCHES", "SWITCHES: dict"])
+def test_switches_start_from_stock_vllm_or_the_named_policy_and_typed_keys_win(name):
+    def policy(*overrides, switches="{'spill': True, 'order': 'length'}"):
+        Path("mine.py").write_text(f"{name} = {switches}\n{ORDER}")
+        return to_config(resolve("config", ["policy.path=mine.py", *overrides])).policy
+
+    assert (policy().spill, policy().order, policy().overtake) == (True, "length", False)
+    assert (policy("policy=edf_demote").spill, policy("policy=edf_demote").overtake) == (True, True)
+    assert not policy("policy.spill=false").spill
+    with pytest.raises(InputError, match=r"SWITCHES has no 'spil'.*spill"):
+        policy(switches="{'spil': True}")
+    with pytest.raises(InputError, match="line 1: SWITCHES must be a dict of plain values"):
+        policy(switches="dict(spill=True)")
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baseline_is_a_packaged_file_with_no_dead_code(name):
+    policy = policy_named(name)
+    assert (policy.name, policy.path, policy.background_restore) == (name, f"pkg://baselines/{name}.py", True)
+    assert PolicyFile(policy.path).unused == []

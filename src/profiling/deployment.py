@@ -6,8 +6,9 @@ from pathlib import Path
 from cascade.config.links import Link
 from cascade.config.schema import Config
 from cascade.files import write_json
-from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, PluginSettings
+from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, PluginSettings, ServerSettings
 from cascade.sim.system import System
+from profiling.profile import read_profile
 
 PREFILL_FILE_NAME = f"prefill_{FILE_NAME}"
 
@@ -17,7 +18,9 @@ def scheduler_settings(
 ) -> PluginSettings:
     """`slos` holds each class's `ttft_s` and `tpot_s`, as `results.slo.by_name` and a summary give them."""
     classes = {name: ClassSlo(**targets) for name, targets in slos.items()}
-    memory = config.memory
+    memory, hardware = config.memory, config.hardware
+    # A profile's step times are those of the weights that it measured.
+    weights = read_profile(hardware.profile).provenance if hardware.profile else hardware
     return PluginSettings(
         policy=config.policy,
         classes=classes,
@@ -27,6 +30,12 @@ def scheduler_settings(
         kv_bytes_per_token=system.kv_bytes_per_token,
         dram=Link(latency_ms=memory.dram_latency_ms, gb_s=memory.dram_gb_s),
         nvme=Link(latency_ms=memory.nvme_latency_ms, gb_s=memory.nvme_gb_s),
+        server=ServerSettings(
+            tensor_parallel=config.model.tensor_parallel,
+            max_seqs=config.engine.slots,
+            weight_dtype=weights.weight_dtype,
+            kv_cache_dtype=hardware.kv_cache_dtype,
+        ),
     )
 
 

@@ -28,6 +28,7 @@ def test_the_simulator_and_the_plug_in_both_take_the_profile():
     assert summary["model"] == "SmolLM2-135M-Instruct"
     assert "substituted CPU kernels" in summary["source"]
     assert settings["kv_bytes_per_token"] == 2 * 30 * 3 * 64 * 4
+    assert settings["server"]["weight_dtype"] == settings["server"]["kv_cache_dtype"] == "float32"
     assert (settings["dram"]["gb_s"], settings["nvme"]["gb_s"]) == (measured.dram.gb_s, 7)
 
 

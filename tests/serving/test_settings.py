@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from cascade.errors import InputError
-from cascade.serving.settings import load_settings
+from cascade.serving.settings import PATH_VARIABLE, load_settings
 from cascade.serving.targets import Target, read_target
 from cascade.sim.engine import Engine
 from profiling.deployment import scheduler_settings, write_scheduler_settings
@@ -30,6 +30,15 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     assert settings.policy_estimator() == (tuple(coefficients), *others)
     assert settings.policy_estimator().guardband == 1.5
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
+
+
+def test_the_environment_names_the_file_unless_the_flag_does(tmp_path, monkeypatch):
+    config = make_config("cascade")
+    path = write_scheduler_settings(tmp_path, config, make_system(config), SLOS)
+    monkeypatch.setenv(PATH_VARIABLE, str(path))
+    assert load_settings({}) == settings_for(config)
+    with pytest.raises(InputError, match="absent"):
+        load_settings({"cascade": "absent.json"})
 
 
 def test_prefillers_get_a_file_of_their_own(tmp_path):

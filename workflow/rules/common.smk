@@ -4,6 +4,7 @@ import os
 import re
 
 STAGE = PYTHON + " -m cascade.cli.stages"
+SERVER_MB_PER_GPU = 32_000  # assumed: a worker, the weights on their way in, and the compilers
 LOGGED = " > {log} 2>&1"
 RUN_JOB = STAGE + " job {params.job}" + LOGGED
 CORES = workflow.resource_settings.cores or 1  # `--report` and `--dag` are given none
@@ -33,5 +34,14 @@ def job_file(wildcards, output):
 
 
 def gpus(settings):
-    """What the largest server among these settings needs."""
-    return max(map(int, [1, *re.findall(r"(?:--tensor-parallel-size|-tp)\W+(\d+)", str(settings))]))
+    """What the largest server among these settings needs: the product of its kinds of parallelism."""
+    count = 1
+    for kind, short in (("tensor", "tp"), ("pipeline", "pp"), ("data", "dp"), ("prefill.context", "pcp")):
+        sizes = re.findall(rf"(?:--{kind}.parallel.size|-{short})\W+(\d+)", str(settings))
+        count *= max(map(int, [1, *sizes]))
+    return count
+
+
+def server_mb_per_cpu(settings):
+    """A GPU server's memory on Slurm. It wins there over `mem_mb`, which the profiles cap for small machines."""
+    return lambda wildcards, threads: SERVER_MB_PER_GPU * gpus(settings) // threads

@@ -18,6 +18,7 @@ rule measure_model:
         mem_mb=6000,
         runtime=480,
         gpu=gpus(pipeline.values["lookups"]),
+        mem_mb_per_cpu=server_mb_per_cpu(pipeline.values["lookups"]),
         live_engines=1,
     shell:
         RUN_LIVE
@@ -52,6 +53,7 @@ rule live_retries:
         mem_mb=6000,
         runtime=240,
         gpu=gpus(pipeline.values["lookups"]),
+        mem_mb_per_cpu=server_mb_per_cpu(pipeline.values["lookups"]),
         live_engines=1,
     shell:
         RUN_JOB

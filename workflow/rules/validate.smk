@@ -22,6 +22,7 @@ if LIVE:
             mem_mb=4000,
             runtime=60,
             gpu=GPUS,
+            mem_mb_per_cpu=server_mb_per_cpu(pipeline.values["validate"]),
             live_engines=1,
         shell:
             RUN_LIVE
@@ -61,6 +62,7 @@ if LIVE:
                 mem_mb=4000,
                 runtime=60,
                 gpu=GPUS,
+                mem_mb_per_cpu=server_mb_per_cpu(pipeline.values["validate"]),
                 live_engines=1,
             shell:
                 RUN_LIVE

@@ -2,6 +2,7 @@
 
 With a GPU it runs vLLM's stock kernels, and without one those of `cascade.live.cpu`.
 Flags and environment variables that are given win over those set here.
+One flag is its own: `--env=NAME=VALUE` sets a variable for the server.
 """
 
 import os
@@ -10,6 +11,7 @@ import sys
 from pathlib import Path
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENV_FLAG = "--env="
 
 # With no time to shut down, the engine is killed and leaves its DRAM tier behind in /dev/shm.
 _FLAGS = ("--host=127.0.0.1", "--enable-prompt-tokens-details", "--shutdown-timeout=10")
@@ -62,7 +64,15 @@ def main(arguments: list[str]) -> None:
     vllm = Path(sys.executable).with_name("vllm")
     if not vllm.exists():
         sys.exit(f"error: there is no vLLM beside {sys.executable}; run `make vllm-env` and use its Python")
-    os.execve(vllm, [str(vllm), "serve", model, *defaults, *flags], environment | dict(os.environ))
+    environment |= os.environ
+    # As if its environment were activated: FlashInfer runs a bare `ninja` to build its kernels.
+    environment["PATH"] = os.pathsep.join([str(vllm.parent), *os.get_exec_path()])
+    for flag in flags:
+        if flag.startswith(ENV_FLAG):
+            name, _, value = flag.removeprefix(ENV_FLAG).partition("=")
+            environment[name] = value
+    flags = [flag for flag in flags if not flag.startswith(ENV_FLAG)]
+    os.execve(vllm, [str(vllm), "serve", model, *defaults, *flags], environment)
 
 
 if __name__ == "__main__":

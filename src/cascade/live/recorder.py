@@ -1,7 +1,7 @@
 """Stock vLLM's schedulers and the plug-in's, which also write down each step's batch and times."""
 
+import os
 import time
-from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,25 @@ from vllm.v1.core.sched.scheduler import Scheduler
 
 from cascade.config.schema import ModelConfig
 from cascade.files import write_json
-from cascade.live.recording import CONFIG_KEY, ENGINE_FILE, STEPS_FILE, EngineInfo, Step
+from cascade.live.recording import (
+    CONFIG_KEY,
+    ENGINE_FILE,
+    FOLDER_VARIABLE,
+    STEPS_FILE,
+    EngineInfo,
+    Step,
+    StepTimer,
+)
 from cascade.serving import scheduler as plugin
 
 
 class Recorder(Scheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        folder = Path(self.vllm_config.additional_config[CONFIG_KEY])
+        folder = Path(self.vllm_config.additional_config.get(CONFIG_KEY) or os.environ[FOLDER_VARIABLE])
         write_json(folder / ENGINE_FILE, self._describe())
         self._steps_file = (folder / STEPS_FILE).open("wb", buffering=0)
-        self._in_flight: deque[Step] = deque()
-        self._busy_since_s: float | None = None
+        self._timer = StepTimer()
 
     def schedule(self, *args: Any, **kwargs: Any) -> Any:
         started_s = time.monotonic()
@@ -32,20 +39,24 @@ class Recorder(Scheduler):
         for request_id, tokens in output.num_scheduled_tokens.items():
             request = self.requests[request_id]
             before = request.num_computed_tokens - tokens
-            if tokens == 1 and before >= request.num_prompt_tokens:
+            drafts = len(output.scheduled_spec_decode_tokens.get(request_id, ()))
+            if tokens == 1 + drafts and before >= request.num_prompt_tokens:
                 step.contexts.append(before)
             else:
                 step.chunks.append((tokens, before))
-        self._in_flight.append(step)
+        self._timer.scheduled(step)
         return output
 
+    def get_grammar_bitmask(self, *args: Any, **kwargs: Any) -> Any:
+        """The engine asks for this as soon as it has launched a step's forward pass."""
+        self._timer.launched(time.monotonic())
+        return super().get_grammar_bitmask(*args, **kwargs)
+
     def update_from_output(self, *args: Any, **kwargs: Any) -> Any:
+        output_s = time.monotonic()
         outputs = super().update_from_output(*args, **kwargs)
-        step, now_s = self._in_flight.popleft(), time.monotonic()
-        # On a busy engine a step runs from the end of the last, which counts the work between the two.
-        timed = Step(step.chunks, step.contexts, self._busy_since_s or step.start_s, now_s)
-        self._steps_file.write(msgspec.json.encode(timed) + b"\n")
-        self._busy_since_s = now_s if self.has_unfinished_requests() else None
+        step = self._timer.ended(output_s, time.monotonic(), self.has_unfinished_requests())
+        self._steps_file.write(msgspec.json.encode(step) + b"\n")
         return outputs
 
     def _describe(self) -> EngineInfo:

@@ -1,16 +1,20 @@
 """The files in which vLLM's environment hands its measurements to the profiler."""
 
-import json
+from collections import deque
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from cascade.config.schema import ModelConfig
-from cascade.live.launch import uses_gpu
+from cascade.live.launch import ENV_FLAG, uses_gpu
+from cascade.serving.settings import PATH_VARIABLE
 
-CONFIG_KEY = "cascade_recording"  # in --additional-config, the folder to write to
+# Either names the folder to write to. A temporary one in --additional-config makes vLLM compile afresh.
+FOLDER_VARIABLE, CONFIG_KEY = "CASCADE_RECORDING", "cascade_recording"
 ENGINE_FILE, STEPS_FILE = "engine.json", "steps.jsonl"
+_SAMPLING_S = 1e-3  # assumed to cover the launch of a step's sampling, which the scheduler cannot see
 
 
 class EngineInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,11 +34,51 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     end_s: float = 0.0
 
 
+@dataclass
+class _InFlight:
+    step: Step
+    launched_s: float | None = None
+    overlap_s: float = 0.0  # how long its launch took, if an earlier step was in flight meanwhile
+
+
+class StepTimer:
+    """Times steps from what the scheduler sees: when each is scheduled, is launched, and gives its output.
+
+    On a busy engine a step runs from the end of the last, which counts the work between the two. With async
+    scheduling the engine launches a step before it collects the last one's output. If it then has no need to
+    wait, that time went to the launch, and is charged to the step that was launched.
+    """
+
+    def __init__(self) -> None:
+        self._in_flight: deque[_InFlight] = deque()
+        self._busy_since_s: float | None = None
+
+    def scheduled(self, step: Step) -> None:
+        """Add a step, whose `start_s` is when its scheduling began."""
+        self._in_flight.append(_InFlight(step))
+
+    def launched(self, now_s: float) -> None:
+        newest = self._in_flight[-1]
+        newest.launched_s = now_s
+        if len(self._in_flight) > 1:
+            newest.overlap_s = now_s - newest.step.start_s
+
+    def ended(self, output_s: float, now_s: float, busy: bool) -> Step:
+        """Return the oldest step, timed. Its output came at `output_s`, and `busy` says whether more will follow."""
+        oldest = self._in_flight.popleft()
+        spent_s = now_s - (self._busy_since_s or oldest.step.start_s)
+        following = self._in_flight[-1] if self._in_flight else None
+        if following and following.launched_s and output_s - following.launched_s < _SAMPLING_S:
+            spent_s += oldest.overlap_s - following.overlap_s
+        self._busy_since_s = now_s if busy else None
+        return Step(oldest.step.chunks, oldest.step.contexts, now_s - max(spent_s, oldest.overlap_s), now_s)
+
+
 def recorder_flags(folder: Path, plugin_settings: Path | None = None) -> list[str]:
-    """Return the flags that make vLLM record into `folder`. With `plugin_settings` it also runs the plug-in."""
+    """Return the launcher's flags to record into `folder`. With `plugin_settings` it also runs the plug-in."""
     name = f"{'Async' if uses_gpu() else ''}{'Plugin' if plugin_settings else ''}Recorder"
-    config = {CONFIG_KEY: str(folder)} | ({"cascade": str(plugin_settings)} if plugin_settings else {})
-    return [f"--scheduler-cls=cascade.live.recorder.{name}", f"--additional-config={json.dumps(config)}"]
+    flags = [f"--scheduler-cls=cascade.live.recorder.{name}", f"{ENV_FLAG}{FOLDER_VARIABLE}={folder}"]
+    return [*flags, f"{ENV_FLAG}{PATH_VARIABLE}={plugin_settings}"] if plugin_settings else flags
 
 
 def read_steps(folder: Path, after_s: float) -> list[Step]:

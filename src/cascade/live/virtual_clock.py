@@ -8,6 +8,7 @@ import logging
 import sys
 import tempfile
 from collections import deque
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -50,17 +51,28 @@ class VirtualEngine:
         init_none_hash(sha256)
         self.server = server
         self.now_s = 0.0
-        self.scheduler = _scheduler(server, kv_transfer, scheduler_options)
+        self.scheduler = _scheduler(server, kv_transfer, scheduler_options, self.customize)
         self.scheduler.clock = lambda: self.now_s
         self._hasher = get_request_block_hasher(BLOCK_TOKENS, sha256)
         self.busy_until_s = 0.0  # when the last step that has been scheduled ends
         self.in_flight: deque[tuple[float, SchedulerOutput, ModelRunnerOutput]] = deque()
 
+    def customize(self, config: Any, groups: list[Any]) -> None:
+        """A subclass may change vLLM's config and its groups of layers here, before the scheduler is made."""
+
     def request(
-        self, number: int, prompt: list[int], output_tokens: int, arrival_s: float, xargs: Any = None
+        self,
+        number: int,
+        prompt: list[int],
+        output_tokens: int,
+        arrival_s: float,
+        xargs: Any = None,
+        **fields: Any,
     ) -> Request:
         params = SamplingParams(max_tokens=output_tokens, ignore_eos=True, extra_args=xargs)
-        return Request(str(number), prompt, params, None, arrival_time=arrival_s, block_hasher=self._hasher)
+        return Request(
+            str(number), prompt, params, None, arrival_time=arrival_s, block_hasher=self._hasher, **fields
+        )
 
     def step(self) -> SchedulerOutput:
         """Schedule a step, and wait as vLLM's engine core does."""
@@ -140,7 +152,9 @@ def _recalls() -> int:
     return int(REGISTRY.get_sample_value("cascade:preemptions_total", {"state": "dispatched"}) or 0)
 
 
-def _scheduler(server: Server, kv_transfer: Any, options: dict[str, Any]) -> Any:
+def _scheduler(
+    server: Server, kv_transfer: Any, options: dict[str, Any], customize: Callable[[Any, list[Any]], None]
+) -> Any:
     blocks = (
         server.hbm_tokens // BLOCK_TOKENS * len(server.windows) + 1
     )  # vLLM keeps one back as its null block
@@ -172,6 +186,7 @@ def _scheduler(server: Server, kv_transfer: Any, options: dict[str, Any]) -> Any
         config.scheduler_config.async_scheduling = server.async_scheduling
         config.cache_config.num_gpu_blocks = blocks
         groups = [_layer_group(config, f"layer {n}", window) for n, window in enumerate(server.windows)]
+        customize(config, groups)
         return config.scheduler_config.get_scheduler_cls()(
             vllm_config=config,
             kv_cache_config=kv.KVCacheConfig(num_blocks=blocks, kv_cache_tensors=[], kv_cache_groups=groups),

@@ -5,6 +5,8 @@ import time
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request, RequestStatus
 
+from cascade.serving.chunks import ChunkRules
+
 # A request is in the last two from when its restore lands until vLLM runs it.
 _RESTORING = (RequestStatus.WAITING_FOR_REMOTE_KVS, RequestStatus.WAITING, RequestStatus.PREEMPTED)
 
@@ -25,6 +27,8 @@ class VllmAdapter:
         self.hash_block_tokens: int = scheduler.hash_block_size
         self.max_step_tokens: int = scheduler.max_num_scheduled_tokens
         self.slots: int = scheduler.max_num_active_reqs
+        self.has_mamba: bool = scheduler.has_mamba_layers
+        self.chunk_rules = ChunkRules(scheduler)
 
     def take_waiting(self) -> list[Request]:
         """Empty vLLM's waiting queue, and return its requests, which are withheld from now on."""
@@ -67,6 +71,15 @@ class VllmAdapter:
         counted = request in self._scheduler._inflight_prefills
         return counted or request in self.withheld or request.status in _RESTORING
 
+    def running_but(self, others: set[Request]) -> list[Request]:
+        """Return the running requests without `others`, which must all be running."""
+        running: list[Request] = self._scheduler.running
+        # Prefills are nearly always the newest, and `list.remove` would compare them with all the rest.
+        older = len(running) - len(others)
+        if set(running[older:]) == others:
+            return running[:older]
+        return [request for request in running if request not in others]
+
     def finishing(self) -> list[Request]:
         """Return the running requests whose last token is in flight. They keep their slots, but get no token."""
         if not self._scheduler.scheduler_config.async_scheduling:
@@ -92,9 +105,3 @@ class VllmAdapter:
         """Return how many requests keep a slot while they wait for more streamed input."""
         requests: int = self._scheduler.num_waiting_for_streaming_input
         return requests
-
-    def draft_tokens(self, decodes: list[Request]) -> int:
-        """Return the tokens that speculative decoding adds to a step with these decodes."""
-        if not self._scheduler.num_spec_tokens:
-            return 0
-        return sum(len(request.spec_token_ids) for request in decodes)

@@ -1,6 +1,7 @@
 """Fits a step's plan into the free KV blocks, preempting where it must.
 
 Should these sums fall short, as they can with draft tokens, vLLM preempts by its own rule.
+They can also be too high, so vLLM is the judge of a request that has the instance to itself.
 """
 
 from bisect import bisect_left
@@ -48,6 +49,8 @@ class BlockPlan:
         if self._free_blocks() >= self._vllm.max_step_tokens:
             return True
         while self._spare_blocks() + self._later_blocks(state, tokens) < 0:
+            if self._is_alone(state):
+                return True
             if state in self._chunks or not self._preempt_one(self._idle_prefills()):
                 return False
             if state not in self._queues.started:
@@ -64,7 +67,7 @@ class BlockPlan:
             if self._is_ample(state.owed_blocks):
                 return state.hbm_hit_tokens
             short = state.owed_blocks - self._spare_blocks()
-            if short <= 0:
+            if short <= 0 or self._is_alone(state):
                 return state.hbm_hit_tokens
             # Only on a first admission, or two prefills could evict each other for ever.
             if state.tier != TIER_1 or state.preemptions:
@@ -106,6 +109,9 @@ class BlockPlan:
     def _idle_prefills(self) -> list[RequestState]:
         return [state for state in self._queues.started if state not in self._chunks]
 
+    def _is_alone(self, state: RequestState) -> bool:
+        return not (self._decodes or self._finishing) and self._queues.started in ([], [state])
+
     def _is_ample(self, blocks: int) -> bool:
         """Return True if `blocks` are surely spare. This is quick, since it asks vLLM about no request."""
         owed_blocks = sum([state.owed_blocks for state in self._queues.started]) + len(self._decodes)
@@ -141,7 +147,8 @@ class BlockPlan:
         in_use = sum([block.ref_cnt > 0 for group in blocks.blocks for block in group])
         if len(blocks.blocks) == 1 and in_use < len(blocks.blocks[0]):
             hit_tokens = min(hit_tokens, self._surviving(blocks.blocks[0]) * self._block_tokens)
-        if self._chunks and manager.prefix_cache_lookup_enabled(request):
+        # A Mamba layer cannot start from a state that the same step computes.
+        if self._chunks and not self._vllm.has_mamba and manager.prefix_cache_lookup_enabled(request):
             shared = max(self._shared_blocks(request, state) for state in self._chunks)
             hit_tokens, in_use = max(hit_tokens, shared * self._block_tokens), max(in_use, shared)
         return hit_tokens, self._vllm.remaining_blocks(request) - in_use

@@ -10,7 +10,12 @@ from cascade.errors import InputError
 TESTED_VERSIONS = ("0.33", "0.35")
 
 # The plug-in overrides these, so they must not only exist but be called.
-_HOOKS = ("_get_local_prefix_cache_hit", "_reserve_prefill_lookahead")
+_HOOKS = (
+    "_get_local_prefix_cache_hit",
+    "_mamba_block_aligned_split",
+    "_reserve_prefill_lookahead",
+    "_try_schedule_encoder_inputs",
+)
 _SCHEDULER_NAMES = (
     *_HOOKS,
     "_free_request",
@@ -20,6 +25,8 @@ _SCHEDULER_NAMES = (
     "_request_blocks_can_be_freed",
     "_request_remaining_blocks",
     "deferred_waiting",
+    "encoder_cache_manager.get_cached_num_encoder_embeds",
+    "has_mamba_layers",
     "hash_block_size",
     "kv_cache_config.num_blocks",
     "kv_cache_manager.block_pool.free_block_queue.iter_blocks_after",
@@ -35,6 +42,7 @@ _SCHEDULER_NAMES = (
     "num_waiting_for_streaming_input",
     "pause_state",
     "requires_kv_delivery",
+    "scheduler_config.disable_chunked_mm_input",
     "waiting.remove_request",
 )
 # Each of these orders requests or sizes chunks, and so would fight the policy.
@@ -94,8 +102,6 @@ def check_options(scheduler: Any, is_async: bool) -> None:
     for option in _CONFLICTING_OPTIONS:
         if getattr(config, option, None):
             raise InputError(f"Cascade cannot be combined with --{option.replace('_', '-')}")
-    if scheduler.need_mamba_block_aligned_split:
-        raise InputError("Cascade cuts chunks at any token, which --mamba-cache-mode align does not allow")
 
 
 def _has(owner: object, dotted_name: str) -> bool:

@@ -24,6 +24,7 @@ class Queues:
         self.waiting = {TIER_1: Heap(), TIER_2: Heap()}
         self.started: list[RequestState] = []  # dispatched and not yet decoding, oldest first
         self.tier2_residents: set[RequestState] = set()
+        self._held: dict[RequestState, None] = {}  # waiting, but in neither queue
         # The time and the load at the start of the latest step.
         self.now_s = 0.0
         self.decodes = 0
@@ -65,6 +66,17 @@ class Queues:
     def dequeue(self, state: RequestState) -> None:
         self.waiting[state.tier].discard(state)
         self._promotable.pop(state, None)
+        self._held.pop(state, None)
+
+    def hold(self, state: RequestState) -> None:
+        """Take a request out of its queue until `release_held`, so that no step has to pass over it."""
+        self.dequeue(state)
+        self._held[state] = None
+
+    def release_held(self) -> None:
+        for state in self._held:
+            self.enqueue(state)
+        self._held.clear()
 
     def requeue(self, state: RequestState, cached_tokens: int) -> None:
         """Return a request that was preempted or turned down to its tier's queue, with a new estimate."""

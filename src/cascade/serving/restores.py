@@ -63,7 +63,14 @@ class Restores:
         if self._looks_up_on_arrival:
             self._arriving[state] = None
         else:
-            self._queues.arrive(state, self._vllm.hbm_hit_tokens(state.request))
+            self._queues.arrive(state, self.cached_tokens(state.request))
+
+    def cached_tokens(self, request: Request) -> int:
+        """Return how many tokens of a waiting request need no compute here, without asking the connector."""
+        transfer = request.kv_transfer_params
+        if self._connector is not None and isinstance(transfer, dict) and transfer.get("do_remote_prefill"):
+            return int(request.num_tokens) - 1  # a prefiller has computed them
+        return self._vllm.hbm_hit_tokens(request)
 
     def finish_arrivals(self) -> None:
         """Queue the new requests whose lookup has ended. Call it in each step: only then may a connector be asked."""

@@ -24,11 +24,13 @@ except ImportError as error:
 from cascade.errors import InputError
 from cascade.policy.tiers import TIER_2
 from cascade.serving.adapter import VllmAdapter
+from cascade.serving.loras import Loras
 from cascade.serving.metrics import shared_metrics
 from cascade.serving.queues import Queues
 from cascade.serving.request_state import RequestState
 from cascade.serving.restores import Restores
-from cascade.serving.settings import load_settings
+from cascade.serving.server_check import differences
+from cascade.serving.settings import FILE_NAME, STRICT_KEY, load_settings
 from cascade.serving.step_plan import StepPlan
 from cascade.serving.targets import read_target
 from cascade.serving.token_budget import TokenBudget
@@ -46,12 +48,14 @@ class Scheduler(StockScheduler):
         compatibility.check_interface(self, StockScheduler)
         compatibility.check_options(self, isinstance(self, StockAsyncScheduler))
         self.settings = load_settings(self.vllm_config.additional_config)
+        self._check_server()
         self.metrics = shared_metrics()
         self.metrics.declare(self.settings.classes)
         self.queues = Queues(self.settings, self.settings.switches(self._report_mistake), self.metrics)
         self.adapter = VllmAdapter(self)
         self.restores = Restores(self.settings, self.adapter, self.queues)
         self._token_budget = TokenBudget(self.settings, self.queues, self.max_num_scheduled_tokens)
+        self._loras = Loras(self.queues, self.lora_config.max_loras) if self.lora_config else None
         self._numbers = count()
         self._shares: dict[Request, int] = {}  # of this step's tokens, for every started prefill
         self._declined = self._prefilled = False
@@ -83,24 +87,41 @@ class Scheduler(StockScheduler):
         running, waiting = super().get_request_counts()
         return running, waiting + len(self.adapter.withheld)
 
-    # The hooks inside vLLM's step.
+    # The hooks inside vLLM's step. It calls the first three in turn to size a chunk, each where it applies.
+    # Each cuts the chunk to its share before vLLM's own rule, so that the cut can break none of those rules.
 
-    def _reserve_prefill_lookahead(self, request: Request, num_computed_tokens: int, tokens: int) -> int:
-        """Cap a chunk at its planned share. vLLM calls this last, and at 0 skips the request but keeps its blocks."""
+    def _mamba_block_aligned_split(self, request: Request, tokens: int, *hit_tokens: int) -> Any:
+        if self._shares.get(request):  # at 0, vLLM would admit no one behind it
+            tokens = self._within_share(request, request.num_computed_tokens + sum(hit_tokens), tokens)
+        return super()._mamba_block_aligned_split(request, tokens, *hit_tokens)
+
+    def _try_schedule_encoder_inputs(
+        self, request: Request, start: int, tokens: int, *args: Any, **kwargs: Any
+    ) -> Any:
         if request in self._shares:
-            tokens = min(tokens, self._shares[request])
+            tokens = self._within_share(request, start, tokens)
+        return super()._try_schedule_encoder_inputs(request, start, tokens, *args, **kwargs)
+
+    def _reserve_prefill_lookahead(self, request: Request, start: int, tokens: int) -> int:
+        """vLLM calls this for every request. At 0 it skips the request, which keeps its blocks."""
+        if request in self._shares:
+            tokens = self._within_share(request, start, tokens)
         if self.num_prefill_lookahead > 1:
-            tokens = super()._reserve_prefill_lookahead(request, num_computed_tokens, tokens)
+            tokens = super()._reserve_prefill_lookahead(request, start, tokens)
         return tokens
 
+    def _within_share(self, request: Request, start: int, tokens: int) -> int:
+        """A share that ends the prefill cuts nothing, since vLLM may have padded the chunk with draft tokens."""
+        share = self._shares[request]
+        return tokens if share and start + share >= request.num_tokens else min(tokens, share)
+
     def _get_local_prefix_cache_hit(self, request: Request, max_cache_hit_length: int | None = None) -> Any:
-        """Cap the prefix hit at the planned one, since a longer hit could leave part of the share unused."""
-        if request in self._shares:
-            planned = self.queues.states[request].hbm_hit_tokens
-            max_cache_hit_length = (
-                planned if max_cache_hit_length is None else min(planned, max_cache_hit_length)
-            )
-        return super()._get_local_prefix_cache_hit(request, max_cache_hit_length)
+        """Cut a prefix hit that is longer than the planned one, since it could leave part of the share unused."""
+        hit = super()._get_local_prefix_cache_hit(request, max_cache_hit_length)
+        # A limit on every lookup would cost EAGLE a block, and hide from Mamba where prompts branch.
+        if request in self._shares and hit[1] > (planned := self.queues.states[request].hbm_hit_tokens):
+            return super()._get_local_prefix_cache_hit(request, planned)
+        return hit
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         self.adapter.withheld.discard(request)
@@ -113,28 +134,42 @@ class Scheduler(StockScheduler):
 
     def _plan(self) -> StepPlan:
         queues = self.queues
-        decodes, finishing = self.running.copy(), self.adapter.finishing()
-        for request in finishing:
-            decodes.remove(request)
+        finishing = self.adapter.finishing()
+        not_decoding = set(finishing)
         for state in queues.started:
             if state.request.status == RequestStatus.RUNNING:
-                decodes.remove(state.request)
-            else:
-                self.adapter.is_ready(state.request)  # notices that its restore has landed
+                not_decoding.add(state.request)
+            elif state.request not in self.adapter.withheld:
+                self._follow_restore(state)
+        decodes = self.adapter.running_but(not_decoding)
+        if self._loras:
+            self._loras.count(self.running)
         queues.now_s = self.clock()
         queues.set_load(decodes)
         self._token_budget.advance(self._prefilled)
         self.restores.finish_arrivals()
         queues.review_budgets()
-        plan = StepPlan(self.adapter, queues, self.restores, decodes, finishing)
+        plan = StepPlan(self.adapter, queues, self.restores, self._loras, decodes, finishing)
         plan.build(self._token_budget, started_first=self._declined or not queues.policy.overtake)
         return plan
+
+    def _follow_restore(self, state: RequestState) -> None:
+        """Notice that a restore has landed. After one that failed, the request starts again from its hit in HBM."""
+        if self.adapter.is_ready(state.request) and not state.request.num_computed_tokens:
+            state.reusable_tokens = state.hbm_hit_tokens = self.adapter.hbm_hit_tokens(state.request)
 
     def _hand_over(self, plan: StepPlan) -> None:
         """Fix each prefill's share of the step, and show vLLM the waiting requests that have one."""
         self._shares = {state.request: plan.chunks.get(state, 0) for state in self.queues.started}
-        # Should vLLM drop a restore that the connector offered, this token starts the request without it.
-        self._shares |= {state.request: 1 for state in plan.loads if state in self.queues.started}
+        for state in plan.loads:
+            if state.request in self._shares:
+                # Should vLLM drop a restore that the connector offered, this starts the request without it.
+                self._shares[state.request] = (
+                    self.adapter.chunk_rules.shortest(
+                        state.request, state.hbm_hit_tokens, self.max_num_scheduled_tokens
+                    )
+                    or 1
+                )
         for state in (*plan.loads, *plan.chunks):
             # A load that was evicted later in the plan has no share.
             if state.request in self.adapter.withheld and state.request in self._shares:
@@ -143,7 +178,7 @@ class Scheduler(StockScheduler):
     def _after_step(self, plan: StepPlan, output: SchedulerOutput) -> None:
         """Take back what vLLM did not schedule, and note what the next step must know of this one."""
         self._take_waiting()
-        # vLLM can turn a chunk down for reasons of its own, such as --max-loras. If it turned down all,
+        # vLLM can turn a chunk down for reasons of its own, such as its own count of blocks. If it turned down all,
         # the started prefills go first in the next step, or they might wait on a request that waits on them.
         self._prefilled = any(
             state.request.request_id in output.num_scheduled_tokens for state in plan.chunks
@@ -159,7 +194,7 @@ class Scheduler(StockScheduler):
         """Move what is new, preempted or turned down from vLLM's queue into the plug-in's."""
         for request in self.adapter.take_waiting():
             if state := self.queues.states.get(request):
-                self.queues.requeue(state, self.adapter.hbm_hit_tokens(request))
+                self.queues.requeue(state, self.restores.cached_tokens(request))
             else:
                 self.restores.arrive(self._new_state(request))
 
@@ -185,6 +220,15 @@ class Scheduler(StockScheduler):
             self._warned.add(kind)
             log.warning("%s Others are counted.", message)
 
+    def _check_server(self) -> None:
+        """A server that differs from the file still serves, but not as it was simulated."""
+        if found := differences(self.settings, self.vllm_config):
+            message = f"This server is not the one that {FILE_NAME} was written for: {'; '.join(found)}"
+            given = self.vllm_config.additional_config
+            if isinstance(given, dict) and given.get(STRICT_KEY):
+                raise InputError(message)
+            log.warning("%s. Cascade's estimates will be off.", message)
+
     def _log_start(self) -> None:
         settings = self.settings
         log.info("Cascade runs the %s policy for: %s.", settings.policy.name, ", ".join(settings.classes))
@@ -193,12 +237,6 @@ class Scheduler(StockScheduler):
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
             log.warning(
                 "Set PROMETHEUS_MULTIPROC_DIR to an empty folder to see Cascade's metrics in /metrics."
-            )
-        if self.queues.estimator.token_budget != self.max_num_scheduled_tokens:
-            log.warning(
-                "Cascade's settings are for steps of %d tokens, but --max-num-batched-tokens is %d.",
-                self.queues.estimator.token_budget,
-                self.max_num_scheduled_tokens,
             )
 
 

@@ -1,5 +1,6 @@
 """scheduler.json: all that the plug-in knows of the policy, the classes and the hardware."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +18,8 @@ from cascade.policy.own_file import PolicyFile
 from cascade.policy.switches import Policy, policy_estimator, switches
 
 FILE_NAME = "scheduler.json"
+PATH_VARIABLE = "CASCADE_SCHEDULER_JSON"  # unlike --additional-config, it is no part of vLLM's compile key
+STRICT_KEY = "cascade_strict"  # in --additional-config
 
 Size = Annotated[int, Meta(ge=0, le=10**15)]
 
@@ -36,6 +39,15 @@ class EstimatorSettings(Section, frozen=True):
     guardband: Positive
 
 
+class ServerSettings(Section, frozen=True):
+    """The server that was simulated, under the names of the config's keys. Its token budget is the estimator's."""
+
+    tensor_parallel: Count
+    max_seqs: Count
+    weight_dtype: str
+    kv_cache_dtype: str
+
+
 class PluginSettings(Section, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     policy: PolicyConfig
@@ -45,6 +57,7 @@ class PluginSettings(Section, frozen=True, kw_only=True):
     kv_bytes_per_token: Count
     dram: Link  # to HBM
     nvme: Link  # to DRAM
+    server: ServerSettings | None = None  # earlier releases did not write it
 
     def __post_init__(self) -> None:
         if self.default_class not in self.classes:
@@ -61,8 +74,9 @@ class PluginSettings(Section, frozen=True, kw_only=True):
 
 
 def load_settings(additional_config: object) -> PluginSettings:
-    """Read the file that vLLM's --additional-config names."""
-    path = additional_config.get("cascade") if isinstance(additional_config, dict) else None
+    """Read the file that vLLM's --additional-config names, or else the environment."""
+    given = additional_config if isinstance(additional_config, dict) else {}
+    path = given.get("cascade", os.environ.get(PATH_VARIABLE))
     if not isinstance(path, str):
         raise InputError(
             f"""Cascade needs --additional-config '{{"cascade": "FOLDER/{FILE_NAME}"}}'. """

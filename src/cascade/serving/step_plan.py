@@ -10,6 +10,7 @@ from cascade.policy import tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.serving.adapter import VllmAdapter
 from cascade.serving.block_plan import BlockPlan
+from cascade.serving.loras import Loras
 from cascade.serving.queues import Queues
 from cascade.serving.request_state import RequestState
 from cascade.serving.restores import Restores
@@ -28,6 +29,7 @@ class StepPlan:
         vllm: VllmAdapter,
         queues: Queues,
         restores: Restores,
+        loras: Loras | None,
         decodes: list[Request],
         finishing: list[Request],
     ) -> None:
@@ -39,8 +41,13 @@ class StepPlan:
         self._vllm = vllm
         self._queues = queues
         self._restores = restores
+        self._loras = loras
         self._policy = queues.policy
-        self._tokens = 0
+        self._tokens = 0  # planned for prefills so far
+        self._decode_tokens = 0
+        self._stuck: list[
+            RequestState
+        ] = []  # for which vLLM allows no further chunk within the present limit
         self._tier1_blocked = False
         self._not_ready: list[RequestState] = []
 
@@ -52,7 +59,8 @@ class StepPlan:
         self._blocks.fit_decodes()
         if not self._has_work() or not (token_budget := budget.step_tokens()):
             return
-        tokens = token_budget - len(self._decodes) - self._vllm.draft_tokens(self._decodes)
+        self._decode_tokens = self._vllm.chunk_rules.decode_tokens(self._decodes)
+        tokens = token_budget - self._decode_tokens
         if started_first:
             self._continue_started(tokens)
         if self._tier2_has_work():
@@ -81,6 +89,7 @@ class StepPlan:
         queues, waiting = self._queues, self._queues.waiting[tier]
         overtakes = self._policy.overtake and tier == TIER_1
         blocked = False
+        self._stuck.clear()
         while self._tokens < limit_tokens:
             queues.demote_expired()
             started = self._first_started(tier)
@@ -91,6 +100,10 @@ class StepPlan:
                 self._tier1_blocked |= blocked and tier == TIER_1
             elif started is None or not self._add_chunk(started, limit_tokens):
                 return
+            elif self.chunks and started not in self.chunks and started.request in self._vllm.withheld:
+                blocked = (
+                    True  # the rest of the step is too small to start one, so others would only take slots
+                )
 
     def _has_slot(self, tier: int) -> bool:
         queues, slots = self._queues, self._vllm.slots
@@ -110,6 +123,9 @@ class StepPlan:
         request = state.request
         if not self._vllm.is_ready(request):
             return self._pass_over(state)
+        if self._loras and not self._loras.allows(state):
+            self._queues.hold(state)
+            return True
         if (hit_tokens := self._blocks.fit_prompt(state)) is None:
             return False
         restored_tokens, in_background = self._restores.match(request, hit_tokens)
@@ -118,6 +134,8 @@ class StepPlan:
 
         self._queues.start(state)
         self._queues.estimate(state, hit_tokens + restored_tokens)
+        if self._loras:
+            self._loras.add(state)
         if overtaken:
             self._queues.metrics.overtakes.inc()
         if in_background:
@@ -131,11 +149,21 @@ class StepPlan:
         return True
 
     def _add_chunk(self, state: RequestState, limit_tokens: int) -> bool:
-        chunk = min(self._tokens_left(state), limit_tokens - self._tokens)
-        if not self._blocks.fit_chunk(state, chunk):
+        """Give a started prefill all the tokens that it can take. Return False if they do not fit in HBM."""
+        rules, request, start = self._vllm.chunk_rules, state.request, state.reusable_tokens
+        planned = self.chunks.get(state, 0)
+        taken = self._tokens + (0 if planned else rules.extra_tokens(request, start))
+        tokens = rules.longest(request, start, planned + limit_tokens - taken) - planned
+        if tokens <= 0 and not self.chunks:
+            # An image or a Mamba block may never fit the policy's limit. Only the server's binds the first chunk.
+            tokens = rules.shortest(request, start, self._vllm.max_step_tokens - self._decode_tokens - taken)
+        if tokens <= 0:
+            self._stuck.append(state)
+            return True
+        if not self._blocks.fit_chunk(state, tokens):
             return False
-        self.chunks[state] = self.chunks.get(state, 0) + chunk
-        self._tokens += chunk
+        self.chunks[state] = planned + tokens
+        self._tokens = taken + tokens
         return True
 
     def _first_started(self, tier: int) -> RequestState | None:
@@ -146,7 +174,7 @@ class StepPlan:
 
     def _runnable(self, state: RequestState) -> bool:
         loading = state.request.status == RequestStatus.WAITING_FOR_REMOTE_KVS or state in self.loads
-        return not loading and self._tokens_left(state) > 0
+        return not loading and self._tokens_left(state) > 0 and state not in self._stuck
 
     def _tokens_left(self, state: RequestState) -> int:
         known_tokens: int = state.request.num_tokens

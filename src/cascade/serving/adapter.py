@@ -1,6 +1,7 @@
 """What the plug-in asks of vLLM's own scheduler, and does to it. No policy is decided here."""
 
 import time
+from itertools import filterfalse
 
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request, RequestStatus
@@ -28,6 +29,7 @@ class VllmAdapter:
         self.max_step_tokens: int = scheduler.max_num_scheduled_tokens
         self.slots: int = scheduler.max_num_active_reqs
         self.has_mamba: bool = scheduler.has_mamba_layers
+        self._find_hit = scheduler.kv_cache_manager.coordinator.find_longest_cache_hit
         self.chunk_rules = ChunkRules(scheduler)
 
     def take_waiting(self) -> list[Request]:
@@ -78,7 +80,7 @@ class VllmAdapter:
         older = len(running) - len(others)
         if set(running[older:]) == others:
             return running[:older]
-        return [request for request in running if request not in others]
+        return list(filterfalse(others.__contains__, running))
 
     def finishing(self) -> list[Request]:
         """Return the running requests whose last token is in flight. They keep their slots, but get no token."""
@@ -93,7 +95,10 @@ class VllmAdapter:
         ]
 
     def hbm_hit_tokens(self, request: Request) -> int:
-        tokens: int = self.kv_cache_manager.get_computed_blocks(request)[1]
+        if not self.kv_cache_manager.prefix_cache_lookup_enabled(request):
+            return 0
+        # The manager's own lookup would also wrap the blocks, and might report them as events.
+        tokens: int = self._find_hit(request.block_hashes, request.num_tokens - 1)[1]
         return tokens
 
     def remaining_blocks(self, request: Request) -> int:

@@ -114,8 +114,9 @@ class BlockPlan:
 
     def _is_ample(self, blocks: int) -> bool:
         """Return True if `blocks` are surely spare. This is quick, since it asks vLLM about no request."""
-        owed_blocks = sum([state.owed_blocks for state in self._queues.started]) + len(self._decodes)
-        return bool(blocks + owed_blocks <= self._free_blocks())
+        for state in self._queues.started:
+            blocks += state.owed_blocks
+        return bool(blocks + len(self._decodes) <= self._free_blocks())
 
     def _spare_blocks(self) -> int:
         """Count the free blocks, less those that the decodes and the started prefills have yet to take."""
@@ -149,8 +150,11 @@ class BlockPlan:
             hit_tokens = min(hit_tokens, self._surviving(blocks.blocks[0]) * self._block_tokens)
         # A Mamba layer cannot start from a state that the same step computes.
         if self._chunks and not self._vllm.has_mamba and manager.prefix_cache_lookup_enabled(request):
-            shared = max(self._shared_blocks(request, state) for state in self._chunks)
-            hit_tokens, in_use = max(hit_tokens, shared * self._block_tokens), max(in_use, shared)
+            known = min(hit_tokens // self._block_tokens, in_use)
+            for other in self._chunks:
+                if self._shares_more(request, other.request, known):
+                    shared = self._shared_blocks(request, other)
+                    hit_tokens, in_use = max(hit_tokens, shared * self._block_tokens), max(in_use, shared)
         return hit_tokens, self._vllm.remaining_blocks(request) - in_use
 
     def _surviving(self, blocks: list[KVCacheBlock]) -> int:
@@ -161,6 +165,11 @@ class BlockPlan:
         free = self._vllm.kv_cache_manager.block_pool.free_block_queue.iter_blocks_after(None)
         evicted = {block.block_id for block in islice(free, taken)}
         return next((i for i, block in enumerate(blocks) if block.block_id in evicted), len(blocks))
+
+    def _shares_more(self, request: Request, other: Request, blocks: int) -> bool:
+        """Return False if the two prompts part within their first `blocks` and one more. This is quick."""
+        index = blocks * self._block_tokens // self._vllm.hash_block_tokens
+        return bool(request.block_hashes[index : index + 1] == other.block_hashes[index : index + 1])
 
     def _shared_blocks(self, request: Request, other: RequestState) -> int:
         """Count the request's first blocks that `other` will have computed by the end of its chunk."""

@@ -11,7 +11,7 @@ from vllm.v1.request import Request, RequestStatus
 
 
 class ChunkRules:
-    """The rules of one server. In each method `start` is the count of tokens before the chunk, and nothing is changed."""
+    """The rules of one server. The methods change nothing, and their `start` counts the tokens before the chunk."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler

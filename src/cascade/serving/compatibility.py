@@ -31,6 +31,7 @@ _SCHEDULER_NAMES = (
     "kv_cache_config.num_blocks",
     "kv_cache_manager.block_pool.free_block_queue.iter_blocks_after",
     "kv_cache_manager.block_pool.get_num_free_blocks",
+    "kv_cache_manager.coordinator.find_longest_cache_hit",
     "kv_cache_manager.get_computed_blocks",
     "kv_cache_manager.prefix_cache_lookup_enabled",
     "kv_holding_waiting",

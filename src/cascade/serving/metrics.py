@@ -1,6 +1,6 @@
 """Prometheus metrics. The engine has its own process, so /metrics shows them only in multiprocess mode."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -12,6 +12,7 @@ _BUDGET_BUCKETS_S = (0, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 300)
 
 class Metrics:
     def __init__(self) -> None:
+        self._updates: list[tuple[Callable[[float], None], float]] = []
         self.budget = Histogram(
             "cascade:budget_seconds", "Latency budget on arrival.", ["slo_class"], buckets=_BUDGET_BUCKETS_S
         )
@@ -32,6 +33,15 @@ class Metrics:
         self.restore_tokens = Counter(
             "cascade:restore_tokens", "Tokens found below HBM, by what became of them.", ["outcome"]
         )
+
+    def later(self, update: Callable[[float], None], value: float) -> None:
+        """Keep an update until `flush`. Each writes to a file, which costs far less in a batch than once a step."""
+        self._updates.append((update, value))
+
+    def flush(self) -> None:
+        for update, value in self._updates:
+            update(value)
+        self._updates.clear()
 
     def declare(self, classes: Iterable[str]) -> None:
         """Start every series at zero, or a rate over it would miss its first event."""

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from itertools import count, islice
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from cascade.policy import budget, order, tiers
@@ -14,6 +15,8 @@ from cascade.serving.settings import PluginSettings
 
 if TYPE_CHECKING:
     from vllm.v1.request import Request
+
+_context_tokens = attrgetter("num_computed_tokens")
 
 
 class Queues:
@@ -32,12 +35,16 @@ class Queues:
         # Those waiting in Tier 2 that a fall in the load could promote, in the order of their next review.
         self._promotable: OrderedDict[RequestState, None] = OrderedDict()
         self.estimator = settings.policy_estimator()
-        self._budgets = {name: metrics.budget.labels(name) for name in settings.classes}
+        self._budgets = {name: metrics.budget.labels(name).observe for name in settings.classes}
+        self._moves = {
+            tier: {name: moves.labels(name).inc for name in settings.classes}
+            for tier, moves in ((TIER_1, metrics.promotions), (TIER_2, metrics.demotions))
+        }
         self._dispatches = count()
 
     def set_load(self, decodes: list["Request"]) -> None:
         self.decodes = len(decodes)
-        self.context_tokens = sum([request.num_computed_tokens for request in decodes])
+        self.context_tokens = sum(map(_context_tokens, decodes))
 
     def estimate(self, state: RequestState, reusable_tokens: int) -> None:
         """Set its latest start at the present load, given how many of its tokens need no compute."""
@@ -54,7 +61,7 @@ class Queues:
         """Give a new request its budget and its tier, and queue it."""
         self.estimate(state, cached_tokens)
         budget_s = budget.remaining_budget_s(state.latest_start_s, state.arrival_s)
-        self._budgets[state.class_name].observe(budget_s)
+        self.metrics.later(self._budgets[state.class_name], budget_s)
         self._set_tier(state, tiers.tier_on_arrival(self.policy, state))
         self.enqueue(state)
 
@@ -110,7 +117,8 @@ class Queues:
             else:
                 self.tier2_residents.discard(state)
         self.demote_expired()
-        self._review_promotable()
+        if self._promotable:
+            self._review_promotable()
 
     def demote_expired(self) -> None:
         """Demote from the head of Tier 1, so that no request is dispatched from it with its budget spent."""
@@ -146,6 +154,5 @@ class Queues:
 
     def _set_tier(self, state: RequestState, tier: int) -> None:
         if tier != state.tier:
-            moves = self.metrics.demotions if tier == TIER_2 else self.metrics.promotions
-            moves.labels(state.class_name).inc()
+            self.metrics.later(self._moves[tier][state.class_name], 1)
             state.tier = tier

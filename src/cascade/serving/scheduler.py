@@ -37,6 +37,8 @@ from cascade.serving.token_budget import TokenBudget
 
 log = logging.getLogger("vllm.cascade")  # under vLLM's logger, to share its handlers
 
+_PUBLISH_EVERY_S = 0.5
+
 
 class Scheduler(StockScheduler):
     """vLLM's scheduler under the policy of the scheduler.json that --additional-config names."""
@@ -58,8 +60,8 @@ class Scheduler(StockScheduler):
         self._loras = Loras(self.queues, self.lora_config.max_loras) if self.lora_config else None
         self._numbers = count()
         self._shares: dict[Request, int] = {}  # of this step's tokens, for every started prefill
-        self._declined = self._prefilled = False
-        self._tier2_waiting = 0
+        self._declined = self._prefilled = self._tier2_waited = False
+        self._publish_s = 0.0
         self._warned: set[str] = set()
         self._log_start()
 
@@ -68,7 +70,8 @@ class Scheduler(StockScheduler):
         self._take_waiting()
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
-        self._take_waiting()
+        if self.waiting:
+            self._take_waiting()
         self._shares = {}
         for state in self.queues.started.copy():
             if not self.adapter.in_prefill(state.request):
@@ -147,7 +150,8 @@ class Scheduler(StockScheduler):
         queues.now_s = self.clock()
         queues.set_load(decodes)
         self._token_budget.advance(self._prefilled)
-        self.restores.finish_arrivals()
+        if self.connector is not None:
+            self.restores.finish_arrivals()
         queues.review_budgets()
         plan = StepPlan(self.adapter, queues, self.restores, self._loras, decodes, finishing)
         plan.build(self._token_budget, started_first=self._declined or not queues.policy.overtake)
@@ -160,7 +164,8 @@ class Scheduler(StockScheduler):
 
     def _hand_over(self, plan: StepPlan) -> None:
         """Fix each prefill's share of the step, and show vLLM the waiting requests that have one."""
-        self._shares = {state.request: plan.chunks.get(state, 0) for state in self.queues.started}
+        for state in self.queues.started:
+            self._shares[state.request] = plan.chunks.get(state, 0)
         for state in plan.loads:
             if state.request in self._shares:
                 # Should vLLM drop a restore that the connector offered, this starts the request without it.
@@ -177,16 +182,23 @@ class Scheduler(StockScheduler):
 
     def _after_step(self, plan: StepPlan, output: SchedulerOutput) -> None:
         """Take back what vLLM did not schedule, and note what the next step must know of this one."""
-        self._take_waiting()
+        if self.waiting:
+            self._take_waiting()
         # vLLM can turn a chunk down for reasons of its own, such as its own count of blocks. If it turned down all,
         # the started prefills go first in the next step, or they might wait on a request that waits on them.
-        self._prefilled = any(
-            state.request.request_id in output.num_scheduled_tokens for state in plan.chunks
-        )
+        self._prefilled = False
+        for state in plan.chunks:
+            self._prefilled |= state.request.request_id in output.num_scheduled_tokens
         self._declined = bool(plan.chunks) and not self._prefilled and not output.preempted_req_ids
-        if len(self.queues.waiting[TIER_2]) != self._tier2_waiting:
-            self._tier2_waiting = len(self.queues.waiting[TIER_2])
-            self.metrics.tier2_waiting.set(self._tier2_waiting)
+        self._publish_metrics()
+
+    def _publish_metrics(self) -> None:
+        """Write the frequent metrics now and then, and at once when the server empties, or Tier 2 fills or empties."""
+        queues, tier2_waiting = self.queues, len(self.queues.waiting[TIER_2])
+        if queues.now_s >= self._publish_s or not queues.states or (tier2_waiting > 0) != self._tier2_waited:
+            self._publish_s, self._tier2_waited = queues.now_s + _PUBLISH_EVERY_S, tier2_waiting > 0
+            self.metrics.flush()
+            self.metrics.tier2_waiting.set(tier2_waiting)
 
     # Requests on their way into the plug-in's queues.
 

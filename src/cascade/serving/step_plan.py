@@ -49,6 +49,7 @@ class StepPlan:
             RequestState
         ] = []  # for which vLLM allows no further chunk within the present limit
         self._tier1_blocked = False
+        self._reviewed_head = queues.waiting[TIER_1].top()
         self._not_ready: list[RequestState] = []
 
     def build(self, budget: TokenBudget, started_first: bool) -> None:
@@ -68,7 +69,7 @@ class StepPlan:
         else:
             self._fill(TIER_1, tokens)
         # Tier 1 may just have demoted some, so ask again.
-        if self._tier2_has_work():
+        if self._tokens < tokens and self._tier2_has_work():
             self._fill(TIER_2, tokens)
             self._fill(TIER_1, tokens)
         for state in self._not_ready:
@@ -91,7 +92,10 @@ class StepPlan:
         blocked = False
         self._stuck.clear()
         while self._tokens < limit_tokens:
-            queues.demote_expired()
+            # Unless the head of Tier 1 has changed, or a victim has a new estimate, there is no one to demote.
+            if self._blocks.preempted or queues.waiting[TIER_1].top() is not self._reviewed_head:
+                queues.demote_expired()
+                self._reviewed_head = queues.waiting[TIER_1].top()
             started = self._first_started(tier)
             # A step that preempts admits no one else, or its victim could come straight back.
             head = None if blocked or self._blocks.preempted else waiting.top()
@@ -109,6 +113,8 @@ class StepPlan:
         queues, slots = self._queues, self._vllm.slots
         free_slots = slots - queues.decodes - len(self._finishing) - len(queues.started)
         free_slots -= self._vllm.paused_streams()
+        if free_slots <= 0:
+            return False
         owed_slots = tiers.slots_owed(self._policy, slots, len(queues.tier2_residents))
         if tier == TIER_1:
             return tiers.tier1_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_2]))
@@ -167,19 +173,17 @@ class StepPlan:
         return True
 
     def _first_started(self, tier: int) -> RequestState | None:
-        runnable = [state for state in self._queues.started if state.tier == tier and self._runnable(state)]
-        if len(runnable) > 1:
-            return min(runnable, key=self._queues.order_key)
-        return runnable[0] if runnable else None
+        first, key = None, self._queues.order_key
+        for state in self._queues.started:
+            if state.tier == tier and self._runnable(state) and (first is None or key(state) < key(first)):
+                first = state
+        return first
 
     def _runnable(self, state: RequestState) -> bool:
         loading = state.request.status == RequestStatus.WAITING_FOR_REMOTE_KVS or state in self.loads
-        return not loading and self._tokens_left(state) > 0 and state not in self._stuck
-
-    def _tokens_left(self, state: RequestState) -> int:
-        known_tokens: int = state.request.num_tokens
-        return known_tokens - state.reusable_tokens - self.chunks.get(state, 0)
+        left_tokens: int = state.request.num_tokens - state.reusable_tokens - self.chunks.get(state, 0)
+        return left_tokens > 0 and not loading and state not in self._stuck
 
     def _tier2_has_work(self) -> bool:
         queues = self._queues
-        return bool(queues.waiting[TIER_2]) or any(state.tier == TIER_2 for state in queues.started)
+        return bool(queues.waiting[TIER_2]) or not queues.tier2_residents.isdisjoint(queues.started)

@@ -131,14 +131,8 @@ def test_the_plugin_keeps_every_limit_that_stock_keeps(seed, async_scheduling):
         arrivals[step].append((number, draw_request(draw, features)))
         if draw.random() < 0.15:
             aborts[step + draw.randint(0, 20)].append(str(number))
-    stock = serve(a := FeatureEngine(features, None), arrivals, aborts)
+    stock = serve(FeatureEngine(features, None), arrivals, aborts)
     if "progress" in stock:
         pytest.skip(f"stock vLLM stalls with {features}")
-    ours = serve(b := FeatureEngine(features, policy), arrivals, aborts)
-    print(
-        "STOCK",
-        stock,
-        round(b.scheduler.current_step / a.scheduler.current_step, 1),
-        (features, policy) if b.scheduler.current_step > 1.45 * a.scheduler.current_step else "",
-    )
+    ours = serve(FeatureEngine(features, policy), arrivals, aborts)
     assert ours <= stock, (features, policy)

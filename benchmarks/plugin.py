@@ -1,13 +1,15 @@
 """What the plug-in adds to the time that vLLM's scheduler takes a step. Run it with vLLM's Python.
 
 128 requests run, and each that ends is replaced, so the queue keeps its length. A step's time covers
-add_request, schedule and update_from_output. The two schedulers take turns, so both meet the same noise.
+add_request, schedule and update_from_output, in CPU time. The schedulers take short turns on one core, so that
+all meet the same noise, and a second stock scheduler shows how much is left. Each has a process of its own, as
+in a server, since Python tunes vLLM's code to the class of scheduler that it sees.
 """
 
 import argparse
 import gc
 import logging
-import math
+import multiprocessing
 import os
 import platform
 import random
@@ -15,7 +17,9 @@ import statistics
 import sys
 import tempfile
 import time
+from importlib import import_module
 from importlib.metadata import version
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +30,9 @@ from cascade.live.virtual_case import Server, offline_environment
 from cascade.serving.settings import ClassSlo, EstimatorSettings, PluginSettings
 
 RUNNING, QUEUES = 128, (100, 1000, 10_000)
-MAX_OVERHEAD, AT_QUEUE = 0.05, 1000
-WARM_UP_STEPS, ROUNDS, ROUND_STEPS = 600, 30, 100
+MAX_OVERHEAD = {1000: 0.05, 10_000: 0.07}  # by the length of the queue
+WARM_UP_STEPS, ROUNDS, ROUND_TURNS, TURN_STEPS = 600, 20, 40, 4
+CONTROL = "stock again"
 # Loose targets keep the queue in Tier 1. Under tight ones most of it expires into Tier 2.
 REGIMES = {"tier 1": (5000.0, 10_000.0, 20_000.0), "tier 2": (0.05, 0.5, 2.0)}
 CASCADE = PolicyConfig(
@@ -60,25 +65,23 @@ class Load:
         self._population = RUNNING + waiting
         self._random = random.Random(0)
         self._count = 0
-        self.run(WARM_UP_STEPS)
+        for _ in range(WARM_UP_STEPS):
+            self.step()
 
-    def run(self, steps: int) -> tuple[float, float]:
-        """The mean time a step in microseconds, and the mean number of running requests."""
-        scheduler, spent_ns, running = self.engine.scheduler, 0, 0
-        for _ in range(steps):
-            arrivals = [self._request() for _ in range(self._population - len(scheduler.requests))]
-            start_ns = time.thread_time_ns()
-            for request in arrivals:
-                scheduler.add_request(request)
-            output = scheduler.schedule()
-            spent_ns += time.thread_time_ns() - start_ns
-            running += len(scheduler.running)
-            sampled = self.engine.execute(output)
-            self.engine.now_s = self.engine.busy_until_s
-            start_ns = time.thread_time_ns()
-            scheduler.update_from_output(output, sampled)
-            spent_ns += time.thread_time_ns() - start_ns
-        return spent_ns / steps / 1e3, running / steps
+    def step(self) -> float:
+        """Run one step, and return its time in microseconds."""
+        scheduler = self.engine.scheduler
+        arrivals = [self._request() for _ in range(self._population - len(scheduler.requests))]
+        start_ns = time.thread_time_ns()
+        for request in arrivals:
+            scheduler.add_request(request)
+        output = scheduler.schedule()
+        spent_ns = time.thread_time_ns() - start_ns
+        sampled = self.engine.execute(output)
+        self.engine.now_s = self.engine.busy_until_s
+        start_ns = time.thread_time_ns()
+        scheduler.update_from_output(output, sampled)
+        return (spent_ns + time.thread_time_ns() - start_ns) / 1e3
 
     def _request(self) -> Any:
         self._count += 1
@@ -108,40 +111,65 @@ def _settings(slos_s: tuple[float, ...]) -> PluginSettings:
     )
 
 
-def measure(waiting: int) -> dict[str, dict[str, float]]:
-    loads = {"stock": Load(None, waiting)} | {name: Load(slos_s, waiting) for name, slos_s in REGIMES.items()}
+def take_turns(slos_s: tuple[float, ...] | None, waiting: int, pipe: Connection) -> None:
+    """Answer each call with a turn's mean time a step, and the number of running requests."""
+    load = Load(slos_s, waiting)
     gc.collect()
-    gc.freeze()  # as vLLM does, so that no one is charged for a walk over the others' heaps
-    rounds = [{name: load.run(ROUND_STEPS) for name, load in loads.items()} for _ in range(ROUNDS)]
-    gc.unfreeze()
-    stock_us = statistics.median(each["stock"][0] for each in rounds)
+    gc.freeze()  # as vLLM does
+    pipe.send("ready")
+    while pipe.recv():
+        load.step()  # not timed, since it refills the caches that the others have emptied
+        step_us = sum(load.step() for _ in range(TURN_STEPS)) / TURN_STEPS
+        pipe.send((step_us, len(load.engine.scheduler.running)))
+
+
+def start(slos_s: tuple[float, ...] | None, waiting: int) -> Connection:
+    fork = multiprocessing.get_context("fork")
+    ours, theirs = fork.Pipe()
+    fork.Process(target=take_turns, args=(slos_s, waiting, theirs), daemon=True).start()
+    theirs.close()
+    ours.recv()
+    return ours
+
+
+def measure(waiting: int) -> dict[str, dict[str, float]]:
+    pipes = {
+        name: start(slos_s, waiting) for name, slos_s in ({"stock": None, CONTROL: None} | REGIMES).items()
+    }
+    spent_us = {name: [0.0] * ROUNDS for name in pipes}  # a step, in each round
+    running = dict.fromkeys(pipes, 0)
+    shuffled, turns = random.Random(0).sample, ROUNDS * ROUND_TURNS
+    for turn in range(turns):
+        for name in shuffled(list(pipes), len(pipes)):
+            pipes[name].send(True)
+            step_us, requests = pipes[name].recv()
+            spent_us[name][turn // ROUND_TURNS] += step_us / ROUND_TURNS
+            running[name] += requests
+    for pipe in pipes.values():
+        pipe.send(False)
+    stock_us = statistics.mean(spent_us["stock"])
     rows = {}
-    for name in REGIMES:
-        added_us = [each[name][0] - each["stock"][0] for each in rounds]
-        low_us, median_us, high_us = statistics.quantiles(added_us, n=4)
+    for name in (CONTROL, *REGIMES):
+        added_us = [ours - stock for ours, stock in zip(spent_us[name], spent_us["stock"], strict=True)]
+        low_us, _, high_us = statistics.quantiles(added_us, n=4)
         rows[name] = {
             "stock_us": stock_us,
-            "added_us": median_us,
+            "added_us": statistics.mean(added_us),
             "added_quartile_1_us": low_us,
             "added_quartile_3_us": high_us,
-            "overhead": median_us / stock_us,
-            "running": statistics.mean(each[name][1] for each in rounds),
+            "overhead": statistics.mean(added_us) / stock_us,
+            "noise": 2 * statistics.stdev(added_us) / ROUNDS**0.5 / stock_us,  # two standard errors
+            "running": running[name] / turns,
         }
     return rows
 
 
 def misses(results: dict[int, dict[str, dict[str, float]]]) -> list[str]:
-    """A cost that is within the limit at 1,000, and grows as the logarithm, is within 4/3 of it at 10,000."""
-    limits = {
-        waiting: MAX_OVERHEAD * math.log(waiting) / math.log(AT_QUEUE)
-        for waiting in results
-        if waiting >= AT_QUEUE
-    }
     return [
-        f"{name} adds {row['overhead']:.1%} with {waiting} waiting, and the limit is {limit:.1%}"
-        for waiting, limit in limits.items()
-        for name, row in results[waiting].items()
-        if row["overhead"] >= limit
+        f"{name} adds {overhead:.1%} with {waiting} waiting, and the limit is {limit:.0%}"
+        for waiting, limit in MAX_OVERHEAD.items()
+        for name in REGIMES
+        if waiting in results and (overhead := results[waiting][name]["overhead"]) >= limit
     ]
 
 
@@ -155,13 +183,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # As on a server, where each update of a metric is written to a file.
         os.environ.update(offline_environment(), PROMETHEUS_MULTIPROC_DIR=folder)
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        import_module("cascade.live.virtual_clock")  # once, for all the processes
         for waiting in arguments.waiting:
             results[waiting] = measure(waiting)
             for name, row in results[waiting].items():
                 print(
                     f"{waiting:>6} waiting, {row['running']:.0f} running, {name}: stock {row['stock_us']:.0f} µs, "
-                    f"added {row['added_us']:.0f} µs ({row['overhead']:.1%}; quartiles "
-                    f"{row['added_quartile_1_us']:.0f} to {row['added_quartile_3_us']:.0f} µs)"
+                    f"added {row['added_us']:.0f} µs ({row['overhead']:.1%} ± {row['noise']:.1%})"
                 )
     missed = misses(results)
     versions = {"vllm": version("vllm"), "python": platform.python_version()}

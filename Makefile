@@ -83,7 +83,7 @@ oracles: vllm-env vllm-newest-env vidur-env dynamo-env
 bench: dynamo-env vllm-env
 	missed=0; \
 	for name in speed own_policy plan routing scale sessions; do .venv/bin/python benchmarks/$$name.py || missed=1; done; \
-	.venv-vllm/bin/python benchmarks/plugin.py && exit $$missed
+	.venv-vllm/bin/python benchmarks/plugin_instructions.py && exit $$missed
 
 dynamo-env: .venv-dynamo/installed
 

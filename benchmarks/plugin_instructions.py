@@ -93,7 +93,9 @@ def main() -> None:
         write_json(arguments.out, {"format_version": FORMAT_VERSION, "waiting": results, "missed": missed})
         sys.exit("\n".join(missed) or 0)
     if not shutil.which("valgrind"):
-        sys.exit("error: this benchmark needs valgrind on PATH")
+        sys.exit(
+            "error: counting instructions needs Valgrind: `apt install valgrind`, or time with plugin.py"
+        )
     with tempfile.TemporaryDirectory() as folder:
         tool = ["--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={folder}/%p"]
         command = [

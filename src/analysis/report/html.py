@@ -20,12 +20,16 @@ from cascade.results.csvs import read_csv
 _SCREEN_SCALE = 0.72  # of a PNG, at which its type is about as large as the page's
 
 
-def write_report(run_folder: Path, figures: Path) -> None:
-    run = RunFolder(run_folder)
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("analysis.report", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["cell"] = cell_text
+    return environment
+
+
+def write_report(run_folder: Path, figures: Path) -> None:
+    run = RunFolder(run_folder)
     captions: dict[str, Caption] = {}
     for name in ("captions.json", "validation_captions.json", "ttca/captions.json"):
         captions |= read_captions(run_folder / name)
@@ -33,25 +37,29 @@ def write_report(run_folder: Path, figures: Path) -> None:
     folders = run.select("main").drop_duplicates("trace").folder
     manifests = [read_json(Path(folder, "manifest.json"), dict[str, Any]) for folder in folders]
     claims = pd.read_csv(run_folder / "claims.csv", dtype=str, keep_default_na=False)
-    shown = {name: _figure(figures / f"{name}.png", caption) for name, caption in captions.items()}
+    shown = {name: inline_figure(figures / f"{name}.png", caption) for name, caption in captions.items()}
     users = run_folder / "experiments.html"
-    page = environment.get_template("report.html.jinja").render(
-        run=run,
-        opening=opening(run, claims),
-        leading=shown.pop(_leading_figure(run, captions)),
-        verdicts=VERDICTS,
-        papers=[rows for _, rows in claims.groupby("study", sort=False)],
-        experiments=users.read_text(encoding="utf-8") if users.exists() else "",
-        figures=shown.values(),
-        tables={
-            title: read_csv(figures / f"{name}.csv").drop(columns="source")
-            for name, title in TABLE_TITLES.items()
-        },
-        simulations=run.metrics.folder.nunique(),
-        versions=manifests[0]["versions"],
-        checksums={name: sha for each in manifests for name, sha in each["trace"]["checksums"].items()},
-        notes=dict.fromkeys(note for each in manifests for note in each["trace"]["notes"]),
-        config=(run_folder / "config.yaml").read_text(encoding="utf-8"),
+    page = (
+        templates()
+        .get_template("report.html.jinja")
+        .render(
+            run=run,
+            opening=opening(run, claims),
+            leading=shown.pop(_leading_figure(run, captions)),
+            verdicts=VERDICTS,
+            papers=[rows for _, rows in claims.groupby("study", sort=False)],
+            experiments=users.read_text(encoding="utf-8") if users.exists() else "",
+            figures=shown.values(),
+            tables={
+                title: read_csv(figures / f"{name}.csv").drop(columns="source")
+                for name, title in TABLE_TITLES.items()
+            },
+            simulations=run.metrics.folder.nunique(),
+            versions=manifests[0]["versions"],
+            checksums={name: sha for each in manifests for name, sha in each["trace"]["checksums"].items()},
+            notes=dict.fromkeys(note for each in manifests for note in each["trace"]["notes"]),
+            config=(run_folder / "config.yaml").read_text(encoding="utf-8"),
+        )
     )
     write_text(run_folder / "report.html", page)
 
@@ -62,7 +70,7 @@ def _leading_figure(run: RunFolder, captions: dict[str, Caption]) -> str:
     return "goodput_against_load" if is_whole else "seeds"
 
 
-def _figure(path: Path, caption: Caption) -> dict[str, object]:
+def inline_figure(path: Path, caption: Caption) -> dict[str, object]:
     png = path.read_bytes()
     width_px = round(_SCREEN_SCALE * int.from_bytes(png[16:20], "big"))  # from the PNG's header
     return asdict(caption) | {"name": path.stem, "png": base64.b64encode(png).decode(), "width_px": width_px}

@@ -20,7 +20,9 @@ def draw_plan(options: pd.DataFrame, config: Config, trace_name: str, sessions: 
         panels["gpus"] = f"Fewest GPUs,\n{asked}"
     if options.cost_per_hour.notna().any():
         panels["cost_per_hour"] = "Their cost an hour"
-    size = f"{cluster.instances + cluster.prefill_instances} instances"
+    size = f"{cluster.instances * config.model.tensor_parallel} GPUs"
+    if cluster.prefill_instances:
+        size += f" and {cluster.prefill_instances} prefillers"
     if sessions:
         panels["max_concurrency"] = f"Most sessions in flight\non {size}"
         panels["session_mean_s"] = "Their mean time (s)"

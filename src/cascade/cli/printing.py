@@ -47,6 +47,12 @@ def _gpus(count: int) -> str:
     return "1 GPU" if count == 1 else f"{count} GPUs"
 
 
+def print_rule(attainment: float, ttft_p99_s: float, slos: Mapping[str, Mapping[str, float]]) -> None:
+    print(f"\nEvery length bin must keep {attainment:.1%} within these SLOs, ", end="")
+    print(f"and the p99 TTFT be at most {ttft_p99_s:g} s.\n")
+    print_table(slos)
+
+
 def print_table(columns: Mapping[str, Mapping[str, float | None]]) -> None:
     """The first column decides the rows."""
     keys = list(next(iter(columns.values())))

@@ -10,10 +10,39 @@ from tqdm import tqdm
 
 from cascade.config.schema import Config
 from cascade.files import FORMAT_VERSION, write_json
-from cascade.planning.sizing import Demand, Option, Sizing, size
+from cascade.planning.demand import Demand
+from cascade.planning.sizing import Option, Sizing, on_equal_gpus, size
 from cascade.results.csvs import write_csv
 from cascade.results.slo import by_name
 from cascade.results.versions import versions
+
+PAGE = "plan.html"
+SERVE_SCRIPT, PREFILL_SCRIPT, ROUTE_SCRIPT = "vllm_serve.sh", "vllm_serve_prefill.sh", "cascade_route.sh"
+
+
+def remove_plan(folder: Path) -> None:
+    """Remove the files of an earlier plan that the next may not write, since they would pass for its own."""
+    names = ("plan.json", "plan.png", "plan.pdf", "plan.csv", "idle_misses.csv")
+    for name in (*names, PAGE, SERVE_SCRIPT, PREFILL_SCRIPT, ROUTE_SCRIPT):
+        (folder / name).unlink(missing_ok=True)
+
+
+def provenance(config: Config, demand: Demand) -> dict[str, object]:
+    """Return the keys that every plan.json has: the question that it answers, and what the answer rests on."""
+    trace = demand.trace
+    return {
+        "format_version": FORMAT_VERSION,
+        "instances": config.cluster.instances,
+        "speedup": config.load.speedup,
+        "concurrency": config.load.concurrency,
+        "trace": trace.name,
+        "synthetic": trace.synthetic,
+        "capacity": demand.targets,
+        "slo": by_name(demand.slos, trace),
+        "config": config,
+        "checksums": trace.checksums,
+        "versions": versions(),
+    }
 
 
 class Plan(NamedTuple):
@@ -35,8 +64,7 @@ class Plan(NamedTuple):
 
         `setups` holds the precisions, pools and caveats of each kind of instance.
         """
-        for name in ("plan.json", "idle_misses.csv"):
-            (folder / name).unlink(missing_ok=True)
+        remove_plan(folder)
         table, trace = self.table(), self.demand.trace
         misses = {name: rows for name, rows in zip(table.index, self.idle_misses, strict=True) if len(rows)}
         if misses:
@@ -44,27 +72,18 @@ class Plan(NamedTuple):
             write_csv(folder / "idle_misses.csv", rows.assign(synthetic=trace.synthetic))
         draw(folder / "plan")
         content = {
-            "format_version": FORMAT_VERSION,
             "max_speedup": self.sizings[0].max_speedup,
             "max_concurrency": self.sizings[0].max_concurrency,
             "min_instances": self.sizings[0].min_instances,
-            "instances": self.config.cluster.instances,
-            "speedup": self.config.load.speedup,
-            "concurrency": self.config.load.concurrency,
-            "trace": trace.name,
-            "synthetic": trace.synthetic,
-            "capacity": self.demand.targets,
-            "slo": self.slos(),
             "options": self.sizings,
             "setups": setups,
-            "config": self.config,
-            "checksums": trace.checksums,
-            "versions": versions(),
+            **provenance(self.config, self.demand),
         }
         write_json(folder / "plan.json", content)
 
 
 def make_plan(options: Sequence[Option], demand: Demand) -> Plan:
+    options = on_equal_gpus(options)
     with tqdm(desc="planning", unit=" simulations", delay=1, disable=None) as progress:
         sizings, misses = zip(*(size(option, demand, progress.update) for option in options), strict=True)
     return Plan(options[0].config, demand, list(sizings), list(misses))

@@ -10,15 +10,15 @@ import pandas as pd
 
 from cascade.config.schema import Config
 from cascade.planning import search
+from cascade.planning.demand import Demand
+from cascade.planning.fleet import gpus_of
 from cascade.planning.idle import idle_misses, simulate_alone
 from cascade.planning.notes import rate_notes, rejection_notes, session_notes, shortfall
-from cascade.planning.search import CapacityTargets, Summary
+from cascade.planning.search import Summary
 from cascade.planning.sessions import most_sessions
 from cascade.results.sessions import early_turns_note
-from cascade.results.slo import Slo
 from cascade.sim.system import System
 from cascade.simulation import simulate, source_label
-from cascade.traces.trace import Trace
 
 _EVIDENCE = ("instances", "speedup", "worst_bin_attainment", "ttft_p99_s", "violation_rate")
 _SESSION_EVIDENCE = ("concurrency", "session_mean_s", "sessions", "sessions_cut", "rejected")
@@ -30,16 +30,6 @@ class Option(NamedTuple):
     price: float | None  # of one GPU for an hour
 
 
-class Demand(NamedTuple):
-    """What every option of a plan is held to."""
-
-    trace: Trace
-    slos: Sequence[Slo]
-    targets: CapacityTargets
-    max_instances: int
-    sessions: bool = False  # whether the load is a number of sessions in flight, and not a rate
-
-
 class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     """The answers for one option. docs/planning.md describes the fields."""
 
@@ -49,8 +39,10 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     min_instances: int | None
     gpus: int | None
     cost_per_hour: float | None
+    instances: int
     max_speedup: float | None
     max_qps: float | None
+    max_qps_per_gpu: float | None
     max_concurrency: int | None
     session_mean_s: float | None
     idle_misses: int | None
@@ -58,6 +50,17 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True):
     source: str
     simulations: int
     probes: list[dict[str, Any]]
+
+
+def on_equal_gpus(options: Sequence[Option]) -> list[Option]:
+    """Give every option as many GPUs as the first has, or the next number that all of their widths divide."""
+    first, widths = options[0].config, [option.config.model.tensor_parallel for option in options]
+    unit = math.lcm(*widths)
+    gpus = unit * math.ceil(first.cluster.instances * widths[0] / unit)
+    return [
+        option._replace(config=option.config.changed({"cluster.instances": gpus // width}))
+        for option, width in zip(options, widths, strict=True)
+    ]
 
 
 def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) -> tuple[Sizing, pd.DataFrame]:
@@ -104,7 +107,8 @@ def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) ->
         notes.append(f"At min_instances, {note}")
 
     misses = idle_misses(alone) if alone and not (fewest if asked else highest) else None
-    gpus = fewest and _gpus(config, fewest)
+    gpus = fewest and gpus_of(config.changed({"cluster.instances": fewest}))
+    max_qps = at_highest.get("qps")
     evidence = (*_EVIDENCE, *(_SESSION_EVIDENCE if demand.sessions else ()))
     sizing = Sizing(
         policy=config.policy.name,
@@ -113,8 +117,10 @@ def size(option: Option, demand: Demand, on_simulation: Callable[[], object]) ->
         min_instances=fewest,
         gpus=gpus,
         cost_per_hour=gpus * price if gpus and price else None,
+        instances=instances,
         max_speedup=None if demand.sessions else highest,
-        max_qps=at_highest.get("qps"),
+        max_qps=max_qps,
+        max_qps_per_gpu=max_qps and max_qps / gpus_of(config),
         max_concurrency=at_highest.get("concurrency"),
         session_mean_s=at_highest.get("session_mean_s"),
         idle_misses=None if misses is None else len(misses),
@@ -136,11 +142,6 @@ def _highest_load(
         return most, session_notes(list(tried), targets)
     factor = search.highest_passing_far(lambda each: passes(load.speedup * each), targets.tolerance)
     return factor and load.speedup * factor, rate_notes(list(tried), targets, search.base_rate(load))
-
-
-def _gpus(config: Config, instances: int) -> int:
-    prefill_gpus = config.cluster.prefill_instances * config.prefiller().model.tensor_parallel
-    return instances * config.model.tensor_parallel + prefill_gpus
 
 
 def _too_few_note(config: Config, demand: Demand, largest: Summary) -> str:

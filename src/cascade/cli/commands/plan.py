@@ -1,26 +1,29 @@
-"""Size a cluster. For example: cascade plan policies=[fcfs,cascade] gpus=[gb200,h200] prices=[9,4]
+"""Size a fleet. For example: cascade plan search=all preset=vllm model.config=Qwen3-32B gpus=[h100,h200]
 
-It finds the fewest instances at load.speedup, and the highest speedup on cluster.instances.
+With `search`, it finds the cheapest fleet that meets the SLOs, and writes a page and the commands that start it.
+Without, it finds the fewest instances at load.speedup, and the highest speedup on the GPUs of cluster.instances.
 Where turns follow replies, it finds the most sessions in flight, and the fewest instances for load.concurrency.
 All GPU types are held to the SLOs of the first.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
 import pandas as pd
-from msgspec import Meta
 
 from analysis.report.planning import draw_plan
-from cascade.cli.printing import describe_setup, print_table
+from cascade.cli.plan_keys import PlanKeys, Setting, plan_keys
+from cascade.cli.plan_search import search
+from cascade.cli.printing import describe_setup, print_rule, print_table
 from cascade.config import outputs
-from cascade.config.compose import checked, key_of, output_folder, policies_named
-from cascade.config.schema import Config, Count, Positive, Section
+from cascade.config.compose import key_of, output_folder, policies_named
+from cascade.config.schema import Config
 from cascade.errors import InputError
+from cascade.planning.demand import Demand
 from cascade.planning.plan import Plan, make_plan
-from cascade.planning.search import CapacityTargets, base_rate, check_open_loop
+from cascade.planning.search import base_rate, check_open_loop
 from cascade.planning.sessions import plans_sessions, steady_load
-from cascade.planning.sizing import Demand, Option
+from cascade.planning.sizing import Option
 from cascade.resolve import resolve, to_config
 from cascade.results.slo import class_slos
 from cascade.simulation import setup
@@ -30,72 +33,65 @@ from profiling.caveats import caveats
 from profiling.systems import load_system
 
 CONFIG = "plan"
-T = TypeVar("T")
 
 _MISSES = {"size": "exceed the context or HBM", "ttft": "miss TTFT", "tpot": "miss TPOT"}
 
 
-class _Keys(Section, frozen=True):
-    capacity: CapacityTargets
-    policies: Annotated[list[str], Meta(min_length=1)] | None
-    gpus: Annotated[list[str], Meta(min_length=1)] | None
-    tensor_parallel: list[Count] | None
-    prices: list[Positive] | None
-    max_instances: Annotated[int, Meta(ge=1, le=10_000)]
-
-
 def main(overrides: list[str]) -> None:
-    values = resolve(CONFIG, overrides)
-    keys = checked({key: values[key] for key in _Keys.__struct_fields__}, _Keys)
-    given = to_config(values)
-    priced = _priced_configs(overrides, keys, given)
-    load = given.load
-    trace = load_workload(given.trace, given.seed, needs_times=load.needs_times)
+    values, typed = resolve(CONFIG, overrides), set(map(key_of, overrides))
+    keys = plan_keys(values, typed)
+    settings = _settings(overrides, keys, values)
+    first = settings[0].config
+    policies = policies_named(keys.policy_names(first.policy), first.policy)
+    trace = load_workload(first.trace, first.seed, needs_times=first.load.needs_times)
     trace.print_notes()
-    if sessions := plans_sessions(trace, load):
-        load = steady_load(load, warmup_given="load.warmup_s" in map(key_of, overrides))
+    if sessions := plans_sessions(trace, first.load):
+        load = {"load": steady_load(first.load, warmup_given="load.warmup_s" in typed)}
+        settings = [each._replace(config=each.config.changed(load)) for each in settings]
     else:
-        check_open_loop(given)
+        check_open_loop(first)
     out = output_folder(values, outputs.PLAN)
-    options = [Option(config.changed({"load": load}), load_system(config), price) for config, price in priced]
-    first = options[0].config
     # Derived SLOs grow with a GPU's slowness, so each GPU's own would flatter the slow ones.
-    slos = class_slos(first, options[0].system, trace)
-    plan = make_plan(options, Demand(trace, slos, keys.capacity, keys.max_instances, sessions))
+    slos = class_slos(first, load_system(first), trace)
+    demand = Demand(trace, slos, keys.capacity, keys.max_instances, sessions)
+    if keys.search is not None:
+        search(overrides, keys, settings, demand, out)
+        return
+    options = [
+        Option(each.config.changed({"policy": policy}), load_system(each.config), each.price)
+        for each in settings
+        for policy in policies
+    ]
+    plan = make_plan(options, demand)
     setups = {_kind(config): setup(config, system) | caveats(config) for config, system, _ in options}
-    plan.write(out, draw_plan(plan.table(), first, trace.name, sessions).save, setups)
+    plan.write(out, draw_plan(plan.table(), plan.config, trace.name, sessions).save, setups)
     _print_plan(plan, setups)
     print(f"\nWrote {out / 'plan.json'}, with the figure in {out / 'plan.png'}")
+    print("Add search=all to choose the settings too, or search=[] for the commands that start this fleet.")
 
 
-def _priced_configs(overrides: list[str], keys: _Keys, given: Config) -> list[tuple[Config, float | None]]:
-    """Each policy on each kind of instance. What cannot run fails here, before any simulation."""
-    if keys.gpus and given.hardware.profile:
+def _settings(overrides: list[str], keys: PlanKeys, given: dict[str, Any]) -> list[Setting]:
+    """Each kind of instance that the user named. What cannot run fails here, before any simulation."""
+    if keys.gpus and given["hardware"]["profile"]:
         raise InputError("hardware.profile names the GPU that it measured, so leave out gpus")
-    own = [given.policy.name] if given.policy.path or not keys.policies else []
-    policies = policies_named([*(keys.policies or []), *own], given.policy)
-    choices = [[f"hardware={name}"] for name in keys.gpus] if keys.gpus else [[]]
-    widths = _one_each("tensor_parallel", keys.tensor_parallel, len(choices))
-    prices = _one_each("prices", keys.prices, len(choices))
-    priced = {}
-    for choice, width, price in zip(choices, widths, prices, strict=True):
-        changes = [*choice, f"model.tensor_parallel={width}"] if width else choice
-        config = to_config(resolve(CONFIG, [*overrides, *changes])) if changes else given
-        footprint.hbm_tokens(config.model, config.hardware, config.engine)
-        if (kind := _kind(config)) in priced:
+    settings: dict[str, Setting] = {}
+    columns = keys.one_each("gpus"), keys.one_each("tensor_parallel"), keys.one_each("prices")
+    for gpu, width, price in zip(*columns, strict=True):
+        changes = [
+            f"{key}={value}" for key, value in (("hardware", gpu), ("model.tensor_parallel", width)) if value
+        ]
+        values = resolve(CONFIG, [*overrides, *changes]) if changes else given
+        config = to_config(values)
+        if not settings or not keys.searches("tensor_parallel"):  # the first gives the SLOs
+            footprint.hbm_tokens(config.model, config.hardware, config.engine)
+        if (kind := _kind(config)) in settings:
             raise InputError(f"gpus lists {kind} twice")
-        priced[kind] = [(config.changed({"policy": policy}), price) for policy in policies]
-    return [each for group in priced.values() for each in group]
+        settings[kind] = Setting(gpu or config.hardware.name, values, config, price)
+    return list(settings.values())
 
 
 def _kind(config: Config) -> str:
     return f"{config.model.tensor_parallel} × {config.hardware.name}"
-
-
-def _one_each(key: str, values: list[T] | None, gpus: int) -> list[T] | list[None]:
-    if values is not None and len(values) != gpus:
-        raise InputError(f"{key} needs one value for each GPU type, which is {gpus}, but has {len(values)}")
-    return values or [None] * gpus
 
 
 def _print_plan(plan: Plan, setups: dict[str, dict[str, Any]]) -> None:
@@ -107,14 +103,13 @@ def _print_plan(plan: Plan, setups: dict[str, dict[str, Any]]) -> None:
     )
     for kind, each in setups.items():
         print(f"{kind}:", "\n  ".join(describe_setup(each)))
-    print(f"\nEvery length bin must keep {targets.attainment:.1%} within these SLOs, ", end="")
-    print(f"and the p99 TTFT be at most {targets.ttft_p99_s:g} s.\n")
-    print_table(plan.slos())
-    print("", *_conditions(config, plan.demand.sessions), "", sep="\n")
+    several_widths = table.tensor_parallel.nunique() > 1
+    print_rule(targets.attainment, targets.ttft_p99_s, plan.slos())
+    print("", *_conditions(config, plan.demand.sessions, several_widths), "", sep="\n")
     shown = ["min_instances", "gpus"] if config.load.concurrency or not plan.demand.sessions else []
     shown += ["cost_per_hour"] if table.cost_per_hour.notna().any() else []
     shown += ["max_concurrency", "session_mean_s"] if plan.demand.sessions else ["max_speedup"]
-    shown += ["max_qps", "simulations"]
+    shown += ["max_qps", *(["max_qps_per_gpu"] if several_widths else []), "simulations"]
     rows = dict(zip(table.index, plan.sizings, strict=True))
     print_table({key: {name: getattr(sizing, key) for name, sizing in rows.items()} for key in shown})
     for (name, sizing), misses in zip(rows.items(), plan.idle_misses, strict=True):
@@ -127,8 +122,11 @@ def _print_plan(plan: Plan, setups: dict[str, dict[str, Any]]) -> None:
             print("No request misses its SLO on an idle instance.")
 
 
-def _conditions(config: Config, sessions: bool) -> Iterator[str]:
-    load, instances = config.load, f"cluster.instances={config.cluster.instances}"
+def _conditions(config: Config, sessions: bool, several_widths: bool) -> Iterator[str]:
+    load, cluster = config.load, config.cluster
+    instances = f"cluster.instances={cluster.instances}"
+    if several_widths:
+        instances = f"{cluster.instances * config.model.tensor_parallel} GPUs for every option"
     if not sessions:
         yield f"min_instances is at {load.speedup:g}× {base_rate(load)}, and max_speedup at {instances}."
     else:

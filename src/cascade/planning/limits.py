@@ -1,0 +1,100 @@
+"""How busy a fleet is, and what keeps it from being smaller."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from cascade.planning.demand import Demand
+from cascade.planning.fleet import Fleet
+from cascade.planning.notes import shortfall
+from cascade.planning.search import Summary
+from cascade.simulation import simulate
+from profiling.systems import load_system
+
+_MOST_STEPS = 2_000_000  # to log, at a few hundred bytes each
+_FULL_KV_CACHE = 0.95
+_OFTEN = 0.05  # of the time
+_ADVICE = {
+    "tpot": (
+        "the time between tokens",
+        "A smaller token budget or fewer slots shorten the steps, and so do wider instances. "
+        "Otherwise loosen slo.tpot_s.",
+    ),
+    "prefill": (
+        "the time that a prompt takes to compute",
+        "A larger token budget, wider instances or a faster GPU shorten it. Otherwise loosen slo.ttft_s.",
+    ),
+    "kv_cache": (
+        "the KV cache in HBM",
+        "hardware.kv_cache_dtype=fp8, narrower weights or wider instances leave more room.",
+    ),
+    "slots": ("the slots", "Raise engine.max_seqs, if the TPOT target leaves room."),
+    "queueing": (
+        "compute, as prompts wait for a step with room",
+        "A larger token budget helps if the TPOT target leaves room. Otherwise it takes narrower weights, "
+        "a faster GPU or a looser slo.ttft_s.",
+    ),
+    "restore": ("restores from the pools", "Faster links help: memory.dram_gb_s and memory.nvme_gb_s."),
+    "handoff": ("the hand-off to the decoders", "A faster link helps: cluster.kv_link_gb_s."),
+    "rejected": ("the longest requests, which do not fit", "They need more HBM, or a longer context."),
+}
+
+
+class Utilization(NamedTuple):
+    """Of one pool of instances. Each is a share, and the means are over time and instances."""
+
+    busy: float  # of the time, in steps
+    prefilling: float  # of the time, in steps that hold a prompt's tokens
+    slots_mean: float
+    slots_full: float  # of the time
+    kv_cache_mean: float
+    kv_cache_full: float  # of the time
+
+
+def utilization(fleet: Fleet, summary: Summary, demand: Demand) -> dict[str, Utilization]:
+    """Simulate the fleet again with its steps logged. Of a very long run, only the first part is."""
+    config = fleet.config
+    if (share := _MOST_STEPS / max(summary["steps"], 1)) < 1:
+        load = replace(
+            config.load, duration_s=share * (config.load.warmup_s + summary["span_s"]), warmup_s=0.0
+        )
+        config = config.changed({"load": load})
+    steps = simulate(config, load_system(config), demand.trace, demand.slos).steps
+    span_s, is_prefiller = steps.end_s.max() - steps.start_s.min(), steps.instance >= fleet.instances
+    pools = {"instances": (steps, fleet.instances, config)}
+    if fleet.prefill_instances:
+        pools = {
+            "decoders": (steps[~is_prefiller], fleet.instances, config),
+            "prefillers": (steps[is_prefiller], fleet.prefill_instances, config.prefiller()),
+        }
+    found = {}
+    for name, (rows, count, own) in pools.items():
+        slots, kv_cache = rows.running / own.engine.slots, rows.kv_cache_usage
+        shares = (1, rows.prefill_tokens > 0, slots, slots >= 1, kv_cache, kv_cache >= _FULL_KV_CACHE)
+        weights = (rows.end_s - rows.start_s) / (count * span_s)
+        found[name] = Utilization(*(float(np.sum(weights * each)) for each in shares))
+    return found
+
+
+def what_binds(smaller: Fleet | None, summary: Summary | None, demand: Demand) -> tuple[str, str]:
+    """Return what fails first, and what to change, from a run of the next smaller fleet if there is one."""
+    if smaller is None or summary is None:
+        return (
+            "One instance is enough, so nothing binds.",
+            "Only a narrower or a cheaper GPU would cost less.",
+        )
+    causes = summary["violations_by_largest_cause"]
+    cause = max(causes, key=causes.get) if any(causes.values()) else "queueing"
+    if demand.targets.met_by(summary, shedding=True):  # only the p99 TTFT fails
+        cause = "queueing"
+    if cause in ("queueing", "preemption"):
+        pools = utilization(smaller, summary, demand).values()
+        full = {
+            "kv_cache": max(each.kv_cache_full for each in pools),
+            "slots": max(each.slots_full for each in pools),
+            "queueing": _OFTEN,
+        }
+        cause = "kv_cache" if cause == "preemption" else max(full, key=full.__getitem__)
+    limit, advice = _ADVICE[cause]
+    return f"What binds is {limit}: with one instance fewer, {shortfall(summary, demand.targets)}.", advice

@@ -1,0 +1,160 @@
+"""From the cheapest fleet to an answer: its best settings, its limits, its margins and its rivals."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from cascade.planning.cheapest import Outcome, on_workers, quiet
+from cascade.planning.demand import Demand
+from cascade.planning.fleet import Fleet
+from cascade.planning.limits import Utilization, utilization, what_binds
+from cascade.planning.margins import Doubt, doubts, lacks_picker, size_under
+from cascade.planning.search import CapacityTargets, Summary, highest_passing_far
+from cascade.planning.sizer import cheapest_of
+from cascade.planning.space import Space
+from cascade.simulation import simulate
+from cascade.sweeps.workers import Workers
+from profiling.systems import load_system
+
+_RUNNERS_UP, _ON_THE_FRONT = 7, 4
+_FRONT_SCALES = (1.25, 1.5, 2, 3)
+_FREE_FIELDS = ("token_budget", "max_seqs", "router", "policy")  # of a design, which leave its cost alone
+_SHOWN = ("worst_bin_attainment", "violation_rate", "ttft_p50_s", "ttft_p90_s", "ttft_p99_s", "tpot_p99_s")
+
+
+class Run(NamedTuple):
+    fleet: Fleet
+    summary: Summary
+    passes: bool
+
+    def record(self) -> dict[str, Any]:
+        """Return the run as plan.json holds it. docs/planning.md describes the keys."""
+        fleet, design, summary = self.fleet, self.fleet.design, self.summary
+        cost, output_tokens = fleet.cost_per_hour * summary["span_s"] / 3600, summary["output_tokens"]
+        return {
+            "label": fleet.label,
+            "policy": design.policy,
+            "hardware": fleet.config.hardware.name,
+            "tensor_parallel": design.tensor_parallel,
+            "instances": fleet.instances,
+            "prefill_instances": fleet.prefill_instances,
+            "prefill_tensor_parallel": design.prefill_tensor_parallel or None,
+            "token_budget": design.token_budget,
+            "max_seqs": design.max_seqs,
+            "router": design.router,
+            "dram_gb": design.pools[0],
+            "nvme_gb": design.pools[1],
+            "gpus": fleet.gpus,
+            "cost_per_hour": fleet.cost_per_hour,
+            "cost_per_million_tokens": 1e6 * cost / (summary["input_tokens"] + output_tokens),
+            "cost_per_million_output_tokens": 1e6 * cost / output_tokens if output_tokens else None,
+            "passes": self.passes,
+            "attainment": 1 - summary["violation_rate"],
+            **{key: summary[key] for key in _SHOWN},
+        }
+
+
+class Recommendation(NamedTuple):
+    best: Run
+    max_speedup: float | None  # the highest load that it carries
+    utilization: dict[str, Utilization]
+    binds: str
+    advice: str
+    changes: list[tuple[str, Run]]  # the best fleet with another value in this one field
+    margins: list[tuple[Doubt, Fleet | None]]
+    given: Run | None  # the user's own settings, at their cheapest size
+    runners_up: list[Run]
+    front: list[Run]  # the leading designs at other sizes, and all of the above that have their own cost
+
+
+def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) -> Recommendation:
+    """`outcome` must hold a fleet."""
+    known: dict[tuple[object, ...], Run] = {}
+
+    def runs(fleets: Iterable[Fleet]) -> list[Run]:
+        by_key = {(each.design, each.instances, each.prefill_instances): each for each in fleets}
+        new = [key for key in by_key if key not in known]
+        done = on_workers(workers, partial(_run, demand=demand), [by_key[key] for key in new])
+        known.update(zip(new, done, strict=True))
+        return [known[key] for key in by_key]
+
+    def merit(run: Run) -> tuple[float, bool, bool, float]:
+        fleet = run.fleet
+        cost = fleet.cost_per_hour if run.passes else math.inf
+        return cost, fleet.prefill_instances > 0, lacks_picker(fleet.config), _strain(run, demand.targets)
+
+    def changes_to(fleet: Fleet) -> list[tuple[str, Run]]:
+        others = {other: field for field in _FREE_FIELDS for other in space.neighbours(fleet.design, field)}
+        if fleet.instances + fleet.prefill_instances == 1:
+            others = {other: field for other, field in others.items() if field != "router"}
+        size = fleet.instances, fleet.prefill_instances
+        return list(
+            zip(others.values(), runs(space.fleet(each).sized(*size) for each in others), strict=True)
+        )
+
+    # The search stops at the first design that reaches a cost. Another at that cost may have more to spare.
+    rivals = sorted(runs(outcome.fleets[: _RUNNERS_UP + 1]), key=merit)
+    best = rivals[0]
+    while True:
+        changes = changes_to(best.fleet)
+        if (better := min([best, *(run for _, run in changes)], key=merit)) is best:
+            break
+        best = better
+    fleet = best.fleet
+    runners_up = [run for run in rivals if run.fleet.design.family != fleet.design.family][:_RUNNERS_UP]
+    leaders = [each.fleet for each in (best, *runners_up)][:_ON_THE_FRONT]
+    sizes = runs(each.scaled(count) for each in leaders for count in _front_counts(each.instances, demand))
+    smaller = (
+        runs([fleet.sized(fleet.instances - 1, fleet.prefill_instances)])[0] if fleet.instances > 1 else None
+    )
+    questions = doubts(fleet, demand)
+    margins = on_workers(workers, partial(size_under, fleet=fleet, demand=demand), questions)
+    with quiet():
+        given = _given(space, outcome, demand)
+        binds, advice = what_binds(smaller and smaller.fleet, smaller and smaller.summary, demand)
+        return Recommendation(
+            best=best,
+            max_speedup=None if demand.sessions else _max_speedup(fleet, demand),
+            utilization=utilization(fleet, best.summary, demand),
+            binds=binds,
+            advice=advice,
+            changes=changes,
+            margins=list(zip(questions, margins, strict=True)),
+            given=runs([given])[0] if given else None,
+            runners_up=runners_up,
+            front=[best, *runners_up, *sizes],
+        )
+
+
+def _run(fleet: Fleet, demand: Demand) -> Run:
+    summary = simulate(fleet.config, load_system(fleet.config), demand.trace, demand.slos).summary
+    return Run(fleet, summary, demand.targets.met_by(summary))
+
+
+def _strain(run: Run, targets: CapacityTargets) -> float:
+    """How much of what the rule allows a run uses up, in whichever of its two parts that is more."""
+    missed = (1 - run.summary["worst_bin_attainment"]) / max(1 - targets.attainment, 1e-9)
+    return float(max(missed, (run.summary["ttft_p99_s"] or 0) / targets.ttft_p99_s))
+
+
+def _front_counts(instances: int, demand: Demand) -> list[int]:
+    counts = {instances - 1, instances + 1, *(math.ceil(scale * instances) for scale in _FRONT_SCALES)}
+    return sorted(count for count in counts if 1 <= count <= demand.max_instances)
+
+
+def _given(space: Space, outcome: Outcome, demand: Demand) -> Fleet | None:
+    design = space.as_given()
+    if design[:2] in outcome.left_out:
+        return None
+    return cheapest_of([space.fleet(design)], math.inf, demand, "prefill" in space.searched).fleet
+
+
+def _max_speedup(fleet: Fleet, demand: Demand) -> float | None:
+    config, system = fleet.config, load_system(fleet.config)
+
+    def passes(factor: float) -> bool:
+        return demand.is_met_by(config.changed({"load.speedup": factor * config.load.speedup}), system)
+
+    factor = highest_passing_far(passes, demand.targets.tolerance)
+    return factor and factor * config.load.speedup

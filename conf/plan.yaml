@@ -12,7 +12,7 @@ grid:                  # what a search tries, beside the value that the usual ke
   router: [cache_aware, least_requests, llm_d, round_robin]  # the routers to try
   pools: [[0, 0], [500, 0], [500, 8000]]           # the GB of DRAM and of NVMe to try, for each instance
   policies: [fcfs, cascade, cascade_plus]          # what search=all tries, unless you give policy or policies
-assumed_prices:        # in US dollars an hour. Round figures that we assumed, and no vendor's quotes
+assumed_prices:        # of one such GPU for an hour, in US dollars: a round figure that we assumed, and no vendor's quote
   a100: 1.5
   l40s: 1.0
   rtx_pro_6000: 2.0

@@ -1,4 +1,4 @@
 defaults: [live_engine, _self_]
 
-seed: 0
-out: results/profile
+seed: 0  # of the traffic that is sent
+out: results/profile  # the folder for profile.json

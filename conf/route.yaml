@@ -1,7 +1,7 @@
 endpoints: []      # the vLLM servers, as [http://HOST:PORT,...]; each says which model it serves
 # Among models: laar, fastest_untried, least_in_flight, load_aware or session_affinity.
 # Among replicas: llm_d, dynamo, sglang, cache_aware, prefill_load, least_requests, session, round_robin or random.
-router: laar
+router: laar       # the rule that picks an endpoint; docs/routing.md has them all
 fitted: null       # the file of LAAR's coefficients, which laar and fastest_untried need
 alpha: 0.7         # what a token in flight costs, beside one of the request's own
 index_tokens: null # of past prompts, remembered for each endpoint; null takes the size of its KV cache
@@ -16,7 +16,7 @@ picker:            # where Envoy calls the picker; port 0 takes a free one
 envoy:             # where clients call Envoy
   host: 127.0.0.1
   port: 8080
-  timeout_s: 3600  # for a whole reply
+  timeout_s: 3600  # the time allowed for a whole reply
   binary: null     # Envoy's program, to start and stop it with the picker
 
-out: results/route # gets envoy.yaml
+out: results/route # the folder for envoy.yaml

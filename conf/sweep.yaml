@@ -4,5 +4,5 @@ defaults: [config, _self_]
 sweep:
   workers: null   # processes; one for each core unless given
   requests: true  # whether each run's folder gets its requests.parquet
-  mlflow: false   # log every run into results/mlflow.db...
-  name: null      # ...with this as its `sweep` tag; the date and time unless given
+  mlflow: false   # log every run into results/mlflow.db
+  name: null      # the runs' `sweep` tag in MLflow; the date and time unless given

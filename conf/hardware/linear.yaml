@@ -3,5 +3,5 @@ defaults: [gb200, _self_]
 name: linear
 system: null
 vllm_version: null
-base_ms: 7.0         # assumed: round numbers near Llama-3-70B on GB200
-per_token_ms: 0.025
+base_ms: 7.0         # the fixed time of a step. Assumed: round numbers near Llama-3-70B on GB200
+per_token_ms: 0.025  # the time that each batched token adds

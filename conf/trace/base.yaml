@@ -1,6 +1,6 @@
-name: ???
+name: ???            # a label for the results
 path: null           # any trace file, or a folder of Weka's, in place of the named one; the format is detected
-columns:             # that file's columns; found by their names unless given, and "" reads none
+columns:             # the column of trace.path that has this role; found by its name unless given, and "" reads none
   time: null
   input_tokens: null
   output_tokens: null
@@ -20,10 +20,10 @@ heavy_recipe: table  # heavy mixes as Table II counts them, or as the paper's `t
 fraction: 1.0        # keep only this first part of the trace's duration
 requests: null       # keep about this many, as whole conversations drawn at random; synthetic and agentic make this many
 input_scale: 1.0     # shorten prompts by this factor, keeping the prefixes that they share
-output_scale: 1.0
+output_scale: 1.0    # shorten replies by this factor
 # For trace=synthetic only:
-input_tokens: null       # of each prompt, its shared prefix included
-output_tokens: null
-length_range: 1.0        # 0.8 draws each length uniformly from 0.8 to 1 times those
-shared_prefix_tokens: 0  # that each prompt opens with; only full 16-token blocks are shared
+input_tokens: null       # of each synthetic prompt, its shared prefix included
+output_tokens: null      # of each synthetic reply
+length_range: 1.0        # 0.8 draws each synthetic length uniformly from 0.8 to 1 times the given one
+shared_prefix_tokens: 0  # that each synthetic prompt opens with; only full 16-token blocks are shared
 prefix_groups: 1         # how many different such prefixes there are

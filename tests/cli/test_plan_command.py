@@ -243,3 +243,12 @@ def test_sessions_at_a_rate_or_at_their_times_are_searched_by_rate(plan, capsys)
     assert "turns were sent before the reply" in capsys.readouterr().out
     assert main(["plan", *SESSIONS, "load.speedup=2"]) == 2
     assert "leave out load.speedup" in capsys.readouterr().err
+
+
+def test_widths_are_compared_on_equal_gpus(plan, capsys):
+    # A wider instance is no faster on linear hardware, so each GPU of it carries half as much.
+    found = plan(*EVENLY, "cluster.instances=3", "gpus=[linear,linear]", "tensor_parallel=[1,2]")
+    narrow, wide = found["options"]
+    assert (found["instances"], narrow["instances"], wide["instances"]) == (4, 4, 2)
+    assert [narrow["max_qps_per_gpu"], wide["max_qps_per_gpu"]] == pytest.approx([10, 5], rel=0.011)
+    assert "at 4 GPUs for every option" in capsys.readouterr().out

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from analysis.report import style
 from analysis.report.captions import Caption
@@ -59,6 +60,7 @@ def _draw_front(plan: dict[str, Any]) -> Chart:
         reference_line(ax, min(slo[f"{latency[:4]}_s"] for slo in plan["slo"].values()))
         ax.set(xlabel="Cost an hour", ylabel=label, xlim=(0, None))
         log_axis(ax, "y")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     dot: dict[str, Any] = {"marker": "o", "linestyle": ""}
     legend: dict[str, Artist] = {kind: Line2D([], [], color=each, **dot) for kind, each in colours.items()}
     legend["Recommended"] = Line2D([], [], **_STAR)

@@ -7,17 +7,16 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from types import ModuleType
 
 from cascade.cli.pipes import outliving_the_reader
-from cascade.config.folders import config_dirs, is_group, split_config_dirs
+from cascade.config.folders import config_dirs, split_config_dirs
 from cascade.errors import InputError
 
 # Each is the `main` of the module of its name, imported only when it runs.
 COMMANDS = {
     "simulate": "run one policy on a trace, and write requests.parquet, summary.json and manifest.json",
     "compare": "run several policies on one trace, print them side by side and draw them",
-    "plan": "find the fewest instances and the highest rate that meet the SLOs, by policy and GPU type",
+    "plan": "size a fleet for your SLOs; with search=all, find the cheapest and the commands that start it",
     "explain": "show where one request's time went, or write a run's timeline for Perfetto",
     "trace": "print a trace's row of Table II and its ideal hit ratio",
     "calibrate": "fit the simulator to benchmarks of your own server, for use as hardware.calibration",
@@ -28,7 +27,8 @@ COMMANDS = {
     "fetch": "download the public traces",
     "init": "lay out the Snakemake pipeline in a folder: cascade init DIR",
 }
-_FLAGS = """`cascade simulate --multirun a=1,2 b=3,4` runs a grid.
+_FLAGS = """`cascade COMMAND --help` says what each key means.
+`cascade simulate --multirun a=1,2 b=3,4` runs a grid.
 `--config-dir DIR` adds a folder of your own config files, beside ./conf."""
 _MULTIRUN, _HELP = ("-m", "--multirun"), ("-h", "--help")
 
@@ -79,22 +79,12 @@ def _run(name: str, arguments: list[str]) -> int | None:
         if not any(flag in arguments for flag in _HELP):
             status: int | None = command.main(overrides)
             return status
-        _print_help(name, command, overrides)
+        from cascade.cli.help import print_help
+
+        print_help(name, command, overrides)
     return None
-
-
-def _print_help(name: str, command: ModuleType, overrides: list[str]) -> None:
-    """The defaults are those of the groups that the overrides choose, as with `preset=vllm --help`."""
-    from cascade.config.compose import choices_of, compose, to_override
-    from cascade.config.schema import flatten
-
-    pairs = (override.partition("=") for override in overrides)
-    choices = [f"{key}={value}" for key, _, value in pairs if is_group(key) and value in choices_of(key)]
-    print(f"usage: cascade {name} [KEY=VALUE ...]\n\n{command.__doc__}\n\nKeys and their defaults:")
-    for key, value in flatten(compose(command.CONFIG, choices)):
-        print(f"  {to_override(key, value)}")
 
 
 def _usage() -> str:
     commands = "\n".join(f"  {name:<9} {purpose}" for name, purpose in COMMANDS.items())
-    return f"usage: cascade COMMAND [KEY=VALUE ...]\n\n{commands}\n\n`cascade COMMAND --help` lists the keys.\n{_FLAGS}"
+    return f"usage: cascade COMMAND [KEY=VALUE ...]\n\n{commands}\n\n{_FLAGS}"

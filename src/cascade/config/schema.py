@@ -145,8 +145,8 @@ Order = Literal["arrival", "deadline", "length", "budget"]
 
 
 class PolicyConfig(Switches, frozen=True, kw_only=True):
-    name: str
-    order: Order = "arrival"  # of the waiting queue
+    name: str  # a label for the results
+    order: Order = "arrival"  # of the waiting queue: arrival, deadline, length or budget
     path: str | None = None  # a Python file whose rules replace this policy's: see docs/own-policy.md
     checksum: str | None = None  # of the file at `path`, so that an edit to it outdates stored results
     guardband: Positive | None = None  # γ, in place of the fitted one

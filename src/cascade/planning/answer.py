@@ -76,7 +76,7 @@ def _recommended(found: Recommendation, question: Question, folder: Path) -> Con
     scripts = {SERVE_SCRIPT: started.vllm, PREFILL_SCRIPT: started.prefill_vllm, ROUTE_SCRIPT: started.router}
     for name, command in scripts.items():
         if command:
-            write_text(folder / name, f'#!/bin/sh\nexec {command} "$@"\n')
+            write_text(folder / name, f'#!/bin/sh\n# Written by `cascade plan`.\nexec {command} "$@"\n')
 
     def record(run: Run) -> Content:
         return run.record() | {"overrides": question.overrides_of(run.fleet)}

@@ -14,7 +14,7 @@ from profiling.systems import load_system
 
 _MOST_STEPS = 2_000_000  # to log, at a few hundred bytes each
 _FULL_KV_CACHE = 0.95
-_OFTEN = 0.05  # of the time
+_LIFT = 16  # times a limit, so that it no longer binds
 _ADVICE = {
     "tpot": (
         "the time between tokens",
@@ -89,12 +89,23 @@ def what_binds(smaller: Fleet | None, summary: Summary | None, demand: Demand) -
     if demand.targets.met_by(summary, shedding=True):  # only the p99 TTFT fails
         cause = "queueing"
     if cause in ("queueing", "preemption"):
-        pools = utilization(smaller, summary, demand).values()
-        full = {
-            "kv_cache": max(each.kv_cache_full for each in pools),
-            "slots": max(each.slots_full for each in pools),
-            "queueing": _OFTEN,
-        }
-        cause = "kv_cache" if cause == "preemption" else max(full, key=full.__getitem__)
+        cause = _what_they_wait_for(smaller, summary, demand)
     limit, advice = _ADVICE[cause]
     return f"What binds is {limit}: with one instance fewer, {shortfall(summary, demand.targets)}.", advice
+
+
+def _what_they_wait_for(fleet: Fleet, summary: Summary, demand: Demand) -> str:
+    """Lift the limit on the KV cache, and then that on slots. If neither helps much, it is compute."""
+    config, system = fleet.config, load_system(fleet.config)
+    prefiller = system.prefiller and system.prefiller._replace(hbm_tokens=_LIFT * system.prefiller.hbm_tokens)
+    lifted = {
+        "kv_cache": (config, system._replace(hbm_tokens=_LIFT * system.hbm_tokens, prefiller=prefiller)),
+        "slots": (config.changed({"engine.max_seqs": _LIFT * config.engine.max_seqs}), system),
+    }
+    strains = {
+        name: demand.targets.strain(simulate(*each, demand.trace, demand.slos).summary)
+        for name, each in lifted.items()
+    }
+    # A limit binds if lifting it takes the fleet at least halfway to the rule, which is at a strain of 1.
+    strains["queueing"] = (demand.targets.strain(summary) + 1) / 2
+    return min(strains, key=strains.__getitem__)

@@ -10,14 +10,14 @@ from cascade.planning.demand import Demand
 from cascade.planning.fleet import Fleet
 from cascade.planning.limits import Utilization, utilization, what_binds
 from cascade.planning.margins import Doubt, doubts, lacks_picker, size_under
-from cascade.planning.search import CapacityTargets, Summary, highest_passing_far
+from cascade.planning.search import Summary, highest_passing_far
 from cascade.planning.sizer import cheapest_of
 from cascade.planning.space import Space
 from cascade.simulation import simulate
 from cascade.sweeps.workers import Workers
 from profiling.systems import load_system
 
-_RUNNERS_UP, _ON_THE_FRONT = 7, 4
+_SHORTLIST, _ON_THE_FRONT = 6, 4
 _FRONT_SCALES = (1.25, 1.5, 2, 3)
 _FREE_FIELDS = ("token_budget", "max_seqs", "router", "policy")  # of a design, which leave its cost alone
 _SHOWN = ("worst_bin_attainment", "violation_rate", "ttft_p50_s", "ttft_p90_s", "ttft_p99_s", "tpot_p99_s")
@@ -65,7 +65,7 @@ class Recommendation(NamedTuple):
     margins: list[tuple[Doubt, Fleet | None]]
     given: Run | None  # the user's own settings, at their cheapest size
     runners_up: list[Run]
-    front: list[Run]  # the leading designs at other sizes, and all of the above that have their own cost
+    front: list[Run]  # the best fleet and the runners-up, and the leading ones at other sizes
 
 
 def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) -> Recommendation:
@@ -82,7 +82,12 @@ def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) 
     def merit(run: Run) -> tuple[float, bool, bool, float]:
         fleet = run.fleet
         cost = fleet.cost_per_hour if run.passes else math.inf
-        return cost, fleet.prefill_instances > 0, lacks_picker(fleet.config), _strain(run, demand.targets)
+        return (
+            cost,
+            fleet.prefill_instances > 0,
+            lacks_picker(fleet.config),
+            demand.targets.strain(run.summary),
+        )
 
     def changes_to(fleet: Fleet) -> list[tuple[str, Run]]:
         others = {other: field for field in _FREE_FIELDS for other in space.neighbours(fleet.design, field)}
@@ -94,7 +99,7 @@ def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) 
         )
 
     # The search stops at the first design that reaches a cost. Another at that cost may have more to spare.
-    rivals = sorted(runs(outcome.fleets[: _RUNNERS_UP + 1]), key=merit)
+    rivals = sorted(runs(_shortlist(outcome.fleets)), key=merit)
     best = rivals[0]
     while True:
         changes = changes_to(best.fleet)
@@ -102,7 +107,7 @@ def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) 
             break
         best = better
     fleet = best.fleet
-    runners_up = [run for run in rivals if run.fleet.design.family != fleet.design.family][:_RUNNERS_UP]
+    runners_up = [run for run in rivals if run.fleet.design.family != fleet.design.family]
     leaders = [each.fleet for each in (best, *runners_up)][:_ON_THE_FRONT]
     sizes = runs(each.scaled(count) for each in leaders for count in _front_counts(each.instances, demand))
     smaller = (
@@ -127,15 +132,15 @@ def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) 
         )
 
 
+def _shortlist(fleets: list[Fleet]) -> list[Fleet]:
+    """The cheapest few, and the cheapest of each GPU type and of each policy. `fleets` is in order of cost."""
+    firsts = {name: fleet for fleet in reversed(fleets) for name in (fleet.design.gpu, fleet.design.policy)}
+    return [fleet for place, fleet in enumerate(fleets) if place < _SHORTLIST or fleet in firsts.values()]
+
+
 def _run(fleet: Fleet, demand: Demand) -> Run:
     summary = simulate(fleet.config, load_system(fleet.config), demand.trace, demand.slos).summary
     return Run(fleet, summary, demand.targets.met_by(summary))
-
-
-def _strain(run: Run, targets: CapacityTargets) -> float:
-    """How much of what the rule allows a run uses up, in whichever of its two parts that is more."""
-    missed = (1 - run.summary["worst_bin_attainment"]) / max(1 - targets.attainment, 1e-9)
-    return float(max(missed, (run.summary["ttft_p99_s"] or 0) / targets.ttft_p99_s))
 
 
 def _front_counts(instances: int, demand: Demand) -> list[int]:

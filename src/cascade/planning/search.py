@@ -36,6 +36,11 @@ class CapacityTargets(Section, frozen=True):
         attains = summary["worst_bin_attainment"] >= self.attainment
         return bool(attains and (shedding or summary["ttft_p99_s"] <= self.ttft_p99_s))
 
+    def strain(self, summary: Summary) -> float:
+        """Return how much a run uses up of what the targets allow, in whichever of the two that is more."""
+        missed = (1 - summary["worst_bin_attainment"]) / max(1 - self.attainment, 1e-9)
+        return float(max(missed, (summary["ttft_p99_s"] or 0) / self.ttft_p99_s))
+
 
 class CapacityRule(CapacityTargets, frozen=True):
     all_traces: bool

@@ -186,6 +186,11 @@ def test_all_takes_the_grids_policies_unless_one_is_given_and_leaves_out_what_ca
     assert plan(*keys, "policy=edf")["search"]["values"]["policy"] == ["edf"]
 
 
+def test_a_budget_that_leaves_no_kv_cache_is_passed_over(plan):
+    keys = ["hardware.reserved_gb=auto", "search=[token_budget]", "grid.token_budget=[1000000]"]
+    assert plan(*STEADY, *keys)["search"]["values"]["token_budget"] == [512]
+
+
 def test_when_no_fleet_will_do_it_says_why_and_leaves_no_stale_command(plan):
     plan(*STEADY, "search=[]")
     found = plan(*STEADY, "search=[router]", "slo.ttft_s=0.05")

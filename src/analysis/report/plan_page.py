@@ -19,7 +19,7 @@ from cascade.planning.search import base_rate
 
 _LATENCIES = {"ttft_p90_s": "p90 TTFT (s)", "tpot_p99_s": "p99 TPOT (s)"}
 _MOST_COST = 4  # times the best fleet's; dearer ones would squeeze the rest into a corner
-_FRONT = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
+_FRONT: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
 _STAR: dict[str, Any] = {"marker": "*", "markersize": 11, "color": "black", "linestyle": "", "zorder": 4}
 
 

@@ -41,6 +41,8 @@ def _question(overrides: list[str], keys: PlanKeys, settings: list[Setting], dem
         raise InputError("a search needs the load to plan for: give load.concurrency, the sessions in flight")
     searched, assumptions = [each for each in DIMENSIONS if keys.searches(each)], []
     changes: dict[str, object] = {"load": first.load}
+    if "cluster.instances" in typed:
+        assumptions.append("The search finds the size itself, so it did not read cluster.instances.")
     if first.hardware.profile and "tensor_parallel" in searched:
         searched.remove("tensor_parallel")
         assumptions.append("The width was not searched, since hardware.profile times only one.")

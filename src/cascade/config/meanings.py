@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import yaml
 
@@ -28,7 +29,7 @@ class Meanings:
     def _read(self, path: Path, prefix: str) -> None:
         text = path.read_text(encoding="utf-8")
         lines = text.splitlines()
-        for key, value in yaml.compose(text, yaml.SafeLoader).value:
+        for key, value in cast(yaml.MappingNode, yaml.compose(text, yaml.SafeLoader)).value:
             if key.value != "defaults":
                 self._by_key |= _comments(key, value, lines, prefix)
                 continue

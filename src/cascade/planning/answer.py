@@ -1,14 +1,15 @@
 """The plan that a search gives, and its files."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import joblib
-import pandas as pd
 
 from cascade.files import write_json, write_text
-from cascade.planning.cheapest import Outcome, find_cheapest, quiet
+from cascade.planning.cheapest import Outcome, find_cheapest
 from cascade.planning.commands import commands
 from cascade.planning.demand import Demand
 from cascade.planning.fleet import Fleet
@@ -38,6 +39,19 @@ class Question(NamedTuple):
     assumptions: list[str]  # that follow from the keys, such as where the prices came from
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back the log, which would announce each of a search's hundreds of fits."""
+    log = logging.getLogger("cascade")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@_quiet()
 def answer(
     question: Question, workers: int | None, folder: Path, draw: Callable[[Content, Path], None]
 ) -> Content:
@@ -124,11 +138,10 @@ def _searched(space: Space, outcome: Outcome) -> Content:
 
 
 def _why_none(fleet: Fleet, demand: Demand, folder: Path) -> str:
-    with quiet():
-        alone = simulate_alone(fleet.config, load_system(fleet.config), demand.trace, demand.slos)
+    alone = simulate_alone(fleet.config, load_system(fleet.config), demand.trace, demand.slos)
     if demand.targets.met_by(alone.summary):
         return f"No fleet of up to max_instances={demand.max_instances} meets the rule."
-    misses: pd.DataFrame = idle_misses(alone)
+    misses = idle_misses(alone)
     write_csv(folder / "idle_misses.csv", misses.assign(option=fleet.label, synthetic=demand.trace.synthetic))
     return (
         f"No fleet meets the rule. On {fleet.label}, even with each request alone, "

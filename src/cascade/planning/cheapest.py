@@ -1,11 +1,9 @@
 """The search for the cheapest fleet, on all cores. Its answer does not depend on how many there are."""
 
-import logging
 import math
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -81,27 +79,10 @@ def find_cheapest(space: Space, demand: Demand, workers: Workers) -> Outcome:
 
 def on_workers(workers: Workers, work: Callable[[Task], Value], tasks: Sequence[Task]) -> Iterator[Value]:
     """Yield each task's value in order, or raise InputError at the first that fails."""
-    for value in workers.map(partial(_quietly, work), tasks):
+    for value in workers.map(work, tasks):
         if isinstance(value, Failure):
             raise InputError(value.reason.replace("sweep.workers", "workers"))
         yield value
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hold back the log, which would announce each of a search's hundreds of fits."""
-    log = logging.getLogger("cascade")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-
-
-def _quietly(work: Callable[[Task], Value], task: Task) -> Value:
-    with quiet():
-        return work(task)
 
 
 def _unusable(space: Space, workers: Workers) -> dict[Kind, str]:

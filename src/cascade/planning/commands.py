@@ -109,7 +109,8 @@ def _precision(config: Config) -> Iterator[str]:
 
 
 def _connector(config: Config, disk: Path, nixl_role: str | None) -> dict[str, Any] | None:
-    memory, connectors = config.memory, []
+    memory = config.memory
+    connectors: list[dict[str, Any]] = []
     if nixl_role:
         connectors.append({"kv_connector": "NixlConnector", "kv_role": nixl_role})
     if memory.dram_gb:

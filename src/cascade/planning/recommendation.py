@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from cascade.planning.cheapest import Outcome, on_workers, quiet
+from cascade.planning.cheapest import Outcome, on_workers
 from cascade.planning.demand import Demand
 from cascade.planning.fleet import Fleet
 from cascade.planning.limits import Utilization, utilization, what_binds
@@ -115,21 +115,20 @@ def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) 
     )
     questions = doubts(fleet, demand)
     margins = on_workers(workers, partial(size_under, fleet=fleet, demand=demand), questions)
-    with quiet():
-        given = _given(space, outcome, demand)
-        binds, advice = what_binds(smaller and smaller.fleet, smaller and smaller.summary, demand)
-        return Recommendation(
-            best=best,
-            max_speedup=None if demand.sessions else _max_speedup(fleet, demand),
-            utilization=utilization(fleet, best.summary, demand),
-            binds=binds,
-            advice=advice,
-            changes=changes,
-            margins=list(zip(questions, margins, strict=True)),
-            given=runs([given])[0] if given else None,
-            runners_up=runners_up,
-            front=[best, *runners_up, *sizes],
-        )
+    given = _given(space, outcome, demand)
+    binds, advice = what_binds(smaller and smaller.fleet, smaller and smaller.summary, demand)
+    return Recommendation(
+        best=best,
+        max_speedup=None if demand.sessions else _max_speedup(fleet, demand),
+        utilization=utilization(fleet, best.summary, demand),
+        binds=binds,
+        advice=advice,
+        changes=changes,
+        margins=list(zip(questions, margins, strict=True)),
+        given=runs([given])[0] if given else None,
+        runners_up=runners_up,
+        front=[best, *runners_up, *sizes],
+    )
 
 
 def _shortlist(fleets: list[Fleet]) -> list[Fleet]:

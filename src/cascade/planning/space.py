@@ -1,15 +1,18 @@
 """The fleets that a search may choose from."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
 from cascade.config.schema import Config, Count, NonNegative, PolicyConfig, Section
+from cascade.errors import InputError
 from cascade.planning.fleet import Design, Fleet, Prices
 from cascade.policy.routing import ROUTERS
 from cascade.resolve import to_config
+from profiling import footprint
 
 Dimension = Literal["tensor_parallel", "token_budget", "max_seqs", "router", "pools", "prefill"]
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
@@ -54,6 +57,7 @@ class Space:
         self.gpus, self.grid, self.searched, self.changes = gpus, grid, searched, changes
         self.policies = {policy.name: policy for policy in policies}
         self._engines: dict[tuple[str, int, int, int], Config] = {}
+        self._fitting: dict[Design, bool] = {}
         self._gpu_of = {(gpu.name, width): gpu for gpu in gpus for width in self._widths(gpu)}
         self._gpu_of |= {(gpu.name, gpu.config.model.tensor_parallel): gpu for gpu in gpus}
 
@@ -98,12 +102,12 @@ class Space:
 
     def designs(self, kind: tuple[str, int]) -> list[Design]:
         product = itertools.product(*(self.options(kind, field) for field in Design._fields[2:]))
-        return list(dict.fromkeys(self._plain(Design(*kind, *values)) for values in product))
+        return self._usable(Design(*kind, *values) for values in product)
 
-    def neighbours(self, design: Design, field: str) -> Iterator[Design]:
-        """Yield the designs that have another value in this field."""
+    def neighbours(self, design: Design, field: str) -> list[Design]:
+        """Return the designs that have another value in this field."""
         changed = (design._replace(**{field: value}) for value in self.options(design[:2], field))
-        return (other for other in dict.fromkeys(map(self._plain, changed)) if other != design)
+        return [other for other in self._usable(changed) if other != design]
 
     def fleet(self, design: Design) -> Fleet:
         """Return a fleet of one instance, and of the user's prefillers or else one if the design has any."""
@@ -132,6 +136,19 @@ class Space:
     def _widths(self, gpu: Gpu) -> list[int]:
         searched = self.grid.tensor_parallel if "tensor_parallel" in self.searched else []
         return sorted({gpu.config.model.tensor_parallel, *searched})
+
+    def _usable(self, designs: Iterable[Design]) -> list[Design]:
+        return [design for design in dict.fromkeys(map(self._plain, designs)) if self._fits(design)]
+
+    def _fits(self, design: Design) -> bool:
+        """Whether any KV cache is left, since vLLM reserves more memory for a larger budget or more slots."""
+        if (key := design._replace(policy="", router="")) not in self._fitting:
+            config, self._fitting[key] = self.fleet(design).config, False
+            with suppress(InputError):
+                for each in (config, config.prefiller() if design.prefill_tensor_parallel else config):
+                    footprint.hbm_tokens(each.model, each.hardware, each.engine)
+                self._fitting[key] = True
+        return self._fitting[key]
 
     def _plain(self, design: Design) -> Design:
         """Give one form to designs that differ in nothing that matters."""

@@ -81,13 +81,21 @@ def _settings(overrides: list[str], keys: PlanKeys, given: dict[str, Any]) -> li
             f"{key}={value}" for key, value in (("hardware", gpu), ("model.tensor_parallel", width)) if value
         ]
         values = resolve(CONFIG, [*overrides, *changes]) if changes else given
-        config = to_config(values)
+        config = _config(values, keys)
         if not settings or not keys.searches("tensor_parallel"):  # the first gives the SLOs
             footprint.hbm_tokens(config.model, config.hardware, config.engine)
         if (kind := _kind(config)) in settings:
             raise InputError(f"gpus lists {kind} twice")
         settings[kind] = Setting(gpu or config.hardware.name, values, config, price)
     return list(settings.values())
+
+
+def _config(values: dict[str, Any], keys: PlanKeys) -> Config:
+    if not keys.searches("prefill") or values["cluster"]["prefill_instances"] != 0:
+        return to_config(values)
+    # With no prefillers it would warn that nothing reads their keys, which the search does.
+    apart = to_config(values | {"cluster": values["cluster"] | {"prefill_instances": 1}})
+    return apart.changed({"cluster.prefill_instances": 0})
 
 
 def _kind(config: Config) -> str:

@@ -83,6 +83,8 @@ def follow(line):
         shell(shlex.join(["snakemake", "--dry-run", *arguments]))
     elif program == "cascade" and arguments[0] in NEED_A_SERVER:
         compose(import_module(f"cascade.cli.commands.{arguments[0]}").CONFIG, arguments[1:])
+    elif program == "sh":  # a script that an earlier command wrote, which starts a server
+        shell(shlex.join(["sh", "-n", arguments[0]]))
     elif program in ("cascade", "printf"):
         return shell(line)
     else:

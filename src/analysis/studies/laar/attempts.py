@@ -13,7 +13,7 @@ from cascade.errors import InputError
 from cascade.traces import names
 from cascade.traces.readers import casts, values
 from cascade.traces.readers.cells import Parser, open_source, parse_cells
-from cascade.traces.readers.labels import _distinct
+from cascade.traces.readers.labels import distinct
 
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -50,7 +50,7 @@ def read_attempts(path: Path, decimal_mark: DecimalMark | None = None) -> pd.Dat
         raise InputError(f"{path}: the file has no attempts")
     log = pd.DataFrame(dict(zip(Attempt._fields, cells, strict=True)), index=lines)
     spelled, spellings = pd.factorize(log.model)
-    models, model_id = _distinct(list(spellings), spelled)
+    models, model_id = distinct(list(spellings), spelled)
     log["model"] = [models[each] for each in model_id]
     log = log.sort_values("attempt", kind="stable")
     first = min(log.attempt.min(), 1)

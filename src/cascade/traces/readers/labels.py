@@ -13,7 +13,7 @@ Named = tuple[tuple[str, ...], NDArray[np.int32]]  # the names, and each row's i
 
 
 def classes_of(table: Table, rows: NDArray[np.int64], default_class: str) -> Named:
-    classes, class_id = _distinct(
+    classes, class_id = distinct(
         [name or default_class for name in table.class_names], table.class_index[rows]
     )
     if len(classes) > limits.MAX_CLASSES:
@@ -30,12 +30,12 @@ def tenants_of(table: Table, rows: NDArray[np.int64], classes: Named) -> Named |
     index, (class_names, class_id) = table.cells("tenant")[rows], classes
     if (index <= 0).all():
         return None
-    return _distinct(
+    return distinct(
         [*class_names, *table.tenant_names], np.where(index > 0, index + len(class_names), class_id)
     )
 
 
-def _distinct(names: list[str], index: NDArray[np.int64]) -> Named:
+def distinct(names: list[str], index: NDArray[np.int64]) -> Named:
     """Names that differ only in case, or by a full stop, are one, spelled as most rows spell it."""
     uses = Counter[str]()
     for name, rows in zip(names, np.bincount(index).tolist(), strict=False):

@@ -27,12 +27,22 @@ def figure(stem: str) -> Files:
 
 TRACE: Files = {"trace.npz": _VERSION}
 RESULT: Files = {"summary.json": "guardband", "manifest.json": "config", "requests.parquet": _VERSION}
-SIMULATE: Files = {**RESULT, "scheduler.json": "estimator", "prefill_scheduler.json": "estimator"}
+_SCHEDULERS: Files = {"scheduler.json": "estimator", "prefill_scheduler.json": "estimator"}
+SIMULATE: Files = {**RESULT, **_SCHEDULERS}
 # A comparison writes no scheduler.json, so a folder with one holds the result of `cascade simulate`.
 COMPARED: Files = {**RESULT, "scheduler.json": _NO_MARK}
 REPLAY: Files = {**RESULT, "summary.json": "send_lag_max_s", "manifest.json": "server", **TRACE}
 SWEEP: Files = {"sweep.csv": _VERSION}
-PLAN: Files = {"plan.json": "options", "idle_misses.csv": _VERSION, **figure("plan")}
+PLAN: Files = {
+    "plan.json": "options",
+    "idle_misses.csv": _VERSION,
+    **figure("plan"),
+    **dict.fromkeys(
+        ("plan.html", "vllm_serve.sh", "vllm_serve_prefill.sh", "cascade_route.sh"),
+        "Written by `cascade plan`",
+    ),
+    **_SCHEDULERS,
+}
 STORY: Files = {"request.json": "result"}
 WINDOW: Files = {"timeline.json": "traceEvents", **figure("window")}
 CALIBRATE: Files = {"calibration.json": "corrections", **figure("calibration_errors")}

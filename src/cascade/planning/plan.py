@@ -8,6 +8,7 @@ import msgspec
 import pandas as pd
 from tqdm import tqdm
 
+from cascade.config import outputs
 from cascade.config.schema import Config
 from cascade.files import FORMAT_VERSION, write_json
 from cascade.planning.demand import Demand
@@ -15,6 +16,7 @@ from cascade.planning.sizing import Option, Sizing, on_equal_gpus, size
 from cascade.results.csvs import write_csv
 from cascade.results.slo import by_name
 from cascade.results.versions import versions
+from cascade.serving.settings import FILE_NAME
 
 PAGE = "plan.html"
 SERVE_SCRIPT, PREFILL_SCRIPT, ROUTE_SCRIPT = "vllm_serve.sh", "vllm_serve_prefill.sh", "cascade_route.sh"
@@ -22,9 +24,10 @@ SERVE_SCRIPT, PREFILL_SCRIPT, ROUTE_SCRIPT = "vllm_serve.sh", "vllm_serve_prefil
 
 def remove_plan(folder: Path) -> None:
     """Remove the files of an earlier plan that the next may not write, since they would pass for its own."""
-    names = ("plan.json", "plan.png", "plan.pdf", "plan.csv", "idle_misses.csv")
-    for name in (*names, PAGE, SERVE_SCRIPT, PREFILL_SCRIPT, ROUTE_SCRIPT):
-        (folder / name).unlink(missing_ok=True)
+    # A server may be started from the plug-in's settings, which may also be a simulation's, so they stay.
+    for name in outputs.PLAN:
+        if not name.endswith(FILE_NAME):
+            (folder / name).unlink(missing_ok=True)
 
 
 def provenance(config: Config, demand: Demand) -> dict[str, object]:

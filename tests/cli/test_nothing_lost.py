@@ -24,6 +24,7 @@ COMMANDS = {
     "sweep": ["simulate", "-m", *SMALL, "seed=1,2", "sweep.workers=1"],
     "compare": ["compare", *SMALL, "policies=[fcfs]"],
     "plan": ["plan", *SMALL, "policies=[fcfs]"],
+    "search": ["plan", *SMALL, "policies=[fcfs]", "search=[]", "cluster.prefill_instances=1", "workers=1"],
     "explain": ["explain", "run=run", "request=0", "window_s=[0,1]"],
     "ttca": TTCA,
 }
@@ -57,6 +58,7 @@ def test_a_command_replaces_its_own_files_and_refuses_any_other_before_it_writes
         (["replay", *SMALL, "server.url=nowhere"], "trace.npz"),
         (["profile", "server.python=absent"], "server.log"),
         (["route"], "envoy.yaml"),
+        (["plan", *SMALL, "search=[]"], "cascade_route.sh"),
     ],
 )
 def test_a_command_refuses_before_it_meets_a_server(command, name, capsys):
@@ -168,3 +170,15 @@ def test_goodput_over_a_short_span_gets_a_note_even_where_misses_hide_it(target_
     summary = cascade.simulate(*SMALL, "policy=fcfs", "engine.max_seqs=1", f"slo.ttft_s={target_s}").summary
     assert (summary["goodput_tok_s"] < summary["throughput_tok_s"]) == is_hidden
     assert "well past the last arrival. Goodput is over the 0.18 s" in capsys.readouterr().err
+
+
+def test_the_note_on_a_short_span_is_said_once_and_not_by_a_plan_or_for_a_long_overload(capsys):
+    def said(requests, *command):
+        rows = "".join(f"{0.02 * n:g},10,10\n" for n in range(requests))
+        Path("trace.csv").write_text(f"time_s,input_tokens,output_tokens\n{rows}")
+        assert main([*command, *SMALL, "engine.max_seqs=1", f"out={command[0]}"]) == 0
+        return "".join(capsys.readouterr()).count("Goodput is over")
+
+    assert said(10, "compare", "policies=[fcfs,edf]") == 1
+    assert said(10, "plan", "search=[]", "workers=1") == 0
+    assert said(500, "simulate", "policy=fcfs") == 0

@@ -6,8 +6,7 @@ Each run gets a numbered folder in `out`, and a row of sweep.csv there. If any f
 from collections.abc import Mapping
 
 from analysis.workflow.sweep_records import check_tracking, record_sweep
-from cascade.cli.printing import describe_setup, print_table
-from cascade.results.sessions import load_notes
+from cascade.cli.printing import describe_setup, notes_once_each, print_table
 from cascade.sweeps.grid_runs import CONFIG as CONFIG
 from cascade.sweeps.grid_runs import compose_sweep
 from cascade.sweeps.run import Summary, run_sweep
@@ -43,5 +42,5 @@ def _print_conditions(by_run: Mapping[str, Summary]) -> None:
         lines.append(
             "The runs' SLOs differ. To hold them to the same, give one slo.ttft_s and one slo.tpot_s."
         )
-    lines += [f"In run {run}, {note}" for run, each in by_run.items() for note in load_notes(each)]
+    lines += notes_once_each({f"In run {run}": each for run, each in by_run.items()})
     print(*dict.fromkeys(lines), "", sep="\n")

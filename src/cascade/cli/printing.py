@@ -22,9 +22,20 @@ def print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
     ]:
         print(f"Requests are sent by {' and '.join(load)}, not at the trace's times.")
     print(f"{summaries[0]['source']}.")
-    notes = [f"Under {each['policy']}, {note}" for each in summaries for note in load_notes(each)]
+    notes = notes_once_each({f"Under {each['policy']}": each for each in summaries})
     print(*describe_setup(summaries[0]), *notes, "", sep="\n")
     print_table({each["policy"]: {key: each[key] for key in _SHOWN if key in each} for each in summaries})
+
+
+def notes_once_each(by_run: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """The notes on several runs' loads. One that holds for all is said once, and any other after its run's name."""
+    notes = {run: load_notes(summary) for run, summary in by_run.items()}
+    lines = (
+        note[0].upper() + note[1:] if all(note in each for each in notes.values()) else f"{run}, {note}"
+        for run, own in notes.items()
+        for note in own
+    )
+    return list(dict.fromkeys(lines))
 
 
 def describe_setup(setup: Mapping[str, Any]) -> list[str]:

@@ -19,7 +19,7 @@ from cascade.planning.plan import PREFILL_SCRIPT, ROUTE_SCRIPT, SERVE_SCRIPT, pr
 from cascade.planning.recommendation import Recommendation, Run, recommend
 from cascade.planning.space import Space
 from cascade.results.csvs import write_csv
-from cascade.results.sessions import load_notes
+from cascade.results.sessions import session_notes
 from cascade.results.slo import by_name
 from cascade.simulation import setup
 from cascade.sweeps.workers import Workers
@@ -114,7 +114,7 @@ def _recommended(found: Recommendation, question: Question, folder: Path) -> Con
         "changes": [{"key": field} | run.record() for field, run in found.changes],
         "margins": [doubt._asdict() | _size(other) for doubt, other in found.margins],
         "front": [run.record() for run in found.front],
-        "notes": [*started.notes, *(f"In this fleet, {note}" for note in load_notes(found.best.summary))],
+        "notes": [*started.notes, *(f"In this fleet, {note}" for note in session_notes(found.best.summary))],
     }
 
 

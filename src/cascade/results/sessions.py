@@ -16,6 +16,7 @@ from cascade.traces.turns import turn_numbers
 
 _LATE_REPLIES_RATIO = 1.1  # of goodput to throughput
 _LONG_RUN_RATIO = 2  # of a run's length to its span of sending
+_LONG_REPLY_SHARE = 0.1  # of that span, for a mean reply's decoding
 
 
 def session_columns(trace: Trace) -> Columns:
@@ -54,6 +55,18 @@ def summarize_load(
 
 def load_notes(summary: Mapping[str, Any]) -> list[str]:
     """What a reader must know before trusting this run's rates and session times."""
+    notes = session_notes(summary)
+    if _outlasts_its_span(summary):
+        is_recycled = summary["concurrency"] and not summary.get("rate_rps")
+        notes.append(
+            f"replies ran well past {'load.duration_s' if is_recycled else 'the last arrival'}. "
+            f"Goodput is over the {summary['span_s']:.3g} s of sending and throughput runs to the last reply, "
+            "so goodput overstates what was served; a longer run brings them together."
+        )
+    return notes
+
+
+def session_notes(summary: Mapping[str, Any]) -> list[str]:
     notes = list(filter(None, [early_turns_note(summary)]))
     if summary.get("sessions") == summary["requests"]:
         notes.append("no request follows another, so each counts as a session of its own.")
@@ -62,27 +75,20 @@ def load_notes(summary: Mapping[str, Any]) -> list[str]:
             f"session times count {whole:,} whole sessions and leave out {cut:,} that were cut, "
             "so a slower fleet can show shorter ones; compare e2e_mean_s, or raise load.duration_s."
         )
-    if _outlasts_its_span(summary):
-        end = (
-            "load.duration_s"
-            if summary["concurrency"] and not summary.get("rate_rps")
-            else "the last arrival"
-        )
-        notes.append(
-            f"replies ran well past {end}. Goodput is over the {summary['span_s']:.3g} s of sending and "
-            "throughput runs to the last reply, so goodput overstates what was served; a longer run brings "
-            "them together."
-        )
     return notes
 
 
 def _outlasts_its_span(summary: Mapping[str, Any]) -> bool:
-    goodput, throughput = summary["goodput_tok_s"], summary["throughput_tok_s"]
+    goodput, throughput, span_s = summary["goodput_tok_s"], summary["throughput_tok_s"], summary["span_s"]
     if not goodput or not throughput:
         return False
+    if goodput > _LATE_REPLIES_RATIO * throughput:
+        return True
     # Misses lower goodput, and so hide a short span. Where all completed, the totals give the run's length.
     run_s = summary["output_tokens"] / throughput if summary["completed"] == summary["requests"] else 0
-    return bool(goodput > _LATE_REPLIES_RATIO * throughput or run_s > _LONG_RUN_RATIO * summary["span_s"])
+    # An overloaded cluster ends late however long the span, but its replies are short beside it.
+    decode_s = summary["e2e_mean_s"] - summary["ttft_mean_s"]
+    return bool(run_s > _LONG_RUN_RATIO * span_s and decode_s > _LONG_REPLY_SHARE * span_s)
 
 
 def early_turns_note(summary: Mapping[str, Any]) -> str | None:

@@ -176,9 +176,9 @@ def test_the_note_on_a_short_span_is_said_once_and_not_by_a_plan_or_for_a_long_o
     def said(requests, *command):
         rows = "".join(f"{0.02 * n:g},10,10\n" for n in range(requests))
         Path("trace.csv").write_text(f"time_s,input_tokens,output_tokens\n{rows}")
-        assert main([*command, *SMALL, "engine.max_seqs=1", f"out={command[0]}"]) == 0
+        assert main([*command, *SMALL, "engine.max_seqs=1", "slo.tpot_s=0.02", f"out={command[0]}"]) == 0
         return "".join(capsys.readouterr()).count("Goodput is over")
 
     assert said(10, "compare", "policies=[fcfs,edf]") == 1
     assert said(10, "plan", "search=[]", "workers=1") == 0
-    assert said(500, "simulate", "policy=fcfs") == 0
+    assert said(1000, "simulate", "policy=fcfs") == 0

@@ -162,6 +162,25 @@ def test_it_names_what_binds(plan, overrides, limit):
     assert limit in plan(*BURSTY, "policy=fcfs", *overrides, "search=[]")["best"]["binds"]
 
 
+def test_what_binds_a_lone_instance_is_what_a_narrower_one_lacks(plan):
+    keys = [
+        *BURSTY,
+        "policy=fcfs",
+        "load.speedup=0.1",
+        "search=[tensor_parallel]",
+        "grid.tensor_parallel=[2]",
+    ]
+    assert "nothing binds" in plan(*keys)["best"]["binds"]
+    best = plan(*keys, "hardware.gpu_memory_gb=52.4")["best"]  # the weights leave one GPU under 2,000 tokens
+    assert (best["instances"], best["tensor_parallel"]) == (1, 2)
+    assert "do not fit: at width 1, " in best["binds"]
+
+
+def test_it_says_when_one_request_decides_the_answer(plan):
+    assert "only 3 of the requests" in plan(*BURSTY, "policy=fcfs", "search=[]")["notes"][-1]
+    assert not any("length bin" in note for note in plan(*STEADY, "search=[]")["notes"])
+
+
 def test_a_pool_is_bought_only_while_it_is_cheaper_than_the_gpus_that_it_saves(plan):
     shared = ["trace=synthetic", "trace.requests=400", "trace.input_tokens=2048", "trace.output_tokens=2"]
     shared += ["trace.shared_prefix_tokens=2000", "trace.prefix_groups=20", "load.rate_rps=12"]

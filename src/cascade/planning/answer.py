@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import joblib
+import numpy as np
 
 from cascade.files import write_json, write_text
 from cascade.planning.cheapest import Outcome, find_cheapest
@@ -19,6 +20,7 @@ from cascade.planning.plan import PREFILL_SCRIPT, ROUTE_SCRIPT, SERVE_SCRIPT, pr
 from cascade.planning.recommendation import Recommendation, Run, recommend
 from cascade.planning.space import Space
 from cascade.results.csvs import write_csv
+from cascade.results.metrics import length_bins
 from cascade.results.sessions import session_notes
 from cascade.results.slo import by_name
 from cascade.simulation import setup
@@ -114,8 +116,24 @@ def _recommended(found: Recommendation, question: Question, folder: Path) -> Con
         "changes": [{"key": field} | run.record() for field, run in found.changes],
         "margins": [doubt._asdict() | _size(other) for doubt, other in found.margins],
         "front": [run.record() for run in found.front],
-        "notes": [*started.notes, *(f"In this fleet, {note}" for note in session_notes(found.best.summary))],
+        "notes": [
+            *started.notes,
+            *_small_bin_note(demand),
+            *(f"In this fleet, {note}" for note in session_notes(found.best.summary)),
+        ],
     }
+
+
+def _small_bin_note(demand: Demand) -> list[str]:
+    """Say so if the rule allows some length bin no miss at all, since the answer then hangs on single requests."""
+    sizes, share = np.bincount(length_bins(demand.trace.input_tokens)), demand.targets.attainment
+    fewest = int(sizes[sizes > 0].min())
+    if demand.sessions or share == 1 or (fewest - 1) / fewest >= share:  # sessions are sent many times
+        return []
+    return [
+        f"The smallest length bin has only {fewest} of the requests, so one miss in it fails the rule. "
+        "A longer trace gives a steadier answer, and perhaps a cheaper one."
+    ]
 
 
 def _size(fleet: Fleet | None) -> Content:

@@ -15,6 +15,10 @@ from profiling.systems import load_system
 _MOST_STEPS = 2_000_000  # to log, at a few hundred bytes each
 _FULL_KV_CACHE = 0.95
 _LIFT = 16  # times a limit, so that it no longer binds
+NOTHING_BINDS = (
+    "One instance is enough, so nothing binds.",
+    "Only a narrower or a cheaper GPU would cost less.",
+)
 _ADVICE = {
     "tpot": (
         "the time between tokens",
@@ -77,13 +81,8 @@ def utilization(fleet: Fleet, summary: Summary, demand: Demand) -> dict[str, Uti
     return found
 
 
-def what_binds(smaller: Fleet | None, summary: Summary | None, demand: Demand) -> tuple[str, str]:
-    """Return what fails first, and what to change, from a run of the next smaller fleet if there is one."""
-    if smaller is None or summary is None:
-        return (
-            "One instance is enough, so nothing binds.",
-            "Only a narrower or a cheaper GPU would cost less.",
-        )
+def what_binds(best: Fleet, smaller: Fleet, summary: Summary, demand: Demand) -> tuple[str, str]:
+    """Return what fails first, and what to change. `summary` is of `smaller`, the next fleet down from the best."""
     causes = summary["violations_by_largest_cause"]
     cause = max(causes, key=causes.get) if any(causes.values()) else "queueing"
     if demand.targets.met_by(summary, shedding=True):  # only the p99 TTFT fails
@@ -91,7 +90,9 @@ def what_binds(smaller: Fleet | None, summary: Summary | None, demand: Demand) -
     if cause in ("queueing", "preemption"):
         cause = _what_they_wait_for(smaller, summary, demand)
     limit, advice = _ADVICE[cause]
-    return f"What binds is {limit}: with one instance fewer, {shortfall(summary, demand.targets)}.", advice
+    is_narrower = smaller.design != best.design
+    step = f"at width {smaller.design.tensor_parallel}" if is_narrower else "with one instance fewer"
+    return f"What binds is {limit}: {step}, {shortfall(summary, demand.targets)}.", advice
 
 
 def _what_they_wait_for(fleet: Fleet, summary: Summary, demand: Demand) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cascade.planning.cheapest import Outcome, on_workers
 from cascade.planning.demand import Demand
 from cascade.planning.fleet import Fleet
-from cascade.planning.limits import Utilization, utilization, what_binds
+from cascade.planning.limits import NOTHING_BINDS, Utilization, utilization, what_binds
 from cascade.planning.margins import Doubt, doubts, lacks_picker, size_under
 from cascade.planning.search import Summary, highest_passing_far
 from cascade.planning.sizer import cheapest_of
@@ -110,13 +110,11 @@ def recommend(outcome: Outcome, space: Space, demand: Demand, workers: Workers) 
     runners_up = [run for run in rivals if run.fleet.design.family != fleet.design.family]
     leaders = [each.fleet for each in (best, *runners_up)][:_ON_THE_FRONT]
     sizes = runs(each.scaled(count) for each in leaders for count in _front_counts(each.instances, demand))
-    smaller = (
-        runs([fleet.sized(fleet.instances - 1, fleet.prefill_instances)])[0] if fleet.instances > 1 else None
-    )
+    smaller = next(iter(runs(_next_smaller(fleet, space, outcome))), None)
     questions = doubts(fleet, demand)
     margins = on_workers(workers, partial(size_under, fleet=fleet, demand=demand), questions)
     given = _given(space, outcome, demand)
-    binds, advice = what_binds(smaller and smaller.fleet, smaller and smaller.summary, demand)
+    binds, advice = what_binds(fleet, smaller.fleet, smaller.summary, demand) if smaller else NOTHING_BINDS
     return Recommendation(
         best=best,
         max_speedup=None if demand.sessions else _max_speedup(fleet, demand),
@@ -135,6 +133,16 @@ def _shortlist(fleets: list[Fleet]) -> list[Fleet]:
     """The cheapest few, and the cheapest of each GPU type and of each policy. `fleets` is in order of cost."""
     firsts = {name: fleet for fleet in reversed(fleets) for name in (fleet.design.gpu, fleet.design.policy)}
     return [fleet for place, fleet in enumerate(fleets) if place < _SHORTLIST or fleet in firsts.values()]
+
+
+def _next_smaller(fleet: Fleet, space: Space, outcome: Outcome) -> list[Fleet]:
+    """The fleet with one instance fewer, or else the next narrower one that was searched, if there is any."""
+    if fleet.instances > 1:
+        return [fleet.sized(fleet.instances - 1, fleet.prefill_instances)]
+    design = fleet.design
+    narrower = (design._replace(tensor_parallel=width) for width in range(design.tensor_parallel - 1, 0, -1))
+    searched = [each for each in narrower if each in outcome.designs]
+    return [space.fleet(each).sized(1, fleet.prefill_instances) for each in searched[:1]]
 
 
 def _run(fleet: Fleet, demand: Demand) -> Run:

@@ -16,7 +16,7 @@ from cascade.traces.turns import turn_numbers
 
 _LATE_REPLIES_RATIO = 1.1  # of goodput to throughput
 _LONG_RUN_RATIO = 2  # of a run's length to its span of sending
-_LONG_REPLY_SHARE = 0.1  # of that span, for a mean reply's decoding
+_LONG_REPLY_SHARE = 0.1  # of that span, for the time that the SLOs allow a mean reply
 
 
 def session_columns(trace: Trace) -> Columns:
@@ -86,9 +86,10 @@ def _outlasts_its_span(summary: Mapping[str, Any]) -> bool:
         return True
     # Misses lower goodput, and so hide a short span. Where all completed, the totals give the run's length.
     run_s = summary["output_tokens"] / throughput if summary["completed"] == summary["requests"] else 0
-    # An overloaded cluster ends late however long the span, but its replies are short beside it.
-    decode_s = summary["e2e_mean_s"] - summary["ttft_mean_s"]
-    return bool(run_s > _LONG_RUN_RATIO * span_s and decode_s > _LONG_REPLY_SHARE * span_s)
+    # An overloaded cluster ends late however long the span, but the replies that goodput counts end on time.
+    tokens = summary["output_tokens"] / summary["requests"]
+    allowed_s = max(slo["ttft_s"] + tokens * slo["tpot_s"] for slo in summary["slo"].values())
+    return bool(run_s > _LONG_RUN_RATIO * span_s and allowed_s > _LONG_REPLY_SHARE * span_s)
 
 
 def early_turns_note(summary: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """Worker processes whose failures, even a kill for memory, cost only the task in hand."""
 
+import math
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 # Unlike the standard library's, loky's processes need no `if __name__ == "__main__"` in the caller's script.
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from cascade.errors import InputError
 
@@ -71,13 +72,15 @@ class Workers:
     def _start(self) -> Any:
         # The workers fill the cores, so a library's own threads would only compete with them.
         threads = {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
-        pool = ProcessPoolExecutor(1, env=threads, initializer=_leave_ctrl_c_to_the_parent)
+        pool = ProcessPoolExecutor(1, env=threads, initializer=_prepare_worker)
         self._pids[pool] = pool.submit(os.getpid).result()
         return pool
 
 
-def _leave_ctrl_c_to_the_parent() -> None:
-    # Unlike SIG_IGN, a handler does not pass to a child, such as the compiler.
+def _prepare_worker() -> None:
+    # loky would take the imports and a trace for a leak, and replace the process with a warning.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    # Ctrl-C is left to the parent. Unlike SIG_IGN, a handler does not pass to a child, such as the compiler.
     signal.signal(signal.SIGINT, lambda *_: None)
 
 

@@ -163,13 +163,8 @@ def test_it_names_what_binds(plan, overrides, limit):
 
 
 def test_what_binds_a_lone_instance_is_what_a_narrower_one_lacks(plan):
-    keys = [
-        *BURSTY,
-        "policy=fcfs",
-        "load.speedup=0.1",
-        "search=[tensor_parallel]",
-        "grid.tensor_parallel=[2]",
-    ]
+    keys = [*BURSTY, "policy=fcfs", "load.speedup=0.1", "slo.ttft_s=9", "slo.tpot_s=1"]
+    keys += ["search=[tensor_parallel]", "grid.tensor_parallel=[2]"]
     assert "nothing binds" in plan(*keys)["best"]["binds"]
     best = plan(*keys, "hardware.gpu_memory_gb=52.4")["best"]  # the weights leave one GPU under 2,000 tokens
     assert (best["instances"], best["tensor_parallel"]) == (1, 2)

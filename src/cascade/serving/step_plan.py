@@ -10,6 +10,7 @@ from cascade.policy import tiers
 from cascade.policy.tiers import TIER_1, TIER_2
 from cascade.serving.adapter import VllmAdapter
 from cascade.serving.block_plan import BlockPlan
+from cascade.serving.loras import Loras
 from cascade.serving.queues import Queues
 from cascade.serving.request_state import RequestState
 from cascade.serving.restores import Restores
@@ -28,6 +29,7 @@ class StepPlan:
         vllm: VllmAdapter,
         queues: Queues,
         restores: Restores,
+        loras: Loras | None,
         decodes: list[Request],
         finishing: list[Request],
     ) -> None:
@@ -39,9 +41,15 @@ class StepPlan:
         self._vllm = vllm
         self._queues = queues
         self._restores = restores
+        self._loras = loras
         self._policy = queues.policy
-        self._tokens = 0
+        self._tokens = 0  # planned for prefills so far
+        self._decode_tokens = 0
+        self._stuck: list[
+            RequestState
+        ] = []  # for which vLLM allows no further chunk within the present limit
         self._tier1_blocked = False
+        self._reviewed_head = queues.waiting[TIER_1].top()
         self._not_ready: list[RequestState] = []
 
     def build(self, budget: TokenBudget, started_first: bool) -> None:
@@ -52,7 +60,8 @@ class StepPlan:
         self._blocks.fit_decodes()
         if not self._has_work() or not (token_budget := budget.step_tokens()):
             return
-        tokens = token_budget - len(self._decodes) - self._vllm.draft_tokens(self._decodes)
+        self._decode_tokens = self._vllm.chunk_rules.decode_tokens(self._decodes)
+        tokens = token_budget - self._decode_tokens
         if started_first:
             self._continue_started(tokens)
         if self._tier2_has_work():
@@ -60,7 +69,7 @@ class StepPlan:
         else:
             self._fill(TIER_1, tokens)
         # Tier 1 may just have demoted some, so ask again.
-        if self._tier2_has_work():
+        if self._tokens < tokens and self._tier2_has_work():
             self._fill(TIER_2, tokens)
             self._fill(TIER_1, tokens)
         for state in self._not_ready:
@@ -81,8 +90,12 @@ class StepPlan:
         queues, waiting = self._queues, self._queues.waiting[tier]
         overtakes = self._policy.overtake and tier == TIER_1
         blocked = False
+        self._stuck.clear()
         while self._tokens < limit_tokens:
-            queues.demote_expired()
+            # Unless the head of Tier 1 has changed, or a victim has a new estimate, there is no one to demote.
+            if self._blocks.preempted or queues.waiting[TIER_1].top() is not self._reviewed_head:
+                queues.demote_expired()
+                self._reviewed_head = queues.waiting[TIER_1].top()
             started = self._first_started(tier)
             # A step that preempts admits no one else, or its victim could come straight back.
             head = None if blocked or self._blocks.preempted else waiting.top()
@@ -91,11 +104,17 @@ class StepPlan:
                 self._tier1_blocked |= blocked and tier == TIER_1
             elif started is None or not self._add_chunk(started, limit_tokens):
                 return
+            elif self.chunks and started not in self.chunks and started.request in self._vllm.withheld:
+                blocked = (
+                    True  # the rest of the step is too small to start one, so others would only take slots
+                )
 
     def _has_slot(self, tier: int) -> bool:
         queues, slots = self._queues, self._vllm.slots
         free_slots = slots - queues.decodes - len(self._finishing) - len(queues.started)
         free_slots -= self._vllm.paused_streams()
+        if free_slots <= 0:
+            return False
         owed_slots = tiers.slots_owed(self._policy, slots, len(queues.tier2_residents))
         if tier == TIER_1:
             return tiers.tier1_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_2]))
@@ -110,6 +129,9 @@ class StepPlan:
         request = state.request
         if not self._vllm.is_ready(request):
             return self._pass_over(state)
+        if self._loras and not self._loras.allows(state):
+            self._queues.hold(state)
+            return True
         if (hit_tokens := self._blocks.fit_prompt(state)) is None:
             return False
         restored_tokens, in_background = self._restores.match(request, hit_tokens)
@@ -118,6 +140,8 @@ class StepPlan:
 
         self._queues.start(state)
         self._queues.estimate(state, hit_tokens + restored_tokens)
+        if self._loras:
+            self._loras.add(state)
         if overtaken:
             self._queues.metrics.overtakes.inc()
         if in_background:
@@ -131,27 +155,35 @@ class StepPlan:
         return True
 
     def _add_chunk(self, state: RequestState, limit_tokens: int) -> bool:
-        chunk = min(self._tokens_left(state), limit_tokens - self._tokens)
-        if not self._blocks.fit_chunk(state, chunk):
+        """Give a started prefill all the tokens that it can take. Return False if they do not fit in HBM."""
+        rules, request, start = self._vllm.chunk_rules, state.request, state.reusable_tokens
+        planned = self.chunks.get(state, 0)
+        taken = self._tokens + (0 if planned else rules.extra_tokens(request, start))
+        tokens = rules.longest(request, start, planned + limit_tokens - taken) - planned
+        if tokens <= 0 and not self.chunks:
+            # An image or a Mamba block may never fit the policy's limit. Only the server's binds the first chunk.
+            tokens = rules.shortest(request, start, self._vllm.max_step_tokens - self._decode_tokens - taken)
+        if tokens <= 0:
+            self._stuck.append(state)
+            return True
+        if not self._blocks.fit_chunk(state, tokens):
             return False
-        self.chunks[state] = self.chunks.get(state, 0) + chunk
-        self._tokens += chunk
+        self.chunks[state] = planned + tokens
+        self._tokens = taken + tokens
         return True
 
     def _first_started(self, tier: int) -> RequestState | None:
-        runnable = [state for state in self._queues.started if state.tier == tier and self._runnable(state)]
-        if len(runnable) > 1:
-            return min(runnable, key=self._queues.order_key)
-        return runnable[0] if runnable else None
+        first, key = None, self._queues.order_key
+        for state in self._queues.started:
+            if state.tier == tier and self._runnable(state) and (first is None or key(state) < key(first)):
+                first = state
+        return first
 
     def _runnable(self, state: RequestState) -> bool:
         loading = state.request.status == RequestStatus.WAITING_FOR_REMOTE_KVS or state in self.loads
-        return not loading and self._tokens_left(state) > 0
-
-    def _tokens_left(self, state: RequestState) -> int:
-        known_tokens: int = state.request.num_tokens
-        return known_tokens - state.reusable_tokens - self.chunks.get(state, 0)
+        left_tokens: int = state.request.num_tokens - state.reusable_tokens - self.chunks.get(state, 0)
+        return left_tokens > 0 and not loading and state not in self._stuck
 
     def _tier2_has_work(self) -> bool:
         queues = self._queues
-        return bool(queues.waiting[TIER_2]) or any(state.tier == TIER_2 for state in queues.started)
+        return bool(queues.waiting[TIER_2]) or not queues.tier2_residents.isdisjoint(queues.started)

@@ -56,11 +56,6 @@ def test_a_start_with_no_capacity_does_not_end_the_search():
     assert best_of({}, full_grid=True).load == 0
 
 
-def test_a_setting_that_no_load_overloads_is_refused():
-    with pytest.raises(InputError, match="every load up to 30"):
-        best_of({OPTIONS[0]: 100}, full_grid=False)
-
-
 def planned(overrides=(), **league):
     overrides, store = ["league.enabled=true", *overrides], Store()
     values = resolve("pipeline", overrides)

@@ -1,13 +1,11 @@
 """Finds the token budget and the router with which a policy carries the most."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cascade.errors import InputError
-from cascade.planning.search import CapacityTargets, Summary, fewest_passing
+from cascade.planning.search import CapacityTargets, Summary, highest_passing
 
-_REACH = 30  # a search stays within this factor of its start; a policy that fails below that has no capacity
+_LEAST_SHARE = 0.05  # of the load at which a search starts; a policy that fails there has no capacity
 
 
 class Option(NamedTuple):
@@ -25,15 +23,10 @@ Probe = Callable[[Option, float], Summary]
 
 
 def capacity(probe: Probe, rule: CapacityTargets, option: Option, start: float) -> Best:
-    """The strides start small, since most capacities are near `start`."""
-    reach = math.ceil(math.log(_REACH, 1 + rule.tolerance))
-    loads = [0.0, *(start * (1 + rule.tolerance) ** power for power in range(-reach, reach + 1))]
-    failing = fewest_passing(
-        lambda at: not rule.met_by(probe(option, loads[at])), reach + 1, len(loads) - 1, 2
-    )
-    if failing is None:
-        raise InputError(f"every load up to {loads[-1]:.3g} meets the SLOs; give this setting more requests")
-    return Best(option, loads[failing - 1])
+    def passes(factor: float) -> bool:
+        return factor >= _LEAST_SHARE and rule.met_by(probe(option, start * factor))
+
+    return Best(option, start * (highest_passing(passes, rule.tolerance) or 0.0))
 
 
 def tuned(
@@ -46,7 +39,7 @@ def tuned(
     best, untried = capacity(probe, rule, *near), [each for each in options if each != near.option]
     while True:
         # An option that fails just above the best so far costs one simulation, and is out.
-        load = best.load * (1 + rule.tolerance) or near.load / _REACH
+        load = best.load * (1 + rule.tolerance) or near.load * _LEAST_SHARE
         rivals = [each for each in untried if full_grid or _is_beside(each, best.option)]
         beaten = {each for each in rivals if not rule.met_by(probe(each, load))}
         if beaten == set(rivals):

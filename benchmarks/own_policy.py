@@ -57,7 +57,7 @@ def compare(name: str, settings: list[str], built_in: list[str], own: list[str])
     ratio = median(second_s / first_s for first_s, second_s in times_s[1:])
     missed = " MISSED" if ratio > MAX_RATIO else ""
     print(f"{name} {own_s:.2f} CPU-s, built-in {built_in_s:.2f}: {ratio:.2f}× (at most {MAX_RATIO}×){missed}")
-    return ratio > MAX_RATIO
+    return bool(missed)
 
 
 def main() -> int:

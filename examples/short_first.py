@@ -1,6 +1,6 @@
 """Deadline order with a head start for short prefills. Try it: cascade compare policy.path=examples/short_first.py
 
-Leave out any of the four rules, and the policy that `policy` names supplies it. See docs/own-policy.md.
+Leave out any of these rules, and the policy that `policy` names supplies it. docs/own-policy.md has the others.
 """
 
 from cascade.policy.own import RequestView

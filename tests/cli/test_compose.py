@@ -121,6 +121,7 @@ def test_a_key_that_hydra_cannot_spell_is_refused_both_ways(key):
 def test_random_overrides_give_equal_values_both_ways(primary):
     rng, defaults = random.Random(0), compose(primary, [])
     groups = [group for group in ("model", "hardware", "trace", "policy", "preset") if group in defaults]
+    groups = [] if primary == "route" else groups  # its `policy` is a plain section
     choices = [f"{group}={rng.choice(choices_of(group))}" for group in groups]
     single = [key for key, value in flatten(compose(primary, choices)) if not isinstance(value, list)]
     keys = [

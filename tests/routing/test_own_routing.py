@@ -10,6 +10,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
+from cascade.cli.main import main
 from cascade.config.compose import checked, compose
 from cascade.errors import InputError
 from cascade.router import own_routing, serve
@@ -116,7 +117,9 @@ def test_it_says_at_start_up_what_it_cannot_honour(source, router, said, caplog)
     assert said in caplog.text
 
 
-def test_a_wrong_parameter_stops_it():
+def test_a_named_policy_or_a_wrong_parameter_stops_it(capsys):
+    assert main(["route", "policy=vtc"]) == 2
+    assert "give it router=NAME or policy.path=FILE" in capsys.readouterr().err
     with pytest.raises(InputError, match=r"policy\.params\.go is not among its parameters: stay"):
         picker_of(SOURCE, "policy.params.go=1")
     with pytest.raises(InputError, match=r"there is no policy\.path"):

@@ -149,4 +149,5 @@ overload(own_views.text, strict=False)(lambda name: lambda name: _string_at(name
 for _module in (own, step_model, observed, own_views):
     for _function in filter(inspect.isfunction, vars(_module).values()):
         if _function.__module__ == _module.__name__ and _function is not own_views.text:
-            register_jitable(_function)
+            # Once a view is inlined, the fields that a rule does not read cost nothing.
+            register_jitable(forceinline=_module is own_views)(_function)

@@ -11,7 +11,8 @@ import signal
 from pathlib import Path
 
 from cascade.config import outputs
-from cascade.config.compose import checked, compose
+from cascade.config.compose import checked, compose, key_of
+from cascade.errors import InputError
 from cascade.router.config import RouteConfig
 from cascade.router.serve import serving
 
@@ -19,6 +20,8 @@ CONFIG = "route"
 
 
 def main(overrides: list[str]) -> None:
+    if "policy" in map(key_of, overrides):
+        raise InputError("the picker runs no named policy; give it router=NAME or policy.path=FILE")
     config = checked(compose(CONFIG, overrides), RouteConfig)
     outputs.check_outputs(Path(config.out).expanduser(), outputs.ROUTE)
     asyncio.run(_route(config))

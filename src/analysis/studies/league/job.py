@@ -10,7 +10,7 @@ from analysis.pipeline.jobs.sweeps import Capacities
 from analysis.studies.league.tuning import Best, Option, Probe, capacity, tuned
 from cascade.config.schema import PolicyConfig
 from cascade.files import read_json, write_json
-from cascade.planning.search import CapacityTargets, Summary
+from cascade.planning.search import CapacityRule, Summary
 from cascade.planning.sessions import plans_sessions
 from cascade.results.slo import class_slos
 from cascade.sim.step_time import StepTime
@@ -33,7 +33,7 @@ class RankPolicies(Job, frozen=True):
     untuned: list[PolicyConfig]  # and these run as the setting has it
     options: list[Option]
     full_grid: bool  # the first policy always gets it, and the others start from its best
-    rule: CapacityTargets
+    rule: CapacityRule
 
     def inputs(self) -> list[str]:
         return self.scenario.files()
@@ -41,7 +41,9 @@ class RankPolicies(Job, frozen=True):
     def run(self) -> None:
         cluster, config = _Cluster(self.scenario), self.scenario.config
         given = Option(config.engine.token_budget, config.cluster.router)
-        near = Best(given, _FIRST_SESSIONS * config.cluster.instances if cluster.has_sessions else config.load.speedup)
+        near = Best(
+            given, _FIRST_SESSIONS * config.cluster.instances if cluster.has_sessions else config.load.speedup
+        )
         rows = []
         for policy in (*self.tuned, *self.untuned):
             probe = cluster.prober(policy)
@@ -51,7 +53,10 @@ class RankPolicies(Job, frozen=True):
                 best = capacity(probe, self.rule, given, near.load)
             near = best if best.load and not rows else near
             summary = probe(*best) if best.load else {}
-            rows.append({"setting": self.setting, "half": self.half, "policy": policy.name} | cluster.row(best, summary))
+            rows.append(
+                {"setting": self.setting, "half": self.half, "policy": policy.name}
+                | cluster.row(best, summary)
+            )
         write_json(Path(self.output), Capacities(rows=rows))
 
 
@@ -70,7 +75,11 @@ class _Cluster:
     def prober(self, policy: PolicyConfig) -> Probe:
         @cache
         def run(option: Option, load: float) -> Summary:
-            keys = {"policy": policy, "engine.token_budget": option.token_budget, "cluster.router": option.router}
+            keys = {
+                "policy": policy,
+                "engine.token_budget": option.token_budget,
+                "cluster.router": option.router,
+            }
             keys["load.concurrency" if self.has_sessions else "load.speedup"] = load
             system = self._system(option.token_budget)
             summary = simulate(self.config.changed(keys), system, self.trace, self.slos).summary
@@ -92,5 +101,7 @@ class _Cluster:
         if token_budget not in self._systems:
             config = self.config.changed({"engine.token_budget": token_budget})
             fit = systems.calibrate(config, self.step_time)
-            self._systems[token_budget] = systems.with_prefiller(config, systems.assemble(config, self.step_time, fit))
+            self._systems[token_budget] = systems.with_prefiller(
+                config, systems.assemble(config, self.step_time, fit)
+            )
         return self._systems[token_budget]

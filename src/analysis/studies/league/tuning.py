@@ -29,7 +29,9 @@ def capacity(probe: Probe, rule: CapacityTargets, option: Option, start: float) 
     return Best(option, start * (highest_passing(passes, rule.tolerance) or 0.0))
 
 
-def tuned(probe: Probe, rule: CapacityTargets, options: Sequence[Option], near: Best, *, full_grid: bool) -> Best:
+def tuned(
+    probe: Probe, rule: CapacityTargets, options: Sequence[Option], near: Best, *, full_grid: bool
+) -> Best:
     """Start at `near`, and move on until no other option carries more.
 
     Without `full_grid`, only those are tried that keep either the budget or the router of the best so far.

@@ -6,7 +6,14 @@ from pathlib import Path
 from cascade.config.links import Link
 from cascade.config.schema import Config
 from cascade.files import write_json
-from cascade.serving.settings import FILE_NAME, ClassSlo, EstimatorSettings, PluginSettings, ServerSettings
+from cascade.serving.settings import (
+    FILE_NAME,
+    ClassSlo,
+    EstimatorSettings,
+    PluginSettings,
+    ServerSettings,
+    StepModelSettings,
+)
 from cascade.sim.system import System
 from profiling.profile import read_profile
 
@@ -36,6 +43,8 @@ def scheduler_settings(
             weight_dtype=weights.weight_dtype,
             kv_cache_dtype=hardware.kv_cache_dtype,
         ),
+        step_model=StepModelSettings(**system.step_time.model()._asdict()),
+        seed=config.seed,
     )
 
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from analysis.validation.oracles.vllm_cases import POLICIES
+from analysis.validation.oracles.vllm_cases import POLICIES, STATEFUL
 from analysis.validation.oracles.vllm_scheduler import check
 from cascade.errors import InputError
 from cascade.files import write_json
@@ -18,7 +18,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--policy", type=Path, help="a policy file to compare as well")
     arguments = parser.parse_args()
-    configs = {name: to_config(resolve("config", [f"policy={name}"])) for name in POLICIES}
+    overrides = {name: [f"policy={name}"] for name in POLICIES} | STATEFUL
+    configs = {name: to_config(resolve("config", each)) for name, each in overrides.items()}
     try:
         if arguments.policy:
             configs["own"] = to_config(resolve("config", [f"policy.path={arguments.policy}"]))

@@ -48,10 +48,11 @@ async def run_traffic(
     async def send(row: int) -> None:
         nonlocal without_ids, failures, client_limit
         (number, r), is_reused = divmod(row, len(trace)), prompts.is_reply_reused(row)
+        tenant = {} if trace.tenant_id is None else {"tenant": trace.tenants[trace.tenant_id[r]]}
         reply = await client.complete(
             prompts.build(row),
             max(int(trace.output_tokens[r]), 1),
-            xargs[trace.class_id[r]],
+            xargs[trace.class_id[r]] | tenant,
             session_id=f"{seed}-{number * sessions + trace.conversation[r]}",
             with_token_ids=is_reused,
         )

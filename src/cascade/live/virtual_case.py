@@ -30,6 +30,8 @@ class Arrival(Struct, frozen=True):
     input_tokens: int
     output_tokens: int
     block_ids: list[int]
+    tenant: str | None = None
+    session_id: str | None = None
 
 
 class Case(Struct, frozen=True):
@@ -40,7 +42,7 @@ class Case(Struct, frozen=True):
 
 class Run(Struct):
     batches: list[Batch]
-    first_token_s: list[float]
+    first_token_s: list[float]  # these two are 0 for a request that was refused
     finish_s: list[float]
     kv_cache_usage: list[float] = []  # once each batch has been scheduled
     preemptions: int = 0  # as vLLM counts them

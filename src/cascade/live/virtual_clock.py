@@ -30,7 +30,7 @@ from vllm.v1.structured_output import StructuredOutputManager
 from cascade.files import write_json
 from cascade.live.virtual_case import Case, Run, Runs, Server
 from cascade.serving.settings import FILE_NAME
-from cascade.serving.targets import CLASS_KEY
+from cascade.serving.targets import CLASS_KEY, TENANT_KEY
 from cascade.traces.tree import BLOCK_TOKENS
 
 _CONTEXT_TOKENS = 32_768
@@ -119,7 +119,8 @@ def replay(case: Case) -> Run:
             [block for block in each.block_ids for _ in range(BLOCK_TOKENS)][: each.input_tokens],
             each.output_tokens,
             each.arrival_s,
-            {CLASS_KEY: each.class_name},
+            {CLASS_KEY: each.class_name, TENANT_KEY: each.tenant or each.class_name},
+            session_id=each.session_id,
         )
         for number, each in enumerate(case.requests)
     ]

@@ -3,6 +3,8 @@
 import time
 from itertools import filterfalse
 
+from vllm.outputs import RequestError
+from vllm.v1.core.kv_cache_utils import KVCacheBlock
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request, RequestStatus
 
@@ -44,6 +46,19 @@ class VllmAdapter:
         """Put a withheld request at the back of vLLM's waiting queue."""
         self.withheld.remove(request)
         self._scheduler.waiting.add_request(request)
+
+    def refuse(self, request: Request, reason: str) -> None:
+        """End a withheld request with HTTP 503. vLLM sends that with the next output, as it does a grammar's error."""
+        error = RequestError(code="refused", message=reason, retryable=True)
+        self._scheduler.grammar_compile_error_reqs[request.request_id] = error
+
+    def is_prefilled_elsewhere(self, request: Request) -> bool:
+        transfer = request.kv_transfer_params
+        return (
+            self.connector is not None
+            and isinstance(transfer, dict)
+            and bool(transfer.get("do_remote_prefill"))
+        )
 
     def can_preempt(self, request: Request) -> bool:
         if request.status == RequestStatus.RUNNING:
@@ -100,6 +115,23 @@ class VllmAdapter:
         # The manager's own lookup would also wrap the blocks, and might report them as events.
         tokens: int = self._find_hit(request.block_hashes, request.num_tokens - 1)[1]
         return tokens
+
+    def pin(self, request: Request) -> list[KVCacheBlock]:
+        """Keep what is cached of the request's tokens from eviction, and return those blocks."""
+        if not self.kv_cache_manager.prefix_cache_lookup_enabled(request):
+            return []
+        groups = self._find_hit(request.block_hashes, request.num_tokens)[0]
+        blocks = [block for group in groups for block in group]
+        self.kv_cache_manager.block_pool.touch(blocks)
+        return blocks
+
+    def unpin(self, blocks: list[KVCacheBlock]) -> None:
+        """The tail goes first, so that what stays cached is a prefix."""
+        self.kv_cache_manager.block_pool.free_blocks(reversed(blocks))
+
+    def free_tokens(self) -> int:
+        blocks: int = self.kv_cache_manager.block_pool.get_num_free_blocks()
+        return blocks * self.block_tokens // len(self._scheduler.kv_cache_config.kv_cache_groups or [None])
 
     def remaining_blocks(self, request: Request) -> int:
         """Return how many more blocks the request needs to hold all its known tokens."""

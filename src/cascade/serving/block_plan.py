@@ -39,6 +39,8 @@ class BlockPlan:
     def fit_decodes(self) -> None:
         """Preempt until every decode that is left has a block for its next token."""
         while self._free_blocks() < len(self._decodes) and self._free_blocks() < self._decode_blocks():
+            if self._queues.kept.release_first():
+                continue
             decoding = [self._queues.states[request] for request in (*self._decodes, *self._finishing)]
             if not self._preempt_one([*decoding, *self._queues.started]):
                 return
@@ -49,6 +51,8 @@ class BlockPlan:
         if self._free_blocks() >= self._vllm.max_step_tokens:
             return True
         while self._spare_blocks() + self._later_blocks(state, tokens) < 0:
+            if self._queues.kept.release_first():
+                continue
             if self._is_alone(state):
                 return True
             if state in self._chunks or not self._preempt_one(self._idle_prefills()):
@@ -67,6 +71,9 @@ class BlockPlan:
             if self._is_ample(state.owed_blocks):
                 return state.hbm_hit_tokens
             short = state.owed_blocks - self._spare_blocks()
+            waits_for_kept = self._queues.policy.pin_kept and self._queues.residents
+            if short > 0 and not waits_for_kept and self._queues.kept.release_first():
+                continue
             if short <= 0 or self._is_alone(state):
                 return state.hbm_hit_tokens
             # Only on a first admission, or two prefills could evict each other for ever.
@@ -77,6 +84,10 @@ class BlockPlan:
             held = sum(self._blocks(victim.request.num_tokens) for victim in victims)
             if short > held or not self._preempt_one(victims):
                 return None
+
+    def free_tokens(self) -> int:
+        """Return what is free once the decodes have taken their blocks."""
+        return max(self._vllm.free_tokens() - self._decode_blocks() * self._block_tokens, 0)
 
     def spare_share(self) -> float:
         """Return the share of all blocks that is neither in use nor promised."""
@@ -96,6 +107,7 @@ class BlockPlan:
         return True
 
     def _preempt(self, victim: RequestState) -> None:
+        tokens_in_flight = min(victim.request.num_output_placeholders, 1)
         if victim.request.status == RequestStatus.RUNNING:
             phase = "decode" if victim.generated_tokens else "prefill"
             self._vllm.preempt(victim.request)
@@ -103,7 +115,7 @@ class BlockPlan:
             phase = "dispatched"
             victim.preemptions += 1
         self._queues.metrics.preemptions.labels(phase).inc()
-        self._queues.requeue(victim, self._vllm.hbm_hit_tokens(victim.request))
+        self._queues.requeue(victim, self._vllm.hbm_hit_tokens(victim.request), tokens_in_flight)
         self.preempted = True
 
     def _idle_prefills(self) -> list[RequestState]:

@@ -2,34 +2,43 @@
 
 import heapq
 from itertools import count
+from typing import Generic, Protocol, TypeVar
 
-from cascade.serving.request_state import RequestState
+
+class _Numbered(Protocol):
+    number: int  # in order of arrival
 
 
-class Heap:
+T = TypeVar("T", bound=_Numbered)
+
+
+class Heap(Generic[T]):
     """Keeps on top the request with the least key, the earliest on a tie. Removing any takes O(log n), amortized."""
 
     def __init__(self) -> None:
         self._entries: list[tuple[float, int, int]] = []  # some are of removed requests
-        self._states: dict[int, RequestState] = {}
-        self._serials: dict[RequestState, int] = {}
+        self._states: dict[int, T] = {}
+        self._serials: dict[T, int] = {}
         self._counter = count()
 
     def __len__(self) -> int:
         return len(self._states)
 
-    def push(self, state: RequestState, key: float) -> None:
+    def __contains__(self, state: T) -> bool:
+        return state in self._serials
+
+    def push(self, state: T, key: float) -> None:
         serial = self._serials[state] = next(self._counter)
         self._states[serial] = state
         heapq.heappush(self._entries, (key, state.number, serial))
 
-    def top(self) -> RequestState | None:
+    def top(self) -> T | None:
         return self._states[self._entries[0][2]] if self._entries else None
 
     def top_key(self) -> float:
         return self._entries[0][0]
 
-    def discard(self, state: RequestState) -> None:
+    def discard(self, state: T) -> None:
         if state not in self._serials:
             return
         del self._states[self._serials.pop(state)]

@@ -5,7 +5,7 @@ from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from cascade.serving.targets import CLASS_KEY, SLO_KEY
+from cascade.serving.targets import CLASS_KEY, SLO_KEY, TENANT_KEY
 
 _BUDGET_BUCKETS_S = (0, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 300)
 
@@ -24,8 +24,9 @@ class Metrics:
         self.overtakes = Counter("cascade:overtakes", "Dispatches ahead of a started prefill of Tier 1.")
         self.preemptions = Counter("cascade:preemptions", "The policy's victims, by their state.", ["state"])
         self.invalid_requests = Counter(
-            "cascade:invalid_requests", "Requests given the default class, by the key at fault.", ["key"]
+            "cascade:invalid_requests", "Requests given a default, by the key at fault.", ["key"]
         )
+        self.refusals = Counter("cascade:refusals", "Requests that the policy did not admit.", ["slo_class"])
         self.policy_errors = Counter("cascade:policy_errors", "Calls in which a rule of policy.path failed.")
         self.restore_decisions = Counter(
             "cascade:restore_decisions", "Hits below HBM, by how much was restored.", ["decision"]
@@ -48,8 +49,9 @@ class Metrics:
         for metric, values in (
             (self.demotions, classes),
             (self.promotions, classes),
+            (self.refusals, classes),
             (self.preemptions, ("dispatched", "prefill", "decode")),
-            (self.invalid_requests, (CLASS_KEY, SLO_KEY)),
+            (self.invalid_requests, (CLASS_KEY, SLO_KEY, TENANT_KEY)),
             (self.restore_decisions, ("all", "part", "none")),
             (self.restore_tokens, ("restored", "recomputed")),
         ):

@@ -67,9 +67,8 @@ class Restores:
 
     def cached_tokens(self, request: Request) -> int:
         """Return how many tokens of a waiting request need no compute here, without asking the connector."""
-        transfer = request.kv_transfer_params
-        if self._connector is not None and isinstance(transfer, dict) and transfer.get("do_remote_prefill"):
-            return int(request.num_tokens) - 1  # a prefiller has computed them
+        if self._connector is not None and self._vllm.is_prefilled_elsewhere(request):
+            return int(request.num_tokens) - 1
         return self._vllm.hbm_hit_tokens(request)
 
     def finish_arrivals(self) -> None:
@@ -81,7 +80,7 @@ class Restores:
                 continue
             del self._arriving[state]
             self._queues.arrive(state, _reusable_tokens(request, hit_tokens, found))
-            if found.nvme_tokens and self._queues.policy.stage_on_arrival:
+            if found.nvme_tokens and state.admitted and self._queues.policy.stage_on_arrival:
                 self.match(request, hit_tokens)
 
     def forget(self, state: RequestState) -> None:

@@ -22,17 +22,22 @@ except ImportError as error:
     raise compatibility.unsupported("vllm", str(error)) from error
 
 from cascade.errors import InputError
+from cascade.policy.own import OwnRules
+from cascade.policy.own_file import PolicyFile
+from cascade.policy.switches import switches
 from cascade.policy.tiers import TIER_2
 from cascade.serving.adapter import VllmAdapter
 from cascade.serving.loras import Loras
 from cascade.serving.metrics import shared_metrics
+from cascade.serving.own_rules import FileRules
 from cascade.serving.queues import Queues
 from cascade.serving.request_state import RequestState
 from cascade.serving.restores import Restores
 from cascade.serving.server_check import differences
 from cascade.serving.settings import FILE_NAME, STRICT_KEY, load_settings
 from cascade.serving.step_plan import StepPlan
-from cascade.serving.targets import read_target
+from cascade.serving.steps import Steps, follows_steps
+from cascade.serving.targets import TENANT_KEY, read_target, read_tenant
 from cascade.serving.token_budget import TokenBudget
 
 log = logging.getLogger("vllm.cascade")  # under vLLM's logger, to share its handlers
@@ -53,10 +58,15 @@ class Scheduler(StockScheduler):
         self._check_server()
         self.metrics = shared_metrics()
         self.metrics.declare(self.settings.classes)
-        self.queues = Queues(self.settings, self.settings.switches(self._report_mistake), self.metrics)
         self.adapter = VllmAdapter(self)
+        self._file = self._load_file()
+        policy = switches(self.settings.policy, self._file.rules if self._file else OwnRules())
+        self.queues = Queues(self.settings, policy, self.adapter, self.metrics)
+        if self._file:
+            self._file.attach(self.queues, self.adapter.slots)
+        self._steps, self._follows_steps = Steps(self.queues), follows_steps(policy)
         self.restores = Restores(self.settings, self.adapter, self.queues)
-        self._token_budget = TokenBudget(self.settings, self.queues, self.max_num_scheduled_tokens)
+        self._token_budget = TokenBudget(self.settings, self.queues, self._steps)
         self._loras = Loras(self.queues, self.lora_config.max_loras) if self.lora_config else None
         self._numbers = count()
         self._shares: dict[Request, int] = {}  # of this step's tokens, for every started prefill
@@ -70,6 +80,9 @@ class Scheduler(StockScheduler):
         self._take_waiting()
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        self.queues.now_s = self.clock()
+        if self._follows_steps:
+            self._steps.deliver()
         if self.waiting:
             self._take_waiting()
         self._shares = {}
@@ -77,14 +90,24 @@ class Scheduler(StockScheduler):
             if not self.adapter.in_prefill(state.request):
                 state.prefilled = True
                 self.queues.started.remove(state)
-        if self.pause_state != PauseState.UNPAUSED:
-            return super().schedule(*args, **kwargs)
-
-        plan = self._plan()
-        self._hand_over(plan)
+        if plan := self._plan() if self.pause_state == PauseState.UNPAUSED else None:
+            self._hand_over(plan)
         output = super().schedule(*args, **kwargs)
-        self._after_step(plan, output)
+        if plan:
+            self._after_step(plan, output)
+        if self._follows_steps:
+            self._follow_step(output)
         return output
+
+    def update_from_output(self, scheduler_output: SchedulerOutput, *args: Any, **kwargs: Any) -> Any:
+        if self._follows_steps:
+            self._steps.end(scheduler_output, self.clock())
+        return super().update_from_output(scheduler_output, *args, **kwargs)
+
+    def reset_prefix_cache(self, *args: Any, **kwargs: Any) -> Any:
+        """vLLM refuses while any block is pinned."""
+        self.queues.kept.release_all()
+        return super().reset_prefix_cache(*args, **kwargs)
 
     def get_request_counts(self) -> tuple[int, int]:
         running, waiting = super().get_request_counts()
@@ -131,6 +154,10 @@ class Scheduler(StockScheduler):
         if state := self.queues.states.pop(request, None):
             self.queues.forget(state)
             self.restores.forget(state)
+            if self._follows_steps and state.admitted:
+                self._steps.finish(state)
+            else:
+                self.queues.residents.discard(state)
         return super()._free_request(request, *args, **kwargs)
 
     # One step.
@@ -147,9 +174,11 @@ class Scheduler(StockScheduler):
         decodes = self.adapter.running_but(not_decoding)
         if self._loras:
             self._loras.count(self.running)
-        queues.now_s = self.clock()
         queues.set_load(decodes)
-        self._token_budget.advance(self._prefilled)
+        if self._token_budget.is_paced:
+            self._token_budget.advance(self._prefilled)
+        if self._follows_steps:
+            queues.kept.release_expired(queues.now_s)
         if self.connector is not None:
             self.restores.finish_arrivals()
         queues.review_budgets()
@@ -182,7 +211,7 @@ class Scheduler(StockScheduler):
 
     def _after_step(self, plan: StepPlan, output: SchedulerOutput) -> None:
         """Take back what vLLM did not schedule, and note what the next step must know of this one."""
-        if self.waiting:
+        if overruled := bool(self.waiting):
             self._take_waiting()
         # vLLM can turn a chunk down for reasons of its own, such as its own count of blocks. If it turned down all,
         # the started prefills go first in the next step, or they might wait on a request that waits on them.
@@ -190,7 +219,20 @@ class Scheduler(StockScheduler):
         for state in plan.chunks:
             self._prefilled |= state.request.request_id in output.num_scheduled_tokens
         self._declined = bool(plan.chunks) and not self._prefilled and not output.preempted_req_ids
+        # vLLM cannot evict kept blocks itself, so they give way whenever it may have lacked room.
+        if (overruled or self._declined) and output.total_num_scheduled_tokens:
+            self.queues.kept.release_first()
+        elif overruled or self._declined:
+            self.queues.kept.release_all()
         self._publish_metrics()
+
+    def _follow_step(self, output: SchedulerOutput) -> None:
+        self._steps.schedule(output, self.queues.started)
+        if self._file:
+            self.queues.observed.free_tokens = self.adapter.free_tokens()
+            for state in self.queues.started:
+                if state.request not in self.adapter.withheld:  # vLLM holds its blocks now
+                    self.queues.kept.release(state)
 
     def _publish_metrics(self) -> None:
         """Write the frequent metrics now and then, and at once when the server empties, or Tier 2 fills or empties."""
@@ -212,20 +254,49 @@ class Scheduler(StockScheduler):
 
     def _new_state(self, request: Request) -> RequestState:
         params = request.sampling_params
-        target = read_target(self.settings, params.extra_args if params else None)
+        xargs = params.extra_args if params else None
+        target = read_target(self.settings, xargs)
         if key := target.invalid_key:
             self.metrics.invalid_requests.labels(key).inc()
             self._warn_once(key, f"A request's {key} cannot be used, so it gets the default class.")
-        arrival_s, tokens = request.arrival_time, request.num_prompt_tokens
-        state = RequestState(
-            request, next(self._numbers), target.class_name, arrival_s, arrival_s + target.ttft_s, tokens
+        name, arrival_s = target.class_name, request.arrival_time
+        state = self.queues.states[request] = RequestState(
+            request,
+            next(self._numbers),
+            name,
+            arrival_s,
+            arrival_s + target.ttft_s,
+            request.num_prompt_tokens,
+            self.settings.classes[name].tpot_s,
         )
-        self.queues.states[request] = state
+        if self._file or self.queues.policy.tenant_queues:
+            if (tenant := read_tenant(xargs, name)) is None:
+                self.metrics.invalid_requests.labels(TENANT_KEY).inc()
+                self._warn_once(
+                    TENANT_KEY, f"A request's {TENANT_KEY} cannot be used, so its class is taken."
+                )
+            state.tenant = tenant or name
+        if self._file:
+            self._file.join(state, request.session_id)
         return state
+
+    def _load_file(self) -> FileRules | None:
+        policy = self.settings.policy
+        if not policy.path:
+            return None
+        file = PolicyFile(policy.path, policy.params, self.settings.seed)
+        rules = FileRules(file, self._report_mistake)
+        log.info("%s", file.describe())
+        if rules.unhonoured:
+            names = " or ".join(f"{name}()" for name in rules.unhonoured)
+            log.warning("A vLLM server does not call %s. `cascade route` does.", names)
+        if policy.checksum not in (None, file.checksum):
+            log.warning("%s has changed since %s was written.", file.path, FILE_NAME)
+        return rules
 
     def _report_mistake(self, error: InputError) -> None:
         self.metrics.policy_errors.inc()
-        self._warn_once("policy", f"{error}. The rule's answer is taken as 0.")
+        self._warn_once("policy", f"{error}. The request is served without that answer.")
 
     def _warn_once(self, kind: str, message: str) -> None:
         if kind not in self._warned:

@@ -1,7 +1,6 @@
 """scheduler.json: all that the plug-in knows of the policy, the classes and the hardware."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +8,12 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from cascade.config.links import Link
-from cascade.config.schema import Count, NonNegative, PolicyConfig, Positive, Section
+from cascade.config.schema import Count, NonNegative, PolicyConfig, Positive, Section, Seed
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
 from cascade.policy.budget import Estimator
-from cascade.policy.own import OwnRules
-from cascade.policy.own_file import PolicyFile
-from cascade.policy.switches import Policy, policy_estimator, switches
+from cascade.policy.step_model import SIZES, StepModel, from_estimator
+from cascade.policy.switches import policy_estimator
 
 FILE_NAME = "scheduler.json"
 PATH_VARIABLE = "CASCADE_SCHEDULER_JSON"  # unlike --additional-config, it is no part of vLLM's compile key
@@ -39,6 +37,16 @@ class EstimatorSettings(Section, frozen=True):
     guardband: Positive
 
 
+class StepModelSettings(Section, frozen=True):
+    """The step times as they are stored, with the fields of `policy.step_model.StepModel`."""
+
+    base_s: Annotated[tuple[Positive, ...], Meta(min_length=len(SIZES), max_length=len(SIZES))]
+    mixed_s: NonNegative
+    pair_s: NonNegative
+    kv_token_s: NonNegative
+    decode_s: NonNegative
+
+
 class ServerSettings(Section, frozen=True):
     """The server that was simulated, under the names of the config's keys. Its token budget is the estimator's."""
 
@@ -57,16 +65,25 @@ class PluginSettings(Section, frozen=True, kw_only=True):
     kv_bytes_per_token: Count
     dram: Link  # to HBM
     nvme: Link  # to DRAM
-    server: ServerSettings | None = None  # earlier releases did not write it
+    # Earlier releases did not write these.
+    server: ServerSettings | None = None
+    step_model: StepModelSettings | None = None
+    seed: Seed = 0  # for a policy file that draws
 
     def __post_init__(self) -> None:
         if self.default_class not in self.classes:
             raise ValueError(f"default_class {self.default_class!r} is not among the classes")
+        if self.policy.pace_by_slack and not self.policy_step_model().base_s[0]:
+            raise ValueError(
+                "policy.pace_by_slack needs a step_model, or an estimator in which steps take time"
+            )
 
-    def switches(self, report: Callable[[InputError], None]) -> Policy:
-        """Load the policy. A rule of the user's own that fails is passed to `report`, and does not raise."""
-        rules = PolicyFile(Path(self.policy.path)).guarded(report) if self.policy.path else {}
-        return switches(self.policy, OwnRules(**rules))
+    def policy_step_model(self) -> StepModel:
+        return (
+            StepModel(**asdict(self.step_model))
+            if self.step_model
+            else from_estimator(self.policy_estimator())
+        )
 
     def policy_estimator(self) -> Estimator:
         fitted = Estimator(**asdict(self.estimator))

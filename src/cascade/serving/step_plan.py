@@ -4,6 +4,8 @@ vLLM serves running requests before waiting ones and gives each all that it can 
 any other way, the shares must be known before it starts. The simulator plans its steps alike.
 """
 
+import math
+
 from vllm.v1.request import Request, RequestStatus
 
 from cascade.policy import tiers
@@ -43,11 +45,10 @@ class StepPlan:
         self._restores = restores
         self._loras = loras
         self._policy = queues.policy
+        self._has_file = any(queues.policy.own)
         self._tokens = 0  # planned for prefills so far
         self._decode_tokens = 0
-        self._stuck: list[
-            RequestState
-        ] = []  # for which vLLM allows no further chunk within the present limit
+        self._stuck: list[RequestState] = []  # vLLM allows them no further chunk within the present limit
         self._tier1_blocked = False
         self._reviewed_head = queues.waiting[TIER_1].top()
         self._not_ready: list[RequestState] = []
@@ -58,10 +59,14 @@ class StepPlan:
         With `started_first`, the started prefills get their tokens before the policy's order applies.
         """
         self._blocks.fit_decodes()
-        if not self._has_work() or not (token_budget := budget.step_tokens()):
+        if not self._has_work() or (budget.is_paced and budget.gathers()):
             return
+        if self._has_file:
+            self._queues.observed.free_tokens = self._blocks.free_tokens()
+            self._queues.reorder()
         self._decode_tokens = self._vllm.chunk_rules.decode_tokens(self._decodes)
-        tokens = token_budget - self._decode_tokens
+        tokens = self._prefill_tokens(budget)
+        token_budget = tokens + self._decode_tokens
         if started_first:
             self._continue_started(tokens)
         if self._tier2_has_work():
@@ -77,7 +82,19 @@ class StepPlan:
 
     def _has_work(self) -> bool:
         """Return False if no prefill can run, as in the many steps of a full server where decodes hold every slot."""
-        return bool(self._queues.started) or len(self._decodes) < self._vllm.slots
+        return bool(self._queues.started) or len(self._decodes) + len(self._finishing) < self._vllm.slots
+
+    def _prefill_tokens(self, budget: TokenBudget) -> int:
+        if not budget.by_slack:
+            return budget.step_tokens() - self._decode_tokens
+        has_slot = self._free_slots() > 0
+        for tier in (TIER_1, TIER_2):
+            started, key = self._first_started(tier)
+            head = self._head_to_dispatch(tier, started, key) if has_slot else None
+            if first := head or started:
+                tokens = budget.tokens_by_slack(first, self._decodes, has_slot)
+                return min(tokens, budget.most - self._decode_tokens)
+        return 0
 
     def _continue_started(self, limit_tokens: int) -> None:
         for state in self._queues.started.copy():
@@ -87,39 +104,49 @@ class StepPlan:
 
     def _fill(self, tier: int, limit_tokens: int) -> None:
         """Serve one tier in its order, until the step holds `limit_tokens` or the tier is stuck."""
-        queues, waiting = self._queues, self._queues.waiting[tier]
-        overtakes = self._policy.overtake and tier == TIER_1
-        blocked = False
+        queues, blocked = self._queues, False
         self._stuck.clear()
         while self._tokens < limit_tokens:
-            # Unless the head of Tier 1 has changed, or a victim has a new estimate, there is no one to demote.
-            if self._blocks.preempted or queues.waiting[TIER_1].top() is not self._reviewed_head:
+            # Unless the head of Tier 1 has changed, or a victim has a new estimate, the switches demote no one.
+            changed = self._blocks.preempted or queues.waiting[TIER_1].top() is not self._reviewed_head
+            if changed or self._policy.own.demote:
                 queues.demote_expired()
                 self._reviewed_head = queues.waiting[TIER_1].top()
-            started = self._first_started(tier)
+            started, key = self._first_started(tier)
             # A step that preempts admits no one else, or its victim could come straight back.
-            head = None if blocked or self._blocks.preempted else waiting.top()
-            if head and (started is None or (overtakes and waiting.top_key() < queues.order_key(started))):
+            if not (blocked or self._blocks.preempted) and (
+                head := self._head_to_dispatch(tier, started, key)
+            ):
                 blocked = not (self._has_slot(tier) and self._dispatch(head, started))
                 self._tier1_blocked |= blocked and tier == TIER_1
             elif started is None or not self._add_chunk(started, limit_tokens):
                 return
             elif self.chunks and started not in self.chunks and started.request in self._vllm.withheld:
-                blocked = (
-                    True  # the rest of the step is too small to start one, so others would only take slots
-                )
+                # The rest of the step is too small to start one, so others would only take slots.
+                blocked = True
+
+    def _head_to_dispatch(self, tier: int, started: RequestState | None, key: float) -> RequestState | None:
+        """Return the head of the tier's queue, if it goes ahead of the first started prefill, which has this key."""
+        waiting = self._queues.waiting[tier]
+        head = waiting.top()
+        overtakes = self._policy.overtake and tier == TIER_1
+        return head if head and (started is None or (overtakes and waiting.top_key() < key)) else None
+
+    def _free_slots(self) -> int:
+        taken = self._queues.decodes + len(self._finishing) + len(self._queues.started)
+        return self._vllm.slots - taken - self._vllm.paused_streams()
 
     def _has_slot(self, tier: int) -> bool:
-        queues, slots = self._queues, self._vllm.slots
-        free_slots = slots - queues.decodes - len(self._finishing) - len(queues.started)
-        free_slots -= self._vllm.paused_streams()
+        queues, slots, free_slots = self._queues, self._vllm.slots, self._free_slots()
         if free_slots <= 0:
             return False
         owed_slots = tiers.slots_owed(self._policy, slots, len(queues.tier2_residents))
         if tier == TIER_1:
             return tiers.tier1_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_2]))
-        if tiers.needs_headroom(self._policy, owed_slots) and not tiers.leaves_headroom(
-            self._policy, free_slots / slots, self._blocks.spare_share()
+        if (
+            tiers.needs_headroom(self._policy, owed_slots)
+            and not queues.kept
+            and not tiers.leaves_headroom(self._policy, free_slots / slots, self._blocks.spare_share())
         ):
             return False
         return tiers.tier2_may_admit(free_slots, owed_slots, len(queues.waiting[TIER_1]), self._tier1_blocked)
@@ -138,8 +165,7 @@ class StepPlan:
         if restored_tokens is None:
             return self._pass_over(state)
 
-        self._queues.start(state)
-        self._queues.estimate(state, hit_tokens + restored_tokens)
+        self._queues.start(state, hit_tokens + restored_tokens)
         if self._loras:
             self._loras.add(state)
         if overtaken:
@@ -172,12 +198,15 @@ class StepPlan:
         self._tokens = taken + tokens
         return True
 
-    def _first_started(self, tier: int) -> RequestState | None:
-        first, key = None, self._queues.order_key
+    def _first_started(self, tier: int) -> tuple[RequestState | None, float]:
+        """Return the tier's runnable prefill of least key, and that key."""
+        first, least_key = None, math.inf
         for state in self._queues.started:
-            if state.tier == tier and self._runnable(state) and (first is None or key(state) < key(first)):
-                first = state
-        return first
+            if state.tier == tier and self._runnable(state):
+                key = self._queues.order_key(state)
+                if first is None or key < least_key:
+                    first, least_key = state, key
+        return first, least_key
 
     def _runnable(self, state: RequestState) -> bool:
         loading = state.request.status == RequestStatus.WAITING_FOR_REMOTE_KVS or state in self.loads

@@ -15,7 +15,11 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from analysis.validation.oracles.vllm_cases import (
+    PACED,
+    POLICIES,
     ROOMY,
+    SESSIONS,
+    STATEFUL,
     STOCK,
     TIGHT,
     UNCACHED,
@@ -62,13 +66,20 @@ def check(configs: dict[str, Config], pythons: Sequence[Path], seed: int) -> dic
 
 def _checks(configs: dict[str, Config], seed: int) -> Iterator[Check]:
     few = {name: config for name, config in configs.items() if name in (STOCK, "cascade")}
+    stateful = {name: config for name, config in configs.items() if name in STATEFUL}
+    # Once the two have parted ways, totals agree only by chance where a rule refuses or pins.
+    plain = {name: config for name, config in configs.items() if name in POLICIES or name not in STATEFUL}
     parts = {
         "no_pressure": (ROOMY, configs, compare_steps),
         "no_pressure_async": (ROOMY._replace(async_scheduling=True), configs, compare_steps),
         "pressure_uncached": (UNCACHED, few, compare_steps),
         "pressure_uncached_async": (UNCACHED._replace(async_scheduling=True), configs, compare_steps),
         "pressure_unshared_async": (UNSHARED._replace(async_scheduling=True), few, compare_steps),
-        "pressure": (TIGHT, configs, compare_totals),
+        "tpot_binds": (PACED, stateful, compare_steps),
+        "tpot_binds_async": (PACED._replace(async_scheduling=True), stateful, compare_steps),
+        "sessions": (SESSIONS, stateful, compare_steps),
+        "sessions_async": (SESSIONS._replace(async_scheduling=True), stateful, compare_steps),
+        "pressure": (TIGHT, plain, compare_totals),
     }
     for part, (scenario, policies, compare) in parts.items():
         yield from (Check(part, each, compare) for each in comparisons(policies, scenario, seed))
@@ -125,7 +136,7 @@ def compare_steps(comparison: Comparison, real: Run) -> dict[str, Any]:
     differing = [
         {"step": step, "simulated": ours, "vllm": theirs} for step, (ours, theirs) in pairs if ours != theirs
     ]
-    times_s = [sim.requests["first_token_s"], sim.requests["finish_s"]]
+    times_s = np.nan_to_num([sim.requests["first_token_s"], sim.requests["finish_s"]])
     time_error_s = float(np.abs(np.subtract(times_s, [real.first_token_s, real.finish_s])).max())
     return {
         "passed": not differing and time_error_s <= MAX_TIME_ERROR_S,
@@ -134,6 +145,7 @@ def compare_steps(comparison: Comparison, real: Run) -> dict[str, Any]:
         "first_difference": differing[0] if differing else None,
         "time_error_s": time_error_s,
         "cached_share": float(sim.requests["cached_tokens"].sum() / comparison.trace.input_tokens.sum()),
+        "refusals": int(sim.requests["rejected"].sum()),
         "demotions": int(sim.instances[0].demotions),
         "promotions": int(sim.instances[0].promotions),
         "preemptions": int(sim.instances[0].preemptions),

@@ -116,14 +116,15 @@ class VllmAdapter:
         tokens: int = self._find_hit(request.block_hashes, request.num_tokens - 1)[1]
         return tokens
 
-    def pin(self, request: Request) -> list[KVCacheBlock]:
-        """Keep what is cached of the request's tokens from eviction, and return those blocks."""
+    def cached_blocks(self, request: Request) -> list[KVCacheBlock]:
+        """Return the blocks that a prompt would find which went on from all of this request's tokens."""
         if not self.kv_cache_manager.prefix_cache_lookup_enabled(request):
             return []
         groups = self._find_hit(request.block_hashes, request.num_tokens)[0]
-        blocks = [block for group in groups for block in group]
+        return [block for group in groups for block in group]
+
+    def pin(self, blocks: list[KVCacheBlock]) -> None:
         self.kv_cache_manager.block_pool.touch(blocks)
-        return blocks
 
     def unpin(self, blocks: list[KVCacheBlock]) -> None:
         """The tail goes first, so that what stays cached is a prefix."""

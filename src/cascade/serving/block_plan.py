@@ -35,6 +35,8 @@ class BlockPlan:
         self._decodes = decodes
         self._finishing = finishing
         self._chunks = chunks  # as planned so far
+        self._hit: list[KVCacheBlock] = []  # of the latest lookup, if any of it could be evicted
+        self._evictable_blocks = 0  # among those
 
     def fit_decodes(self) -> None:
         """Preempt until every decode that is left has a block for its next token."""
@@ -84,6 +86,12 @@ class BlockPlan:
             held = sum(self._blocks(victim.request.num_tokens) for victim in victims)
             if short > held or not self._preempt_one(victims):
                 return None
+
+    def pin_hit(self, state: RequestState) -> None:
+        """Pin the prefix hit of a request that `fit_prompt` has just found room for."""
+        if self._hit:
+            self._queues.kept.pin(state, self._hit)
+            state.owed_blocks -= self._evictable_blocks
 
     def free_tokens(self) -> int:
         """Return what is free once the decodes have taken their blocks."""
@@ -158,8 +166,10 @@ class BlockPlan:
         manager = self._vllm.kv_cache_manager
         blocks, hit_tokens, *_ = manager.get_computed_blocks(request)
         in_use = sum([block.ref_cnt > 0 for group in blocks.blocks for block in group])
+        self._hit = []
         if len(blocks.blocks) == 1 and in_use < len(blocks.blocks[0]):
-            hit_tokens = min(hit_tokens, self._surviving(blocks.blocks[0]) * self._block_tokens)
+            self._hit = list(blocks.blocks[0][: self._surviving(blocks.blocks[0])])
+            hit_tokens = min(hit_tokens, len(self._hit) * self._block_tokens)
         # A Mamba layer cannot start from a state that the same step computes.
         if self._chunks and not self._vllm.has_mamba and manager.prefix_cache_lookup_enabled(request):
             known = min(hit_tokens // self._block_tokens, in_use)
@@ -167,6 +177,7 @@ class BlockPlan:
                 if self._shares_more(request, other.request, known):
                     shared = self._shared_blocks(request, other)
                     hit_tokens, in_use = max(hit_tokens, shared * self._block_tokens), max(in_use, shared)
+        self._evictable_blocks = max(len(self._hit) - in_use, 0)
         return hit_tokens, self._vllm.remaining_blocks(request) - in_use
 
     def _surviving(self, blocks: list[KVCacheBlock]) -> int:

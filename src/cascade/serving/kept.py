@@ -1,4 +1,8 @@
-"""Cached blocks that a policy keeps for a later turn. They are pinned until that expires, or the room is needed."""
+"""Cached blocks that the plug-in pins.
+
+Those that a policy keeps for a later turn are pinned until that expires, or the room is needed. A dispatched
+request's prefix hit is pinned until vLLM takes the request, or those that it serves first could evict it.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -30,14 +34,20 @@ class Kept:
         return bool(self._by_expiry)
 
     def keep(self, state: RequestState, until_s: float) -> None:
-        if blocks := self._vllm.pin(state.request):
-            prefix = self._prefixes[state.number] = _Prefix(state.number, blocks)
-            self._by_expiry.push(prefix, until_s)
+        if blocks := self._vllm.cached_blocks(state.request):
+            self._by_expiry.push(self.pin(state, blocks), until_s)
             if len(self._by_expiry) > MAX_PREFIXES:
                 self.release_first()
 
+    def pin(self, state: RequestState, blocks: "list[KVCacheBlock]") -> _Prefix:
+        """Pin these until `release`, in place of any that the request had."""
+        self._vllm.pin(blocks)
+        self.release(state)
+        prefix = self._prefixes[state.number] = _Prefix(state.number, blocks)
+        return prefix
+
     def dispatch(self, state: RequestState) -> None:
-        """Make its kept blocks the request's own. They stay pinned until `release`, since vLLM has yet to take them."""
+        """What was kept for the request is now its own, and no longer gives way."""
         if prefix := self._prefixes.get(state.number):
             self._by_expiry.discard(prefix)
 

@@ -216,6 +216,9 @@ class Scheduler(StockScheduler):
         # vLLM can turn a chunk down for reasons of its own, such as its own count of blocks. If it turned down all,
         # the started prefills go first in the next step, or they might wait on a request that waits on them.
         self._prefilled = False
+        for state in (*plan.loads, *plan.chunks):
+            if state.request not in self.adapter.withheld:  # vLLM holds its blocks now
+                self.queues.kept.release(state)
         for state in plan.chunks:
             self._prefilled |= state.request.request_id in output.num_scheduled_tokens
         self._declined = bool(plan.chunks) and not self._prefilled and not output.preempted_req_ids
@@ -230,9 +233,6 @@ class Scheduler(StockScheduler):
         self._steps.schedule(output, self.queues.started)
         if self._file:
             self.queues.observed.free_tokens = self.adapter.free_tokens()
-            for state in self.queues.started:
-                if state.request not in self.adapter.withheld:  # vLLM holds its blocks now
-                    self.queues.kept.release(state)
 
     def _publish_metrics(self) -> None:
         """Write the frequent metrics now and then, and at once when the server empties, or Tier 2 fills or empties."""

@@ -165,6 +165,7 @@ class StepPlan:
         if restored_tokens is None:
             return self._pass_over(state)
 
+        self._blocks.pin_hit(state)
         self._queues.start(state, hit_tokens + restored_tokens)
         if self._loras:
             self._loras.add(state)

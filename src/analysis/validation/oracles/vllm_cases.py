@@ -87,12 +87,12 @@ UNSHARED = UNCACHED._replace(
 PACED = ROOMY._replace(rate_per_s=12.0, slos_s=((0.3, 0.011), (1.0, 0.016), (3.0, 0.03)))  # TPOT binds
 # HBM holds a few of the sessions that are open, and the longer prompts take more than the tightest TTFT target.
 SESSIONS = TIGHT._replace(
-    requests=240,
-    rate_per_s=6.0,
-    hbm_tokens=6144,
-    max_input_blocks=100,
+    requests=160,
+    rate_per_s=2.5,
+    hbm_tokens=10_240,
+    max_input_blocks=240,
     max_output_tokens=60,
-    slos_s=((0.05, 0.05), (0.1, 0.05), (3.0, 0.05)),
+    slos_s=((0.2, 0.05), (0.25, 0.05), (3.0, 0.05)),
     turns=4,
 )
 

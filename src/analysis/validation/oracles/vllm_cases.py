@@ -24,7 +24,8 @@ STOCK = "stock"  # vLLM's own scheduler, which the simulator's `fcfs` should equ
 POLICIES = ("fcfs", "edf", "sjf", "edf_demote", "cascade_literal", "cascade", "cascade_plus")
 # By name, the overrides of the policies that keep state, or correct themselves.
 STATEFUL = {
-    **{name: [f"policy={name}"] for name in ("cascade_plus", "qoserve", "lars", "vtc", "continuum")},
+    **{name: [f"policy={name}"] for name in ("cascade_plus", "qoserve", "lars", "vtc")},
+    "continuum": ["policy=continuum", "policy.params.pin_s=6"],  # as long as the gaps of SESSIONS
     "cascade_plus_misjudged": [
         "policy=cascade_plus",
         "policy.guardband=3",
@@ -86,10 +87,11 @@ UNSHARED = UNCACHED._replace(
 )  # a victim finds its own blocks again
 PACED = ROOMY._replace(rate_per_s=12.0, slos_s=((0.3, 0.011), (1.0, 0.016), (3.0, 0.03)))  # TPOT binds
 # HBM holds a few of the sessions that are open, and the longer prompts take more than the tightest TTFT target.
+# Few requests run at once, since the two sides free those that end in one step in different orders.
 SESSIONS = TIGHT._replace(
     requests=160,
-    rate_per_s=2.5,
-    hbm_tokens=10_240,
+    rate_per_s=1.2,
+    hbm_tokens=8192,
     max_input_blocks=240,
     max_output_tokens=60,
     slos_s=((0.2, 0.05), (0.25, 0.05), (3.0, 0.05)),
@@ -211,7 +213,7 @@ def _sessions(scenario: Scenario, rng: np.random.Generator) -> Trace:
     """Sessions that share nothing. Each turn extends the prompt of the one before, which has had time to end."""
     shape = scenario.requests // scenario.turns, scenario.turns
     starts_s = np.cumsum(rng.gamma(0.4, scenario.turns / 0.4 / scenario.rate_per_s, shape[0]))
-    arrival_s = (starts_s[:, None] + np.cumsum(rng.uniform(1.5, 2.5, shape), axis=1)).ravel()
+    arrival_s = (starts_s[:, None] + np.cumsum(rng.uniform(4, 7, shape), axis=1)).ravel()
     blocks = np.cumsum(rng.integers(1, scenario.max_input_blocks // 3, shape), axis=1).ravel()
     rows = np.argsort(arrival_s)
     session = rows // scenario.turns

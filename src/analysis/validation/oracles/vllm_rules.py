@@ -7,7 +7,7 @@ SWITCHES = {"overtake": True, "max_token_budget": 1024}
 
 class Params:
     max_waiting_tokens = 1500
-    keep_s = 4.0
+    keep_s = 5.0
 
 
 class RequestState:

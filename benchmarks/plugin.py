@@ -23,6 +23,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import yaml
+
+from cascade.config.folders import CONF
 from cascade.config.links import Link
 from cascade.config.schema import PolicyConfig
 from cascade.files import FORMAT_VERSION, write_json
@@ -34,27 +38,23 @@ MAX_OVERHEAD = {1000: 0.05, 10_000: 0.07}  # by the length of the queue
 WARM_UP_STEPS, ROUNDS, ROUND_TURNS, TURN_STEPS = 600, 20, 40, 4
 CONTROL = "stock again"
 # Loose targets keep the queue in Tier 1. Under tight ones most of it expires into Tier 2.
-REGIMES = {"tier 1": (5000.0, 10_000.0, 20_000.0), "tier 2": (0.05, 0.5, 2.0)}
-CASCADE = PolicyConfig(
-    name="cascade",
-    order="budget",
-    overtake=True,
-    demote_on_arrival=True,
-    demote_expired=True,
-    promote=True,
-    reserved_share=0.05,
-    preempt_by_budget=True,
-)
+TTFT_SLOS_S = {"tier 1": (5000.0, 10_000.0, 20_000.0), "tier 2": (0.3, 0.5, 2.0)}
+REGIMES = {
+    f"{policy}, {tier}": (policy, slos_s)
+    for policy in ("cascade", "cascade_plus")
+    for tier, slos_s in TTFT_SLOS_S.items()
+}
+Regime = tuple[str, tuple[float, ...]]
 
 
 class Load:
     """One scheduler under a steady load. Every instance sees the same requests."""
 
-    def __init__(self, slos_s: tuple[float, ...] | None, waiting: int) -> None:
+    def __init__(self, regime: Regime | None, waiting: int) -> None:
         from cascade.live.virtual_clock import VirtualEngine  # vLLM reads its environment on import
 
         server = Server(
-            settings=_settings(slos_s) if slos_s else None,
+            settings=_settings(*regime) if regime else None,
             hbm_tokens=2**18,
             token_budget=512,
             max_seqs=RUNNING,
@@ -92,11 +92,18 @@ class Load:
         )
 
 
-def _settings(slos_s: tuple[float, ...]) -> PluginSettings:
+def _policy_values(name: str) -> dict[str, Any]:
+    """A policy's file in conf/, over those that it extends. vLLM's environment has no Hydra."""
+    values: dict[str, Any] = yaml.safe_load((CONF / "policy" / f"{name}.yaml").read_text())
+    bases = [_policy_values(base) for base in values.pop("defaults", []) if base != "_self_"]
+    return {key: value for each in (*bases, values) for key, value in each.items()}
+
+
+def _settings(policy: str, slos_s: tuple[float, ...]) -> PluginSettings:
     link = Link(latency_ms=0.1, gb_s=200)
     return PluginSettings(
-        policy=CASCADE,
-        classes={str(index): ClassSlo(ttft_s=slo_s, tpot_s=1) for index, slo_s in enumerate(slos_s)},
+        policy=msgspec.convert(_policy_values(policy), PolicyConfig),
+        classes={str(index): ClassSlo(ttft_s=slo_s, tpot_s=0.05) for index, slo_s in enumerate(slos_s)},
         default_class="0",
         estimator=EstimatorSettings(
             coefficients=(0.007, 0, 2.5e-5, 0, 0, 0.01),
@@ -111,9 +118,9 @@ def _settings(slos_s: tuple[float, ...]) -> PluginSettings:
     )
 
 
-def take_turns(slos_s: tuple[float, ...] | None, waiting: int, pipe: Connection) -> None:
+def take_turns(regime: Regime | None, waiting: int, pipe: Connection) -> None:
     """Answer each call with a turn's mean time a step, and the number of running requests."""
-    load = Load(slos_s, waiting)
+    load = Load(regime, waiting)
     gc.collect()
     gc.freeze()  # as vLLM does
     pipe.send("ready")
@@ -123,10 +130,10 @@ def take_turns(slos_s: tuple[float, ...] | None, waiting: int, pipe: Connection)
         pipe.send((step_us, len(load.engine.scheduler.running)))
 
 
-def start(slos_s: tuple[float, ...] | None, waiting: int) -> Connection:
+def start(regime: Regime | None, waiting: int) -> Connection:
     fork = multiprocessing.get_context("fork")
     ours, theirs = fork.Pipe()
-    fork.Process(target=take_turns, args=(slos_s, waiting, theirs), daemon=True).start()
+    fork.Process(target=take_turns, args=(regime, waiting, theirs), daemon=True).start()
     theirs.close()
     ours.recv()
     return ours
@@ -134,7 +141,7 @@ def start(slos_s: tuple[float, ...] | None, waiting: int) -> Connection:
 
 def measure(waiting: int) -> dict[str, dict[str, float]]:
     pipes = {
-        name: start(slos_s, waiting) for name, slos_s in ({"stock": None, CONTROL: None} | REGIMES).items()
+        name: start(regime, waiting) for name, regime in ({"stock": None, CONTROL: None} | REGIMES).items()
     }
     spent_us = {name: [0.0] * ROUNDS for name in pipes}  # a step, in each round
     running = dict.fromkeys(pipes, 0)

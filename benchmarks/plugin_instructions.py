@@ -17,7 +17,7 @@ from pathlib import Path
 from subprocess import run
 from typing import Any
 
-from plugin import MAX_OVERHEAD, REGIMES, Load, misses
+from plugin import MAX_OVERHEAD, REGIMES, RUNNING, Load, Regime, misses
 
 from cascade.files import FORMAT_VERSION, write_json
 from cascade.live.virtual_case import offline_environment
@@ -49,23 +49,27 @@ def instructions_so_far(folder: Path) -> int:
     return int(re.findall(rb"^summary: (\d+)", (folder / str(child)).read_bytes(), re.MULTILINE)[0])
 
 
-def count(slos_s: tuple[float, ...] | None, waiting: int, folder: Path) -> list[float]:
+def count(regime: Regime | None, waiting: int, folder: Path) -> list[float]:
     """Return the instructions a step, in each round. A step here also makes up the model's output."""
-    load = PreparedLoad(slos_s, waiting)
+    load = PreparedLoad(regime, waiting)
     load.prepare(ROUNDS * ROUND_STEPS)
     gc.freeze()  # as vLLM does
     counts = [instructions_so_far(folder)]
+    running = 0
     for _ in range(ROUNDS):
         for _ in range(ROUND_STEPS):
             load.step()
+            running += len(load.engine.scheduler.running)
         counts.append(instructions_so_far(folder))
+    if running < 0.98 * RUNNING * ROUNDS * ROUND_STEPS:  # fewer would hide the overhead
+        sys.exit(f"error: only {running / ROUNDS / ROUND_STEPS:.0f} requests ran at once under {regime}")
     return [(after - before) / ROUND_STEPS for before, after in pairwise(counts)]
 
 
 def measure(waiting: int, folder: Path) -> dict[str, dict[str, float]]:
     stock, rows = count(None, waiting, folder), {}
-    for name, slos_s in REGIMES.items():
-        ours = count(slos_s, waiting, folder)
+    for name, regime in REGIMES.items():
+        ours = count(regime, waiting, folder)
         by_round = [mine / theirs - 1 for mine, theirs in zip(ours, stock, strict=True)]
         rows[name] = {
             "stock_instructions": sum(stock) / ROUNDS,

@@ -91,7 +91,7 @@ PACED = ROOMY._replace(rate_per_s=12.0, slos_s=((0.3, 0.011), (1.0, 0.016), (3.0
 SESSIONS = TIGHT._replace(
     requests=160,
     rate_per_s=1.2,
-    hbm_tokens=8192,
+    hbm_tokens=14_336,
     max_input_blocks=240,
     max_output_tokens=60,
     slos_s=((0.2, 0.05), (0.25, 0.05), (3.0, 0.05)),

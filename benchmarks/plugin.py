@@ -95,7 +95,7 @@ class Load:
 def _policy_values(name: str) -> dict[str, Any]:
     """A policy's file in conf/, over those that it extends. vLLM's environment has no Hydra."""
     values: dict[str, Any] = yaml.safe_load((CONF / "policy" / f"{name}.yaml").read_text())
-    bases = [_policy_values(base) for base in values.pop("defaults", []) if base != "_self_"]
+    bases = [_policy_values(base) for base in values.pop("defaults", []) if base[0] not in "_/"]
     return {key: value for each in (*bases, values) for key, value in each.items()}
 
 

@@ -113,6 +113,14 @@ def test_a_slow_answer_holds_back_no_later_request_and_the_file_is_the_simulator
     assert server.bodies[0]["vllm_xargs"] == {"slo_class": "default", "ttft_slo_s": 0.9 * SLOW_S}
 
 
+def test_a_request_names_its_tenant_where_the_trace_has_one(server):
+    rows = "".join(f"{number},{GOOD},3,{name}\n" for number, name in enumerate(["acme", "globex", "acme"]))
+    Path("trace.csv").write_text("arrived_at,num_prefill_tokens,num_decode_tokens,tenant\n" + rows)
+    keys = ["trace.path=trace.csv", "hardware=linear", "load.concurrency=1", "slo.ttft_s=1", "slo.tpot_s=1"]
+    assert main(["replay", *keys, f"server.url={server.url}/v1", "out=replay"]) == 0
+    assert [body["vllm_xargs"]["tenant"] for body in server.bodies] == ["acme", "globex", "acme"]
+
+
 def replayed(server, kinds, *overrides):
     assert run("replay", kinds, f"server.url={server.url}", *overrides) == 0
     return pd.read_parquet("replay/requests.parquet"), json.loads(Path("replay/summary.json").read_text())

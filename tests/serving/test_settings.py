@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from cascade.errors import InputError
+from cascade.policy.step_model import from_estimator
+from cascade.resolve import resolve, to_config
 from cascade.serving.settings import PATH_VARIABLE, load_settings
 from cascade.serving.targets import Target, read_target
 from cascade.sim.engine import Engine
@@ -30,6 +32,27 @@ def test_the_file_gives_the_plugin_what_the_simulator_runs(tmp_path, name):
     assert settings.policy_estimator() == (tuple(coefficients), *others)
     assert settings.policy_estimator().guardband == 1.5
     assert (list(settings.classes), settings.default_class) == (["chat", "batch"], "batch")
+
+
+def test_the_file_holds_the_step_times_and_one_without_them_falls_back_on_its_estimator(tmp_path):
+    config = make_config("cascade_plus")
+    system = make_system(config)
+    path = write_scheduler_settings(tmp_path, config, system, SLOS)
+    assert load_settings({"cascade": str(path)}).policy_step_model() == system.step_time.model()
+    stored = json.loads(path.read_text())
+    path.write_text(
+        json.dumps({key: stored[key] for key in stored.keys() - {"step_model", "seed", "server"}})
+    )
+    earlier = load_settings({"cascade": str(path)})
+    assert earlier.policy_step_model() == from_estimator(system.estimator)
+
+
+def test_the_file_of_a_baseline_holds_its_parameters_and_seed_and_no_path_of_this_machine():
+    config = to_config(resolve("config", ["policy=vtc", "policy.params.output_cost=3", "seed=5"]))
+    settings = scheduler_settings(config, make_system(make_config()), SLOS)
+    assert (settings.policy.path, settings.policy.params) == ("pkg://baselines/vtc.py", {"output_cost": 3})
+    assert settings.policy.tenant_queues
+    assert settings.seed == 5
 
 
 def test_the_environment_names_the_file_unless_the_flag_does(tmp_path, monkeypatch):
@@ -61,6 +84,7 @@ def test_prefillers_get_a_file_of_their_own(tmp_path):
         ({"default_class": "gold"}, "'gold' is not among the classes"),
         ({"classes": {"batch": {"ttft_s": -1, "tpot_s": 1}}}, "ttft_s"),
         ({"dram": {"latency_ms": 0, "gb_s": 0}}, "gb_s"),
+        ({"step_model": {"base_s": [0.01], "mixed_s": 0, "pair_s": 0, "kv_token_s": 0}}, "base_s"),
         ({"polcy": {}}, "unknown field `polcy`"),
     ],
 )

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from analysis.validation.oracles.vllm_cases import TIGHT, comparisons, window_comparisons
+from analysis.validation.oracles.vllm_cases import (
+    PACED,
+    SESSIONS,
+    STATEFUL,
+    TIGHT,
+    comparisons,
+    window_comparisons,
+)
 from analysis.validation.oracles.vllm_scheduler import (
     compare_fit,
     compare_held_blocks,
@@ -17,6 +24,7 @@ from analysis.validation.oracles.vllm_scheduler import (
 )
 from cascade.errors import InputError
 from cascade.live.virtual_case import Run
+from cascade.resolve import resolve, to_config
 from support.cases import make_config
 
 
@@ -56,6 +64,26 @@ def test_two_blocks_or_one_request_more_under_a_window_is_a_miss():
     more = np.add(same.kv_cache_usage, 2 * 16 / case.system.hbm_tokens)
     assert not compare_held_blocks(case, replace(same, kv_cache_usage=more))["passed"]
     assert not compare_fit(case, replace(same, batches=[{0: 1, 1: 1}]))["passed"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "change"),
+    [
+        (SESSIONS, "keep_s=0"),
+        (PACED, "tpot_share=0.9"),
+        (PACED, "head_start=0"),
+        (PACED, "max_tpot_miss_share=0"),
+        (PACED, "guardband=3"),
+    ],
+)
+def test_each_part_of_cascade_plus_changes_the_batches_that_are_compared(scenario, change):
+    overrides = {"whole": [], "changed": [f"policy.{change}"]}
+    configs = {
+        name: to_config(resolve("config", STATEFUL["cascade_plus"] + each))
+        for name, each in overrides.items()
+    }
+    whole, changed = comparisons(configs, scenario, seed=0)
+    assert not compare_steps(whole, own_run(changed)[1])["passed"]
 
 
 def test_a_missing_environment_names_the_command_that_builds_it():

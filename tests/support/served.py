@@ -115,9 +115,9 @@ def stock_server(folder, flags=()):
         yield Client(port)
 
 
-def cascade_server(folder, connector=None, **connector_config):
+def cascade_server(folder, connector=None, policy=("policy=cascade",), **connector_config):
     settings = PluginSettings(
-        policy=to_config(resolve("config", ["policy=cascade"])).policy,
+        policy=to_config(resolve("config", list(policy))).policy,
         classes={"urgent": ClassSlo(ttft_s=300, tpot_s=1), "relaxed": ClassSlo(ttft_s=80_000, tpot_s=1)},
         default_class="relaxed",
         estimator=EstimatorSettings(

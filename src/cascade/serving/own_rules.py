@@ -1,7 +1,7 @@
 """A policy file in the plug-in: what its rules are shown, and the states that it declares."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -14,25 +14,8 @@ from cascade.serving.request_state import RequestState
 if TYPE_CHECKING:
     from cascade.serving.queues import Queues
 
-MAX_GROUPS = 100_000  # of tenants, and of sessions. Clients name them, so there must be a bound
-
-
-class _Groups:
-    """Numbers and states by name. It forgets the one seen least recently, whose requests keep the state they have."""
-
-    def __init__(self, file: PolicyFile, kind: str) -> None:
-        self._file, self._kind = file, kind
-        self._known: OrderedDict[Hashable, tuple[int, Any]] = OrderedDict()
-        self._numbers = count()
-
-    def new(self) -> tuple[int, Any]:
-        return next(self._numbers), self._file.new_state(self._kind)
-
-    def find(self, name: Hashable) -> tuple[int, Any]:
-        group = self._known[name] = self._known.pop(name, None) or self.new()
-        if len(self._known) > MAX_GROUPS:
-            self._known.popitem(last=False)
-        return group
+# Of tenants, and of sessions. Clients name both, so those seen least recently are forgotten.
+MAX_GROUPS = 100_000
 
 
 class FileRules:
@@ -46,7 +29,9 @@ class FileRules:
         }
         self.rules = OwnRules(**rules, keys_change=file.keys_change)
         self._state = file.new_state("InstanceState")
-        self._tenants, self._sessions = _Groups(file, "TenantState"), _Groups(file, "SessionState")
+        self._session_numbers = count()
+        self._tenant = lru_cache(MAX_GROUPS)(lambda _: file.new_state("TenantState"))
+        self._session = lru_cache(MAX_GROUPS)(lambda _: self._new_session())
 
     def attach(self, queues: "Queues", slots: int) -> None:
         self._queues, self._slots = queues, slots
@@ -54,10 +39,13 @@ class FileRules:
     def join(self, state: RequestState, session_id: str | None) -> None:
         """Give a new request its states. With no id, it is a session of its own."""
         # An id can be of any length, so only its hash is kept.
-        session = self._sessions.find(hash(session_id)) if session_id else self._sessions.new()
+        session = self._session(hash(session_id)) if session_id else self._new_session()
         state.session, state.session_state = session
-        state.tenant_state = self._tenants.find(state.tenant)[1]
+        state.tenant_state = self._tenant(state.tenant)
         state.own_state = self.file.new_state("RequestState")
+
+    def _new_session(self) -> tuple[int, Any]:
+        return next(self._session_numbers), self.file.new_state("SessionState")
 
     def _rule(self, name: str, report: Callable[[InputError], None]) -> Rule:
         answer = self.file.guarded(name, report)

@@ -18,6 +18,7 @@ from vllm.v1.core.encoder_cache_manager import EncoderCacheManager
 from vllm.v1.core.single_type_kv_cache_manager import MambaManager
 from vllm.v1.outputs import DraftTokenIds, KVConnectorOutput
 
+from cascade.config.policy_paths import declared_switches
 from cascade.config.schema import PolicyConfig
 from cascade.live.virtual_case import Server
 from cascade.live.virtual_clock import VirtualEngine
@@ -33,6 +34,27 @@ POLICIES = {
     "paced": replace(
         SETTINGS.policy, max_token_budget=TOKEN_BUDGET, tpot_share=0.05, gather_share=1e-4, tier2_headroom=0.2
     ),
+    "cascade_plus": replace(
+        SETTINGS.policy,
+        order="deadline",
+        reserved_share=0.0,
+        max_token_budget=TOKEN_BUDGET,
+        correct_estimates=True,
+        pace_by_slack=True,
+        tpot_share=0.03,
+        head_start=3.0,
+        max_tpot_miss_share=0.02,
+        keep_s=600.0,
+    ),
+    **{
+        name: PolicyConfig(name=name, path=path, params=params, **declared_switches(path))
+        for name, path, params in (
+            ("qoserve", "pkg://baselines/qoserve.py", {}),
+            ("lars", "pkg://baselines/lars.py", {"tpot_share": 0.03}),
+            ("vtc", "pkg://baselines/vtc.py", {}),
+            ("continuum", "pkg://baselines/continuum.py", {}),
+        )
+    },
 }
 FROM_PREFILLER = {
     "do_remote_prefill": True,
@@ -112,7 +134,8 @@ class FeatureEngine(VirtualEngine):
             list(prompt),
             outputs,
             self.now_s,
-            {"ttft_slo_s": slo_s, "kv_transfer_params": transfer and dict(transfer)},
+            {"ttft_slo_s": slo_s, "tenant": number % 3, "kv_transfer_params": transfer and dict(transfer)},
+            session_id=str(prompt[0]),
             lora_request=LoRARequest(str(lora), lora, "unused") if lora else None,
             mm_features=[
                 MultiModalFeatureSpec(

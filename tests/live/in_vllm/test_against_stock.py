@@ -8,14 +8,16 @@ import random
 from collections import defaultdict
 
 import pytest
+from prometheus_client import REGISTRY
 from vllm.v1.request import RequestStatus
 
 from cascade.traces.tree import BLOCK_TOKENS
 from live.in_vllm.features import FROM_PREFILLER, POLICIES, SLOTS, TOKEN_BUDGET, FeatureEngine, Features
 
-SEEDS = int(os.environ.get("CASCADE_SEEDS", 24))
+SEEDS = int(os.environ.get("CASCADE_SEEDS", 36))
 REQUESTS, MAX_IDLE_STEPS, MAX_STEPS = 50, 6, 5000
 LEAST_HBM_TOKENS = 416
+MISTAKES = "cascade:policy_errors_total"
 
 
 def draw_features(draw, async_scheduling):
@@ -115,7 +117,7 @@ def serve(engine, arrivals, aborts):
     served = [each for each in requests if each.status != RequestStatus.FINISHED_ABORTED]
     if any(each.num_output_tokens != each.max_tokens for each in served):
         broken.add("every token is generated")
-    if scheduler.kv_cache_manager.usage or scheduler.requests:
+    if not scheduler.reset_prefix_cache() or scheduler.requests:  # vLLM refuses while a block is held
         broken.add("all is freed")
     return broken
 
@@ -124,7 +126,7 @@ def serve(engine, arrivals, aborts):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_plugin_keeps_every_limit_that_stock_keeps(seed, async_scheduling):
     draw = random.Random(f"{seed} {async_scheduling}")
-    features, policy = draw_features(draw, async_scheduling), draw.choice(["cascade", *POLICIES])
+    features, policy = draw_features(draw, async_scheduling), [*POLICIES][seed % len(POLICIES)]
     arrivals, aborts, step, gap = defaultdict(list), defaultdict(list), 0, draw.choice([2, 10])
     for number in range(REQUESTS):
         step += draw.randint(0, gap)
@@ -134,5 +136,8 @@ def test_the_plugin_keeps_every_limit_that_stock_keeps(seed, async_scheduling):
     stock = serve(FeatureEngine(features, None), arrivals, aborts)
     if "progress" in stock:
         pytest.skip(f"stock vLLM stalls with {features}")
-    ours = serve(FeatureEngine(features, policy), arrivals, aborts)
-    assert ours <= stock, (features, policy)
+    engine, mistakes = FeatureEngine(features, policy), REGISTRY.get_sample_value(MISTAKES)
+    assert serve(engine, arrivals, aborts) <= stock, (features, policy)
+    queues = engine.scheduler.queues
+    assert not (queues.residents or queues.waiting_tokens), (features, policy)
+    assert REGISTRY.get_sample_value(MISTAKES) == mistakes, (features, policy)

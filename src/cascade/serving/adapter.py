@@ -39,6 +39,8 @@ class VllmAdapter:
         taken = []
         while self._scheduler.waiting:
             taken.append(self._scheduler.waiting.pop_request())
+            # After a failed load vLLM would go on reserving blocks for it, and so turn down other loads.
+            self._scheduler._inflight_prefills.discard(taken[-1])
         self.withheld.update(taken)
         return taken
 

@@ -139,5 +139,5 @@ def test_the_plugin_keeps_every_limit_that_stock_keeps(seed, async_scheduling):
     engine, mistakes = FeatureEngine(features, policy), REGISTRY.get_sample_value(MISTAKES)
     assert serve(engine, arrivals, aborts) <= stock, (features, policy)
     queues = engine.scheduler.queues
-    assert not (queues.residents or queues.waiting_tokens), (features, policy)
+    assert (len(queues.residents), queues.waiting_tokens) == (0, 0), (features, policy)
     assert REGISTRY.get_sample_value(MISTAKES) == mistakes, (features, policy)

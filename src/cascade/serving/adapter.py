@@ -1,9 +1,12 @@
 """What the plug-in asks of vLLM's own scheduler, and does to it. No policy is decided here."""
 
 import time
+from itertools import filterfalse
 
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request, RequestStatus
+
+from cascade.serving.chunks import ChunkRules
 
 # A request is in the last two from when its restore lands until vLLM runs it.
 _RESTORING = (RequestStatus.WAITING_FOR_REMOTE_KVS, RequestStatus.WAITING, RequestStatus.PREEMPTED)
@@ -25,6 +28,9 @@ class VllmAdapter:
         self.hash_block_tokens: int = scheduler.hash_block_size
         self.max_step_tokens: int = scheduler.max_num_scheduled_tokens
         self.slots: int = scheduler.max_num_active_reqs
+        self.has_mamba: bool = scheduler.has_mamba_layers
+        self._find_hit = scheduler.kv_cache_manager.coordinator.find_longest_cache_hit
+        self.chunk_rules = ChunkRules(scheduler)
 
     def take_waiting(self) -> list[Request]:
         """Empty vLLM's waiting queue, and return its requests, which are withheld from now on."""
@@ -67,6 +73,15 @@ class VllmAdapter:
         counted = request in self._scheduler._inflight_prefills
         return counted or request in self.withheld or request.status in _RESTORING
 
+    def running_but(self, others: set[Request]) -> list[Request]:
+        """Return the running requests without `others`, which must all be running."""
+        running: list[Request] = self._scheduler.running
+        # Prefills are nearly always the newest, and `list.remove` would compare them with all the rest.
+        older = len(running) - len(others)
+        if set(running[older:]) == others:
+            return running[:older]
+        return list(filterfalse(others.__contains__, running))
+
     def finishing(self) -> list[Request]:
         """Return the running requests whose last token is in flight. They keep their slots, but get no token."""
         if not self._scheduler.scheduler_config.async_scheduling:
@@ -80,7 +95,10 @@ class VllmAdapter:
         ]
 
     def hbm_hit_tokens(self, request: Request) -> int:
-        tokens: int = self.kv_cache_manager.get_computed_blocks(request)[1]
+        if not self.kv_cache_manager.prefix_cache_lookup_enabled(request):
+            return 0
+        # The manager's own lookup would also wrap the blocks, and might report them as events.
+        tokens: int = self._find_hit(request.block_hashes, request.num_tokens - 1)[1]
         return tokens
 
     def remaining_blocks(self, request: Request) -> int:
@@ -92,9 +110,3 @@ class VllmAdapter:
         """Return how many requests keep a slot while they wait for more streamed input."""
         requests: int = self._scheduler.num_waiting_for_streaming_input
         return requests
-
-    def draft_tokens(self, decodes: list[Request]) -> int:
-        """Return the tokens that speculative decoding adds to a step with these decodes."""
-        if not self._scheduler.num_spec_tokens:
-            return 0
-        return sum(len(request.spec_token_ids) for request in decodes)

@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from analysis.pipeline.store import Store, output_path
+from analysis.studies.cascade.design import Switches
 from analysis.studies.league.design import OURS, REFERENCE, Design
 from analysis.studies.league.job import RankPolicies
 from analysis.studies.league.tuning import Option
@@ -11,7 +14,7 @@ from analysis.workflow.settings import is_for_run
 from cascade.config.compose import checked, policies_named, policy_named
 from cascade.config.schema import Config, PolicyConfig
 from cascade.errors import InputError
-from cascade.planning.search import CapacityTargets
+from cascade.planning.search import CapacityRule
 from cascade.resolve import resolve, to_config
 from cascade.traces.workloads import is_available
 
@@ -24,7 +27,7 @@ class LeagueJobs(NamedTuple):
 
 
 def plan_league(
-    values: Mapping[str, Any], overrides: Sequence[str], store: Store, rule: CapacityTargets
+    values: Mapping[str, Any], overrides: Sequence[str], store: Store, rule: CapacityRule
 ) -> LeagueJobs | None:
     """The suite has settings of its own, so a run with other settings has it only if it names one of its keys."""
     own, config = dict(values["league"]), to_config(values)
@@ -36,13 +39,17 @@ def plan_league(
     return LeagueJobs(*(list(_plan(design, config.policy, store, rule)) for design in designs))
 
 
-def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTargets) -> Iterator[str]:
+def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityRule) -> Iterator[str]:
     """A policy file has jobs of its own, so that an edit of it searches nothing else again."""
     reference = policy_named(REFERENCE)
     built_in = policies_named([REFERENCE, *(name for name in design.policies if name != OURS)], reference)
     names = [*design.files, *([studied.name] if studied.path else [])]
-    files = [each for each in policies_named(names, studied if studied.path else reference) if each not in built_in]
+    files = [
+        each for each in policies_named(names, studied if studied.path else reference) if each not in built_in
+    ]
     groups = [(built_in, [policy_named(OURS)]), *(([each], []) for each in files)]
+    if design.ablations:
+        groups.append(([], [_ablated(name, switches) for name, switches in design.ablations.items()]))
     settings = list(_settings(design))
     if not settings:
         raise InputError("the league has no setting whose trace is at hand")
@@ -53,6 +60,11 @@ def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityTar
         for tuned, untuned in groups:
             parts = name, half, store.scenario(config), tuned, untuned, options, design.full_grid, rule
             yield store.add(RankPolicies(*parts, output=output_path(RankPolicies, name, parts)))
+
+
+def _ablated(name: str, switches: Switches) -> PolicyConfig:
+    values = msgspec.to_builtins(policy_named(OURS)) | switches | {"name": f"{OURS}: {name}"}
+    return checked(values, PolicyConfig, f"league.ablations.{name}")
 
 
 def _settings(design: Design) -> Iterator[tuple[str, str, Config]]:

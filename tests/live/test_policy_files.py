@@ -47,7 +47,7 @@ def test_a_refused_request_gets_503_and_the_server_serves_on(fcfs):
 
 def test_cascade_plus_gives_the_replies_of_stock_vllm_and_lets_go_of_what_it_keeps(requests, stock, tmp_path):
     with cascade_server(tmp_path, policy=["policy=cascade_plus"]) as client:
-        # No prompt can be computed again within such a target, so each is kept.
+        # The tighter its target, the longer a prompt is kept.
         replies = {name: client.later(*each, {"ttft_slo_s": 0.001}) for name, each in requests.items()}
         for name, reply in replies.items():
             reply.result().assert_same_as(stock[name])

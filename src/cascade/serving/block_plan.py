@@ -33,6 +33,7 @@ class BlockPlan:
         self._free_blocks = vllm.kv_cache_manager.block_pool.get_num_free_blocks
         self._block_tokens = vllm.block_tokens
         self._decodes = decodes
+        self._counted_decode_blocks: int | None = None
         self._finishing = finishing
         self._chunks = chunks  # as planned so far
         self._hit: list[KVCacheBlock] = []  # of the latest lookup, if any of it could be evicted
@@ -110,6 +111,7 @@ class BlockPlan:
             self._finishing.remove(victim.request)
         elif victim not in self._queues.started:
             self._decodes.remove(victim.request)
+            self._counted_decode_blocks = None
             self._queues.set_load(self._decodes)
         self._preempt(victim)
         return True
@@ -158,8 +160,10 @@ class BlockPlan:
         )
 
     def _decode_blocks(self) -> int:
-        size = self._block_tokens
-        return [request.num_computed_tokens % size for request in self._decodes].count(0)
+        if self._counted_decode_blocks is None:
+            size = self._block_tokens
+            self._counted_decode_blocks = [each.num_computed_tokens % size for each in self._decodes].count(0)
+        return self._counted_decode_blocks
 
     def _look_up(self, request: Request) -> tuple[int, int]:
         """Return its prefix hit once the chunks planned so far have run, and the free blocks that it needs."""

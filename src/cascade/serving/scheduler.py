@@ -5,6 +5,7 @@ waiting requests that get one, and holds each prefill to its share. vLLM does ev
 """
 
 import logging
+import math
 import os
 import time
 from itertools import count
@@ -265,7 +266,7 @@ class Scheduler(StockScheduler):
             next(self._numbers),
             name,
             arrival_s,
-            arrival_s + target.ttft_s,
+            max(arrival_s + target.ttft_s, math.nextafter(arrival_s, math.inf)),  # rules divide by the gap
             request.num_prompt_tokens,
             self.settings.classes[name].tpot_s,
         )

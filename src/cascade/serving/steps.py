@@ -88,12 +88,13 @@ class Steps:
         policy, states, start_s = self._policy, self._queues.states, self._queues.now_s
         for step in self._in_flight:
             start_s += step.predicted_s or step_model.step_s(self._queues.load(), 0, 0.0)
-        least_s = math.inf
+        least_s, decode_slack_s = math.inf, slack.decode_slack_s
         for request in decodes:
             state = states[request]
             generated = request.num_output_tokens + (request.num_output_placeholders > 0)
-            slack_s = slack.decode_slack_s(policy, state, state.first_token_s or start_s, generated, start_s)
-            least_s = min(least_s, slack_s)
+            slack_s = decode_slack_s(policy, state, state.first_token_s or start_s, generated, start_s)
+            if slack_s < least_s:  # noqa: PLR1730, since a call for each decode would show in a step's time
+                least_s = slack_s
         return least_s
 
     def _deliver_finish(self, state: RequestState) -> None:

@@ -145,6 +145,14 @@ def test_kept_prefixes_are_bounded_in_number_and_do_not_stop_a_reset(with_file, 
     assert pinned_blocks(engine) == 0
 
 
+def test_a_target_too_small_for_the_clock_is_still_a_time_that_rules_can_divide_by(make_engine):
+    engine = make_engine(switches={"keep_s": 100.0})
+    engine.now_s = 1.8e9
+    engine.add(0, 20, slo_s=1e-300)
+    drain(engine)
+    assert pinned_blocks(engine) == 1
+
+
 @pytest.mark.parametrize("async_scheduling", [False, True])
 def test_estimates_follow_a_server_that_is_slower_than_its_file(make_engine, async_scheduling):
     engine = make_engine(switches={"correct_estimates": True}, async_scheduling=async_scheduling)

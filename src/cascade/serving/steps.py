@@ -93,7 +93,7 @@ class Steps:
             state = states[request]
             generated = request.num_output_tokens + (request.num_output_placeholders > 0)
             slack_s = decode_slack_s(policy, state, state.first_token_s or start_s, generated, start_s)
-            if slack_s < least_s:  # noqa: PLR1730, since a call for each decode would show in a step's time
+            if slack_s < least_s:  # a call of `min` for each decode would show in a step's time
                 least_s = slack_s
         return least_s
 

@@ -33,12 +33,17 @@ class BlockPlan:
         self._free_blocks = vllm.kv_cache_manager.block_pool.get_num_free_blocks
         self._block_tokens = vllm.block_tokens
         self._decodes = decodes
+        self._counted_decode_blocks: int | None = None
         self._finishing = finishing
         self._chunks = chunks  # as planned so far
+        self._hit: list[KVCacheBlock] = []  # of the latest lookup, if any of it could be evicted
+        self._evictable_blocks = 0  # among those
 
     def fit_decodes(self) -> None:
         """Preempt until every decode that is left has a block for its next token."""
         while self._free_blocks() < len(self._decodes) and self._free_blocks() < self._decode_blocks():
+            if self._queues.kept.release_first():
+                continue
             decoding = [self._queues.states[request] for request in (*self._decodes, *self._finishing)]
             if not self._preempt_one([*decoding, *self._queues.started]):
                 return
@@ -49,6 +54,8 @@ class BlockPlan:
         if self._free_blocks() >= self._vllm.max_step_tokens:
             return True
         while self._spare_blocks() + self._later_blocks(state, tokens) < 0:
+            if self._queues.kept.release_first():
+                continue
             if self._is_alone(state):
                 return True
             if state in self._chunks or not self._preempt_one(self._idle_prefills()):
@@ -67,6 +74,9 @@ class BlockPlan:
             if self._is_ample(state.owed_blocks):
                 return state.hbm_hit_tokens
             short = state.owed_blocks - self._spare_blocks()
+            waits_for_kept = self._queues.policy.pin_kept and self._queues.residents
+            if short > 0 and not waits_for_kept and self._queues.kept.release_first():
+                continue
             if short <= 0 or self._is_alone(state):
                 return state.hbm_hit_tokens
             # Only on a first admission, or two prefills could evict each other for ever.
@@ -77,6 +87,16 @@ class BlockPlan:
             held = sum(self._blocks(victim.request.num_tokens) for victim in victims)
             if short > held or not self._preempt_one(victims):
                 return None
+
+    def pin_hit(self, state: RequestState) -> None:
+        """Pin the prefix hit of a request that `fit_prompt` has just found room for."""
+        if self._hit:
+            self._queues.kept.pin(state, self._hit)
+            state.owed_blocks -= self._evictable_blocks
+
+    def free_tokens(self) -> int:
+        """Return what is free once the decodes have taken their blocks."""
+        return max(self._vllm.free_tokens() - self._decode_blocks() * self._block_tokens, 0)
 
     def spare_share(self) -> float:
         """Return the share of all blocks that is neither in use nor promised."""
@@ -91,11 +111,13 @@ class BlockPlan:
             self._finishing.remove(victim.request)
         elif victim not in self._queues.started:
             self._decodes.remove(victim.request)
+            self._counted_decode_blocks = None
             self._queues.set_load(self._decodes)
         self._preempt(victim)
         return True
 
     def _preempt(self, victim: RequestState) -> None:
+        tokens_in_flight = min(victim.request.num_output_placeholders, 1)
         if victim.request.status == RequestStatus.RUNNING:
             phase = "decode" if victim.generated_tokens else "prefill"
             self._vllm.preempt(victim.request)
@@ -103,7 +125,7 @@ class BlockPlan:
             phase = "dispatched"
             victim.preemptions += 1
         self._queues.metrics.preemptions.labels(phase).inc()
-        self._queues.requeue(victim, self._vllm.hbm_hit_tokens(victim.request))
+        self._queues.requeue(victim, self._vllm.hbm_hit_tokens(victim.request), tokens_in_flight)
         self.preempted = True
 
     def _idle_prefills(self) -> list[RequestState]:
@@ -138,16 +160,20 @@ class BlockPlan:
         )
 
     def _decode_blocks(self) -> int:
-        size = self._block_tokens
-        return [request.num_computed_tokens % size for request in self._decodes].count(0)
+        if self._counted_decode_blocks is None:
+            size = self._block_tokens
+            self._counted_decode_blocks = [each.num_computed_tokens % size for each in self._decodes].count(0)
+        return self._counted_decode_blocks
 
     def _look_up(self, request: Request) -> tuple[int, int]:
         """Return its prefix hit once the chunks planned so far have run, and the free blocks that it needs."""
         manager = self._vllm.kv_cache_manager
         blocks, hit_tokens, *_ = manager.get_computed_blocks(request)
         in_use = sum([block.ref_cnt > 0 for group in blocks.blocks for block in group])
+        self._hit = []
         if len(blocks.blocks) == 1 and in_use < len(blocks.blocks[0]):
-            hit_tokens = min(hit_tokens, self._surviving(blocks.blocks[0]) * self._block_tokens)
+            self._hit = list(blocks.blocks[0][: self._surviving(blocks.blocks[0])])
+            hit_tokens = min(hit_tokens, len(self._hit) * self._block_tokens)
         # A Mamba layer cannot start from a state that the same step computes.
         if self._chunks and not self._vllm.has_mamba and manager.prefix_cache_lookup_enabled(request):
             known = min(hit_tokens // self._block_tokens, in_use)
@@ -155,6 +181,7 @@ class BlockPlan:
                 if self._shares_more(request, other.request, known):
                     shared = self._shared_blocks(request, other)
                     hit_tokens, in_use = max(hit_tokens, shared * self._block_tokens), max(in_use, shared)
+        self._evictable_blocks = max(len(self._hit) - in_use, 0)
         return hit_tokens, self._vllm.remaining_blocks(request) - in_use
 
     def _surviving(self, blocks: list[KVCacheBlock]) -> int:

@@ -23,7 +23,7 @@ from support.runs import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data/*/README.md"))]
 NEED_A_SERVER = ("fetch", "profile", "replay", "route")
 # The setting-up of a shell, and of vLLM's own environment, which tests/live covers.
-ELSEWHERE = (". .venv/", "pip install", "PROMETHEUS_MULTIPROC_DIR=", "--kv-transfer-config")
+ELSEWHERE = (". .venv/", "pip install", "PROMETHEUS_MULTIPROC_DIR=", "--kv-transfer-config", ".venv-vllm/")
 LLAMA_3_8B = {
     "num_hidden_layers": 32,
     "hidden_size": 4096,

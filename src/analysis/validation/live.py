@@ -64,12 +64,7 @@ async def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
 
 def _step_time_ratio(steps: list[Step], step_time: StepTime) -> float:
     """Measured over predicted time, for the batches that the run made. It explains errors, and fits nothing."""
-    predicted_s = 0.0
-    for step in steps:
-        tokens = sum(chunk for chunk, _ in step.chunks)
-        pairs = sum(chunk * (prefix + chunk / 2) for chunk, prefix in step.chunks)
-        prefix_tokens = pairs / max(tokens, 1) - tokens / 2  # of one chunk with as many attention pairs
-        predicted_s += float(step_time.step_s(tokens, prefix_tokens, len(step.contexts), sum(step.contexts)))
+    predicted_s = sum(step.modelled_s(step_time) for step in steps)
     return sum(step.end_s - step.start_s for step in steps) / predicted_s
 
 

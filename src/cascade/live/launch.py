@@ -55,12 +55,17 @@ def uses_gpu() -> bool:
 
 def main(arguments: list[str]) -> None:
     model, *flags = arguments if arguments and not arguments[0].startswith("-") else [SMALL_MODEL, *arguments]
-    environment, defaults = dict(PRIVATE_ENVIRONMENT), list(_FLAGS)
-    if not uses_gpu():
+    if uses_gpu():
+        serve(model, flags, {})
+    else:
         # A core is left to the API server and the client, or they would stall the engine at random.
         threads = max(len(os.sched_getaffinity(0)) - 1, 1)
-        environment |= _CPU_ENVIRONMENT | {"OMP_NUM_THREADS": str(threads)}
-        defaults += _CPU_FLAGS
+        serve(model, [*_CPU_FLAGS, *flags], _CPU_ENVIRONMENT | {"OMP_NUM_THREADS": str(threads)})
+
+
+def serve(model: str, flags: list[str], variables: dict[str, str]) -> None:
+    """Replace this process with `vllm serve`. What the environment already sets wins over `variables`."""
+    environment, defaults = PRIVATE_ENVIRONMENT | variables, _FLAGS
     vllm = Path(sys.executable).with_name("vllm")
     if not vllm.exists():
         sys.exit(f"error: there is no vLLM beside {sys.executable}; run `make vllm-env` and use its Python")

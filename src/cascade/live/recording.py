@@ -10,6 +10,7 @@ import msgspec
 from cascade.config.schema import ModelConfig
 from cascade.live.launch import ENV_FLAG, uses_gpu
 from cascade.serving.settings import PATH_VARIABLE
+from cascade.sim.step_time import StepTime
 
 # Either names the folder to write to. A temporary one in --additional-config makes vLLM compile afresh.
 FOLDER_VARIABLE, CONFIG_KEY = "CASCADE_RECORDING", "cascade_recording"
@@ -32,6 +33,13 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     contexts: list[int]  # of the decodes
     start_s: float = 0.0
     end_s: float = 0.0
+
+    def modelled_s(self, step_time: StepTime) -> float:
+        """Return the time that the simulator gives this batch."""
+        tokens = sum(chunk for chunk, _ in self.chunks)
+        pairs = sum(chunk * (prefix + chunk / 2) for chunk, prefix in self.chunks)
+        prefix_tokens = pairs / max(tokens, 1) - tokens / 2  # of one chunk with as many attention pairs
+        return float(step_time.step_s(tokens, prefix_tokens, len(self.contexts), sum(self.contexts)))
 
 
 @dataclass

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from cascade.config.schema import Count, EngineConfig, Positive, Section
@@ -35,32 +35,40 @@ class LiveEngine(Section, frozen=True):
     duration_s: Positive
 
 
-@contextmanager
-def running(server: ServerConfig, engine: EngineConfig, flags: Sequence[str], log: Path) -> Iterator[int]:
-    """Start vLLM on a free port of 127.0.0.1, yield the port once it answers, and stop it afterwards.
-
-    Its output goes to `log`. If it does not start, InputError gives the end of that.
-    """
-    if not Path(server.python).is_file():
-        raise InputError(f"{server.python} does not exist: run `make vllm-env`, or name a Python with vLLM")
-    with socket.create_server((_HOST, 0)) as probe:
-        port: int = probe.getsockname()[1]
-    command = [
-        *(server.python, "-m", "cascade.live.launch", server.model, f"--port={port}"),
+def running(
+    server: ServerConfig, engine: EngineConfig, flags: Sequence[str], log: Path
+) -> AbstractContextManager[int]:
+    """Start a model on its kernels, as `started` does."""
+    arguments = [
+        *("cascade.live.launch", server.model),
         f"--max-model-len={server.context_tokens}",
         f"--max-num-batched-tokens={engine.token_budget}",
         f"--max-num-seqs={engine.slots}",
         f"--block-size={BLOCK_TOKENS}",
-        "--disable-uvicorn-access-log",
         *server.flags,
         *flags,
     ]
+    return started(server.python, arguments, log)
+
+
+@contextmanager
+def started(python: str, arguments: Sequence[str], log: Path, **variables: str) -> Iterator[int]:
+    """Start vLLM on a free port of 127.0.0.1, yield the port once it answers, and stop it afterwards.
+
+    `arguments` are a launcher's module and its own, and `variables` are added to its environment.
+    Its output goes to `log`. If it does not start, InputError gives the end of that.
+    """
+    if not Path(python).is_file():
+        raise InputError(f"{python} does not exist: run `make vllm-env`, or name a Python with vLLM")
+    with socket.create_server((_HOST, 0)) as probe:
+        port: int = probe.getsockname()[1]
+    command = [python, "-m", *arguments, f"--port={port}", "--disable-uvicorn-access-log"]
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output, tempfile.TemporaryDirectory() as metrics:
         output.write(f"{shlex.join(command)}\n".encode())  # a rerun knows the log as its own by this
         output.flush()
         # Without this folder, /metrics leaves out what the engine's own process counts.
-        environment = {**os.environ, "PROMETHEUS_MULTIPROC_DIR": metrics}
+        environment = {**os.environ, **variables, "PROMETHEUS_MULTIPROC_DIR": metrics}
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         try:
             _wait_until_up(process, port, log)

@@ -1,0 +1,1 @@
+"""Real vLLM with modelled step times: its API server, engine and scheduler run, and no kernel does."""

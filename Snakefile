@@ -45,6 +45,7 @@ include: "workflow/rules/figures.smk"
 include: "workflow/rules/inferred.smk"
 include: "workflow/rules/ttca.smk"
 include: "workflow/rules/validate.smk"
+include: "workflow/rules/validate_timed.smk"
 include: "workflow/rules/accuracy.smk"
 include: "workflow/rules/oracles.smk"
 include: "workflow/rules/track.smk"
@@ -56,6 +57,7 @@ rule all:
         rules.figures.input,
         rules.laar_figures.output,
         rules.validation_figure.output,
+        rules.timed_validation_figure.output,
         rules.tables.output,
         rules.claims.output,
         rules.html_report.output,

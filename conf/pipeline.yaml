@@ -5,6 +5,7 @@ defaults:
   - retries@retries
   - inferred@inferred
   - validate@validate
+  - validate_timed@validate_timed
   - _self_
   - experiment: paper
 

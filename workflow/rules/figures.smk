@@ -144,6 +144,7 @@ rule html_report:
         rules.claims.output,
         f"{RUN}/ttca/captions.json",
         f"{RUN}/validation_captions.json",
+        f"{RUN}/validation_timed_captions.json",
     output:
         reported(f"{RUN}/report.html", "Claims"),
     log:

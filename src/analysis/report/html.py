@@ -31,7 +31,9 @@ def templates() -> Environment:
 def write_report(run_folder: Path, figures: Path) -> None:
     run = RunFolder(run_folder)
     captions: dict[str, Caption] = {}
-    for name in ("captions.json", "validation_captions.json", "ttca/captions.json"):
+    # A Snakefile that an earlier `cascade init` laid out draws no timed validation.
+    timed = [file.name for file in run_folder.glob("validation_timed_captions.json")]
+    for name in ("captions.json", "validation_captions.json", *timed, "ttca/captions.json"):
         captions |= read_captions(run_folder / name)
     # A job's simulations share their inputs, but each trace has its own.
     folders = run.select("main").drop_duplicates("trace").folder

@@ -1,21 +1,23 @@
 """Simulate each recorded run, and score the simulator against it."""
 
+from collections.abc import Mapping
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
 
 from analysis.pipeline.run_folder import where
-from analysis.validation.design import BASELINE
-from analysis.validation.trials import read_plan
+from analysis.validation.design import BASELINE, Trial
+from analysis.validation.trials import read_plan, rescaled
+from cascade.config.schema import Config
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, read_json
 from cascade.results.slo import class_slos
 from cascade.sim.system import System
 from cascade.simulation import simulate
+from cascade.traces.trace import Trace
 
 LATENCIES = {"ttft_p50_error": "ttft_p50_s", "ttft_p90_error": "ttft_p90_s", "tpot_error": "tpot_mean_s"}
 LIMITS = {
@@ -41,18 +43,10 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     for trial in plan.design.trials():
         run = folder / "runs" / trial.name
         summaries[trial.name] = read_json(run / "summary.json", dict[str, Any])
-        sides = {"repeat" if trial.repeat else "live": pd.read_parquet(run / "requests.parquet")}
-        config, system = plan.setting(trial)
-        if not np.array_equal(next(iter(sides.values())).arrival_s, trace.arrival_s / config.load.speedup):
-            raise InputError(f"{run} was recorded under another plan; run `snakemake validate` to the end")
-        if not trial.repeat:
-            sides["simulated"] = simulate(config, system, trace).requests
-            rescaled = _rescaled(system, summaries[trial.name]["step_time_ratio"])
-            sides["rescaled"] = simulate(config, rescaled, trace, class_slos(config, system, trace)).requests
-        labels = {"experiment": trial.experiment, "policy": trial.policy}
-        frames += [frame.assign(**labels, side=side) for side, frame in sides.items()]
+        ratio = summaries[trial.name]["step_time_ratio"]
+        frames.append(read_sides(run, trial, *plan.setting(trial), trace, ratio))
     data = f"{len(trace)} shortened requests of {trace.label}"
-    return pd.concat(frames).rename_axis("request").reset_index(), {
+    return pd.concat(frames, ignore_index=True), {
         "source": f"{plan.config.model.name}, {plan.step_time.source}; {data}.",
         "synthetic": trace.synthetic,
         "low_load": plan.design.low_load,
@@ -64,18 +58,22 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     }
 
 
-def _rescaled(system: System, ratio: float) -> System:
-    """Multiply every step time by `ratio`.
-
-    The ratio comes from the live run, so this tells the machine's drift from the model's error, and scores nothing.
-    """
-    steps = system.step_time
-    terms = {
-        name: ratio * getattr(steps, name) for name in ("mixed_ms", "pair_ms", "kv_token_ms", "decode_ms")
-    }
-    return system._replace(
-        step_time=replace(steps, base_ms=tuple(ratio * ms for ms in steps.base_ms), **terms)
-    )
+def read_sides(
+    run: Path, trial: Trial, config: Config, system: System, trace: Trace, step_time_ratio: float
+) -> pd.DataFrame:
+    """Return the requests of one recorded run, and those of its simulations unless it is a repeat."""
+    live = pd.read_parquet(run / "requests.parquet")
+    if not np.array_equal(live.arrival_s, trace.arrival_s / config.load.speedup):
+        raise InputError(f"{run} was recorded under another plan; run its Snakemake target to the end")
+    sides = {"repeat" if trial.repeat else "live": live}
+    if not trial.repeat:
+        sides["simulated"] = simulate(config, system, trace).requests
+        # The ratio comes from the live run. So this tells drift from the model's error, and scores nothing.
+        slos = class_slos(config, system, trace)
+        sides["rescaled"] = simulate(config, rescaled(system, step_time_ratio), trace, slos).requests
+    labels = {"experiment": trial.experiment, "policy": trial.policy}
+    frames = [frame.assign(**labels, side=side) for side, frame in sides.items()]
+    return pd.concat(frames).rename_axis("request").reset_index()
 
 
 def tabulate(requests: pd.DataFrame) -> pd.DataFrame:
@@ -92,20 +90,42 @@ def tabulate(requests: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
+def errors(table: pd.DataFrame, side: str, low: str = "low", high: str = "high") -> dict[str, float]:
+    """Return how far `side` is from the live runs, for the worst policy of a table from `tabulate`.
+
+    Latencies are those of the experiment `low`, relative to the live ones. Violation rates are those of `high`.
+    """
+    gaps = {
+        key: _by_policy(table, low, side, column) / _by_policy(table, low, "live", column) - 1
+        for key, column in LATENCIES.items()
+    }
+    gaps["violation_rate_error"] = _by_policy(table, high, side) - _by_policy(table, high, "live")
+    return {key: float(gap.abs().max()) for key, gap in gaps.items()}
+
+
+def _by_policy(
+    table: pd.DataFrame, experiment: str, side: str, column: str = "violation_rate"
+) -> "pd.Series[float]":
+    rows = table.reset_index().set_index("policy")
+    return rows[column][(rows.experiment == experiment) & (rows.side == side)]
+
+
+def _same_texts(measured: pd.DataFrame) -> "pd.Series[bool]":
+    """Say of each reply whether it is that of the first stock run. Runs with no texts have none to compare."""
+    if "text_digest" not in measured:
+        return pd.Series([], dtype=bool)
+    stock = where(measured, experiment="low", policy=BASELINE, side="live")
+    others = measured.drop(index=stock.index)
+    return others["text_digest"].eq(others.request.map(stock.set_index("request").text_digest))
+
+
+def score(
+    requests: pd.DataFrame, about: dict[str, Any], limits: Mapping[str, float] = LIMITS
+) -> dict[str, Any]:
     """Return the simulator's errors, each the worst over policies. That of a latency is relative to the live one."""
     table = tabulate(requests)
-
-    def by_policy(experiment: str, side: str, column: str = "violation_rate") -> "pd.Series[float]":
-        rows = table.reset_index().set_index("policy")
-        return rows[column][(rows.experiment == experiment) & (rows.side == side)]
-
-    def errors(side: str) -> dict[str, float]:
-        gaps = {k: by_policy("low", side, c) / by_policy("low", "live", c) - 1 for k, c in LATENCIES.items()}
-        gaps["violation_rate_error"] = by_policy("high", side) - by_policy("high", "live")
-        return {key: float(gap.abs().max()) for key, gap in gaps.items()}
-
-    live, simulated, noise = by_policy("high", "live"), by_policy("high", "simulated"), errors("repeat")
+    live, simulated = (_by_policy(table, "high", side) for side in ("live", "simulated"))
+    noise = errors(table, "repeat")
     misranked = [
         [first, second]
         for first, second in combinations(live.index, 2)
@@ -113,29 +133,27 @@ def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
         and (live[first] - live[second]) * (simulated[first] - simulated[second]) <= 0
     ]
     measured = where(requests, side=["live", "repeat"])
-    stock = where(measured, experiment="low", policy=BASELINE, side="live")
-    others = measured.drop(index=stock.index)
-    stock_texts = others.request.map(stock.set_index("request").text_digest)
-    scores = {
-        **errors("simulated"),
+    same_texts = _same_texts(measured)
+    scores: dict[str, Any] = {
+        **errors(table, "simulated"),
         "misranked_pairs": len(misranked),
         "cascade_violations_over_fcfs": (
             float(live["cascade"] / live[BASELINE]) if "cascade" in live and live[BASELINE] else None
         ),
         "failed_requests": int((measured.status != "completed").sum()),
-        "differing_texts": int((others.text_digest != stock_texts).sum()),
+        "differing_texts": int((~same_texts).sum()),
     }
     return {
         "format_version": FORMAT_VERSION,
         **scores,
-        "limits": LIMITS,
-        "missed": [key for key, value in scores.items() if value is None or not value <= LIMITS[key]],
+        "limits": limits,
+        "missed": [key for key, limit in limits.items() if scores[key] is None or not scores[key] <= limit],
         "noise": noise,
-        "rescaled": errors("rescaled"),
+        "rescaled": errors(table, "rescaled"),
         "live_violation_rate": live.to_dict(),
         "simulated_violation_rate": simulated.to_dict(),
         "misranked": misranked,
-        "compared_texts": len(others),
+        "compared_texts": len(same_texts),
         **about,
         "runs": table.reset_index().to_dict("records"),
     }

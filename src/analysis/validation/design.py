@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from cascade.config.schema import Count, Fraction, Positive, Section
 from cascade.live.server import LiveEngine
 
-Experiment = Literal["low", "high", "throttled"]
+Experiment = Literal["low", "high", "throttled", "fleet_low", "fleet_high"]
 BASELINE = "fcfs"
 
 

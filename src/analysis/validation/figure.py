@@ -29,30 +29,31 @@ def write_validation(measurements: Path, out: Path, captions: Path) -> None:
 
 
 def draw_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
-    runs = tabulate(requests).reset_index()
-    runs["violation_pct"] = 100 * runs.violation_rate
-    chart = Chart(
-        "The simulator against live vLLM, at multiples of FCFS's simulated capacity", 2, 3, (3.4, 2.5)
-    )
+    title = "The simulator against live vLLM, at multiples of FCFS's simulated capacity"
+    chart, runs = draw_two_loads(title, requests, scores), tabulate(requests).reset_index()
+    throttled = chart.axes[1][2]
+    _bars(throttled, where(runs, experiment="throttled"), "violation_rate", 100)
+    throttled.set(title=f"{scores['high_load']:g}×: little memory, throttled disk", ylabel=style.VIOLATIONS)
+    return chart.finish(runs, scores["source"], _caption(scores))
+
+
+def draw_two_loads(title: str, requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
+    """Draw the legend and five panels of six. The last is left to the caller."""
+    chart, runs = Chart(title, 2, 3, (3.4, 2.5)), tabulate(requests).reset_index()
     low, high = (f"{scores[key]:g}×" for key in ("low_load", "high_load"))
     for ax, (key, column) in zip(chart.axes[0], LATENCIES.items(), strict=True):
         _bars(ax, where(runs, experiment="low"), column)
-        title = f"{low}: worst error {scores[key]:.1%}, noise {scores['noise'][key]:.1%}"
-        ax.set(title=title, ylabel=_LATENCY_LABELS[column])
-    violations, waits, throttled = chart.axes[1]
-    _bars(violations, where(runs, experiment="high"), "violation_pct")
+        heading = f"{low}: worst error {scores[key]:.1%}, noise {scores['noise'][key]:.1%}"
+        ax.set(title=heading, ylabel=_LATENCY_LABELS[column])
+    violations, waits, _ = chart.axes[1]
+    _bars(violations, where(runs, experiment="high"), "violation_rate", 100)
     error, noise = (100 * each["violation_rate_error"] for each in (scores, scores["noise"]))
     violations.set(
         title=f"{high}: worst error {error:.1f} points, noise {noise:.1f}", ylabel=style.VIOLATIONS
     )
-    shown = where(requests, experiment="high", side=["live", "simulated"])
-    for (policy, side), run in shown.groupby(["policy", "side"], sort=False):
-        line = "-" if side == "live" else "--"
-        sns.ecdfplot(run, x="ttft_s", color=style.colour(str(policy)), linestyle=line, linewidth=1, ax=waits)
-    log_axis(waits, "x")
-    waits.set(title=f"{high}: all requests", xlabel="TTFT (s)", ylabel="Share of requests")
-    _bars(throttled, where(runs, experiment="throttled"), "violation_pct")
-    throttled.set(title=f"{high}: little memory, throttled disk", ylabel=style.VIOLATIONS)
+    for policy, both in where(requests, experiment="high").groupby("policy", sort=False):
+        draw_ttfts(waits, both, style.colour(str(policy)))
+    waits.set(title=f"{high}: all requests")
     chart.legend(
         {
             "Live": Patch(color="0.45"),
@@ -62,7 +63,15 @@ def draw_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
             "Simulated afterwards, at the run's own speed": Line2D([], [], **_RESCALED),
         }
     )
-    return chart.finish(runs.drop(columns="violation_pct"), scores["source"], _caption(scores))
+    return chart
+
+
+def draw_ttfts(ax: Axes, requests: pd.DataFrame, colour: str) -> None:
+    """Draw the distribution of one live run's TTFTs, and then that of its simulation."""
+    for side, line in (("live", "-"), ("simulated", "--")):
+        sns.ecdfplot(where(requests, side=side), x="ttft_s", color=colour, linestyle=line, linewidth=1, ax=ax)
+    log_axis(ax, "x")
+    ax.set(xlabel="TTFT (s)", ylabel="Share of requests")
 
 
 def _caption(scores: dict[str, Any]) -> str:
@@ -77,9 +86,9 @@ def _caption(scores: dict[str, Any]) -> str:
     )
 
 
-def _bars(ax: Axes, runs: pd.DataFrame, column: str) -> None:
+def _bars(ax: Axes, runs: pd.DataFrame, column: str, scale: float = 1) -> None:
     policies = list(runs.policy.unique())
-    for policy, side, value in zip(runs.policy, runs.side, runs[column], strict=True):
+    for policy, side, value in zip(runs.policy, runs.side, scale * runs[column], strict=True):
         x, colour = policies.index(policy) - _BAR_WIDTH / 2, style.colour(policy)
         if side == "live":
             ax.bar(x, value, _BAR_WIDTH, color=colour)

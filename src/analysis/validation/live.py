@@ -41,14 +41,14 @@ def run_trial(folder: Path, trial: Trial) -> None:
             asyncio.run(_warm_up(endpoint, config.engine.token_budget))
             started_s = time.monotonic()
             result = replay(endpoint, trace, slos, config.load, config.seed)
-            result.summary["counters"] = _read_counters(server.get(port, "/metrics"))
+            result.summary["counters"] = read_counters(server.get(port, "/metrics"))
         result.summary["step_time_ratio"] = _step_time_ratio(
             read_steps(Path(scratch), started_s), plan.step_time
         )
     result.write(out)
 
 
-def _read_counters(exposition: str) -> dict[str, float]:
+def read_counters(exposition: str) -> dict[str, float]:
     """Return the plug-in's Prometheus counters, summed over classes and engines."""
     totals: Counter[str] = Counter()
     for name, labels, value in _COUNTER.findall(exposition):

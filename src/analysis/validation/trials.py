@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from analysis.pipeline.jobs.sweeps import prober
 from analysis.validation.design import BASELINE, Design, Trial
@@ -91,3 +92,14 @@ def write_plan(
 
 def read_plan(folder: Path) -> tuple[TrialPlan, Trace]:
     return read_json(folder / PLAN_FILE, TrialPlan), load_trace(folder / TRACE_FILE)
+
+
+def rescaled(system: System, ratio: float) -> System:
+    """Multiply every step time by `ratio`."""
+    steps = system.step_time
+    terms = {
+        name: ratio * getattr(steps, name) for name in ("mixed_ms", "pair_ms", "kv_token_ms", "decode_ms")
+    }
+    return system._replace(
+        step_time=replace(steps, base_ms=tuple(ratio * ms for ms in steps.base_ms), **terms)
+    )

@@ -14,11 +14,12 @@ from analysis.studies.cascade.inferred.job import InferPoint
 from analysis.studies.cascade.plus import CollectComparisons, CompareCapacities
 from analysis.studies.laar.jobs import FitLaar, MeasureModel, RecordRetries, ReplayRetries
 from analysis.validation.jobs import PlanTrials, ProfileEngine, RunTrial
+from analysis.validation.timed.jobs import PlanTimedRuns, RecordTimedRuns
 from analysis.workflow.drawing import Draw, WriteSection
 from cascade.files import read_json
 
 _PREPARING = MakeTrace | SampleKernels | FitStepTime | CompileEngine | FitEstimator
-_VALIDATING = ProfileEngine | PlanTrials | RunTrial
+_VALIDATING = ProfileEngine | PlanTrials | RunTrial | PlanTimedRuns | RecordTimedRuns
 _RETRYING = MeasureModel | FitLaar | RecordRetries | ReplayRetries
 _SIMULATING = (
     MatchLoad | Sweep | FindCapacity | CompareCapacities | Characterize | Collect | CollectComparisons

@@ -20,7 +20,7 @@ from analysis.workflow.lookups import LookupJobs
 from analysis.workflow.planner import check_has_rate
 from analysis.workflow.settings import Settings, is_for_run
 from analysis.workflow.study import Folders, Study
-from analysis.workflow.validation import Validation
+from analysis.workflow.validation import TimedValidation, Validation
 from cascade.config.compose import checked
 from cascade.errors import InputError
 from cascade.files import FORMAT_VERSION, digest, write_json, write_text
@@ -79,9 +79,13 @@ class Pipeline:
 
         rule = self.study.design.capacity
         self.validation = Validation(self.values["validate"], self.folder / "validation", rule)
+        self.timed_validation = TimedValidation(
+            self.values["validate_timed"], self.folder / "validation_timed", rule
+        )
         self.lookups = LookupJobs(self.values, self.folder)
         self.inferred = plan_inferred(self.values, self.overrides, store)
         self.jobs: dict[str, Job] = store.jobs | self.validation.jobs | self.lookups.jobs
+        self.jobs |= self.timed_validation.jobs
         self.has_public_traces = PUBLIC_TRACES_FIGURE in self.study.figures
 
     def inputs(self, output: str) -> list[str]:

@@ -12,6 +12,7 @@ STAGES = {
     "extended_figures": "analysis.studies.cascade.figures.catalogue:write_extended_figures",
     "beyond": "analysis.studies.cascade.figures.plus:write_plus_figure",
     "validation": "analysis.validation.figure:write_validation",
+    "validation_timed": "analysis.validation.timed.figure:write_timed_validation",
     "inferred": "analysis.studies.cascade.inferred.figure:write_inferred",
     "gpu_accuracy": "analysis.workflow.accuracy:write_accuracy",
     "laar_figures": "analysis.studies.laar.figures:write_laar_figures",

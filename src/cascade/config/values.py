@@ -24,6 +24,9 @@ PATH_KEYS = (
     "retries.measurements",
     "validate.measurements",
     "validate.profile.server.python",
+    "validate_timed.measurements",
+    "validate_timed.python",
+    "validate_timed.fleet.envoy",
     "lookups.python",
     "lookups.workload.tokenizer",
 )

@@ -110,6 +110,7 @@ def edit(*files):
 def test_an_edit_to_the_schema_reruns_every_job_but_the_live_measurements():
     _, kept = edit("cascade/config/schema.py")
     live = {"ProfileEngine", "PlanTrials", "RunTrial", "MeasureModel", "RecordRetries"}
+    live |= {"PlanTimedRuns", "RecordTimedRuns"}
     assert kept - STAGES.keys() == live
 
 

@@ -25,7 +25,12 @@ _FLAGS = (
     "--enforce-eager",
     f"--block-size={BLOCK_TOKENS}",
 )
-_ENVIRONMENT = {"VLLM_TARGET_DEVICE": "cpu", "OMP_NUM_THREADS": "1", "TORCH_COMPILE_DISABLE": "1"}
+_ENVIRONMENT = {
+    "VLLM_TARGET_DEVICE": "cpu",
+    "OMP_NUM_THREADS": "1",
+    "TORCH_COMPILE_DISABLE": "1",
+    "VLLM_WORKER_MULTIPROC_METHOD": "fork",  # safe with no GPU, and the engine need not import vLLM again
+}
 
 
 def main(arguments: list[str]) -> None:

@@ -1,0 +1,55 @@
+"""The schema of conf/validate_timed.yaml, and the servers and runs that it asks for."""
+
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+
+from analysis.validation.design import BASELINE, Slice, Trial
+from cascade.config.schema import Count, Positive, Section, Seed
+
+
+class Fleet(Section, frozen=True):
+    policy: str
+    instances: Annotated[int, Meta(ge=2, le=10_000)]
+    router: str
+    envoy: str
+
+
+class Deployment(NamedTuple):
+    """A server, or the fleet, with the runs that it serves one after the other."""
+
+    name: str
+    instances: int
+    trials: list[Trial]
+
+
+class TimedDesign(Section, frozen=True):
+    model: str
+    hardware: str
+    trace: Slice
+    seed: Seed
+    policies: list[str]
+    low_load: Positive
+    high_load: Positive
+    fleet: Fleet
+    slowdown: Positive
+    servers_at_once: Count
+    python: str
+
+    def __post_init__(self) -> None:
+        if self.servers_at_once < self.fleet.instances:
+            raise ValueError("servers_at_once must be at least fleet.instances")
+
+    def deployments(self) -> list[Deployment]:
+        def lone(name: str, policy: str, repeat: bool = False) -> Deployment:
+            return Deployment(name, 1, [Trial("low", policy, repeat), Trial("high", policy, repeat)])
+
+        fleet = [Trial("fleet_low", self.fleet.policy), Trial("fleet_high", self.fleet.policy)]
+        return [
+            *(lone(policy, policy) for policy in dict.fromkeys([BASELINE, *self.policies])),
+            lone(f"{BASELINE}-repeat", BASELINE, repeat=True),
+            Deployment("fleet", self.fleet.instances, fleet),
+        ]
+
+    def trials(self) -> list[Trial]:
+        return [trial for deployment in self.deployments() for trial in deployment.trials]

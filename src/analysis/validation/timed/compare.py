@@ -65,14 +65,15 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
 def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
     """Add to `compare.score` all four errors at each load, and of the fleet. They are held to the same limits."""
     scores, table = compare.score(requests, about, LIMITS), compare.tabulate(requests)
-    errors = {name: compare.errors(table, "simulated", name, name) for name in requests.experiment.unique()}
+    errors, noise = (
+        {name: compare.errors(table, side, name, name) for name in requests.experiment.unique()}
+        for side in ("simulated", "repeat")
+    )
     missed = [
         f"{name}.{key}" for name in errors for key, error in errors[name].items() if not error <= LIMITS[key]
     ]
     return scores | {
         "missed": scores["missed"] + missed,
         "errors_by_experiment": errors,
-        "noise_by_experiment": {
-            name: compare.errors(table, "repeat", name, name) for name in ("low", "high")
-        },
+        "noise_by_experiment": noise,
     }

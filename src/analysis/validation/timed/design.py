@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from analysis.validation.design import BASELINE, Slice, Trial
+from analysis.validation.design import BASELINE, Experiment, Slice, Trial
 from cascade.config.schema import Count, Positive, Section, Seed
 
 
@@ -44,7 +44,9 @@ class TimedDesign(Section, frozen=True):
         def lone(name: str, policy: str, repeat: bool = False) -> Deployment:
             return Deployment(name, 1, [Trial("low", policy, repeat), Trial("high", policy, repeat)])
 
-        fleet = [Trial("fleet_low", self.fleet.policy), Trial("fleet_high", self.fleet.policy)]
+        # The fleet's runs take half as long, so it has time for its own repeats.
+        loads: list[Experiment] = ["fleet_low", "fleet_high"]
+        fleet = [Trial(load, self.fleet.policy, repeat) for repeat in (False, True) for load in loads]
         return [
             *(lone(policy, policy) for policy in dict.fromkeys([BASELINE, *self.policies])),
             lone(f"{BASELINE}-repeat", BASELINE, repeat=True),

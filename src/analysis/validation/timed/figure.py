@@ -24,7 +24,7 @@ def write_timed_validation(measurements: Path, out: Path, captions: Path) -> Non
 def draw_timed_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
     chart = draw_two_loads(f"The simulator against {LABEL}", requests, scores)
     ax, fleet = chart.axes[1][2], scores["fleet"]
-    for load, colour in (("low", "0.5"), ("high", style.colour(fleet["policy"]))):
+    for load, colour in zip(("low", "high"), style.OTHER_COLOURS, strict=False):
         draw_ttfts(ax, where(requests, experiment=f"fleet_{load}"), colour)
         ax.lines[-2].set_label(f"{scores[f'{load}_load']:g}×")
     ax.legend(loc="lower right", frameon=False)

@@ -67,7 +67,7 @@ def _as_simulated(config: Config, folder: Path) -> list[str]:
 def _weightless_model(config: Config) -> Path:
     """Return a folder that has only a config.json: a Llama of the model's shape."""
     model = config.model
-    content = {
+    content: dict[str, object] = {
         "architectures": ["LlamaForCausalLM"],
         "model_type": "llama",
         "dtype": "float32" if config.hardware.kv_cache_dtype == "float32" else "bfloat16",
@@ -79,6 +79,9 @@ def _weightless_model(config: Config) -> Path:
         "vocab_size": model.vocab_size,
         "max_position_embeddings": model.context_tokens,
     }
+    if config.hardware.weight_dtype != "bfloat16":
+        # The plug-in checks the precision, and this method's name is that of checkpoints in any of them.
+        content["quantization_config"] = {"quant_method": "compressed-tensors", "config_groups": {}}
     folder = cache_dir() / "timed_models" / digest(content)
     write_json(folder / "config.json", content)
     return folder

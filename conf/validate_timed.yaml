@@ -3,7 +3,7 @@ measurements: data/measurements/llama3_70b_timed  # what is drawn when a run has
 
 model: llama3_70b
 hardware: gb200
-trace: {name: mixed, requests: 600, input_scale: 1.0, output_scale: 0.2}
+trace: {name: mixed, requests: 600, input_scale: 1.0, output_scale: 0.1}
 seed: 101                     # no policy was tuned on it, and no other study uses it
 policies: [fcfs, edf, sjf, cascade, cascade_plus]
 low_load: 0.7                 # times FCFS's simulated capacity

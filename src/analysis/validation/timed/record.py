@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -64,7 +64,7 @@ def setting_digest(plan: TimedPlan, trial: Trial) -> str:
     return digest(*plan.setting(trial))
 
 
-def batches(deployments: Iterator[Deployment], most_servers: int) -> list[list[Deployment]]:
+def batches(deployments: Iterable[Deployment], most_servers: int) -> list[list[Deployment]]:
     found: list[list[Deployment]] = []
     for deployment in deployments:
         if not found or sum(each.instances for each in [*found[-1], deployment]) > most_servers:

@@ -15,6 +15,6 @@ fleet:                        # behind Envoy and the picker, at both loads
   router: dynamo
   envoy: .venv/bin/envoy      # Envoy's program
 
-slowdown: 5                   # steps, targets and the gaps between arrivals all last this many times as long
+slowdown: 6                   # steps, targets and the gaps between arrivals all last this many times as long
 servers_at_once: 8            # each takes about 1.5 GB
 python: .venv-vllm/bin/python # any Python that has vLLM and this package

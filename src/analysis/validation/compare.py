@@ -113,7 +113,7 @@ def _by_policy(
 def _same_texts(measured: pd.DataFrame) -> "pd.Series[bool]":
     """Say of each reply whether it is that of the first stock run. Runs with no texts have none to compare."""
     if "text_digest" not in measured:
-        return pd.Series([], dtype=bool)
+        return pd.Series(True, index=[])
     stock = where(measured, experiment="low", policy=BASELINE, side="live")
     others = measured.drop(index=stock.index)
     return others["text_digest"].eq(others.request.map(stock.set_index("request").text_digest))

@@ -46,6 +46,7 @@ include: "workflow/rules/inferred.smk"
 include: "workflow/rules/league.smk"
 include: "workflow/rules/ttca.smk"
 include: "workflow/rules/validate.smk"
+include: "workflow/rules/validate_timed.smk"
 include: "workflow/rules/accuracy.smk"
 include: "workflow/rules/oracles.smk"
 include: "workflow/rules/track.smk"
@@ -57,6 +58,7 @@ rule all:
         rules.figures.input,
         rules.laar_figures.output,
         rules.validation_figure.output,
+        rules.timed_validation_figure.output,
         rules.tables.output,
         rules.claims.output,
         rules.html_report.output,

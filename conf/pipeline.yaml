@@ -6,6 +6,7 @@ defaults:
   - inferred@inferred
   - league@league
   - validate@validate
+  - validate_timed@validate_timed
   - _self_
   - experiment: paper
 

@@ -41,14 +41,14 @@ def run_trial(folder: Path, trial: Trial) -> None:
             asyncio.run(_warm_up(endpoint, config.engine.token_budget))
             started_s = time.monotonic()
             result = replay(endpoint, trace, slos, config.load, config.seed)
-            result.summary["counters"] = _read_counters(server.get(port, "/metrics"))
+            result.summary["counters"] = read_counters(server.get(port, "/metrics"))
         result.summary["step_time_ratio"] = _step_time_ratio(
             read_steps(Path(scratch), started_s), plan.step_time
         )
     result.write(out)
 
 
-def _read_counters(exposition: str) -> dict[str, float]:
+def read_counters(exposition: str) -> dict[str, float]:
     """Return the plug-in's Prometheus counters, summed over classes and engines."""
     totals: Counter[str] = Counter()
     for name, labels, value in _COUNTER.findall(exposition):
@@ -64,12 +64,7 @@ async def _warm_up(endpoint: Endpoint, token_budget: int) -> None:
 
 def _step_time_ratio(steps: list[Step], step_time: StepTime) -> float:
     """Measured over predicted time, for the batches that the run made. It explains errors, and fits nothing."""
-    predicted_s = 0.0
-    for step in steps:
-        tokens = sum(chunk for chunk, _ in step.chunks)
-        pairs = sum(chunk * (prefix + chunk / 2) for chunk, prefix in step.chunks)
-        prefix_tokens = pairs / max(tokens, 1) - tokens / 2  # of one chunk with as many attention pairs
-        predicted_s += float(step_time.step_s(tokens, prefix_tokens, len(step.contexts), sum(step.contexts)))
+    predicted_s = sum(step.modelled_s(step_time) for step in steps)
     return sum(step.end_s - step.start_s for step in steps) / predicted_s
 
 

@@ -32,6 +32,9 @@ tuning:
   ChatBot, Qwen3-32B, B200:
     [preset=vllm, trace=chatbot, trace.fraction=0.3, model.config=Qwen3-32B, hardware=b200,
      cluster.instances=3, slo.ttft_s=2, slo.tpot_s=0.04]
+  Reasoning, Qwen3-235B-A22B, B200:
+    [preset=vllm, trace=reasoning, trace.fraction=0.5, model.config=Qwen3-235B-A22B, model.tensor_parallel=4,
+     hardware=b200, cluster.instances=2, slo.ttft_s=10, slo.tpot_s=0.04, seed=1]
   Agents, Llama-3-70B, GB200:
     [trace=agentic, trace.requests=20000, model=llama3_70b, model.context_tokens=1048576, cluster.instances=4,
      memory.hbm_tokens=2000000, memory.dram_gb=0, memory.nvme_gb=0,
@@ -49,9 +52,9 @@ held_out:
     [trace=mooncake, model=llama3_70b, cluster.instances=4, memory.pools=local, slo.ttft_s=15, slo.tpot_s=0.03]
   Coder, Qwen-2.5-72B, GB200:
     [trace=coder, trace.fraction=0.25, model=qwen25_72b, cluster.instances=3, seed=1]
-  Reasoning, Qwen3-235B-A22B, B200:
-    [preset=vllm, trace=reasoning, trace.fraction=0.5, model.config=Qwen3-235B-A22B, model.tensor_parallel=4,
-     hardware=b200, cluster.instances=2, slo.ttft_s=10, slo.tpot_s=0.04, seed=1]
+  Reasoning, gpt-oss-120b, H200:
+    [preset=vllm, trace=reasoning, trace.fraction=0.5, model.config=gpt-oss-120b, model.tensor_parallel=2,
+     hardware=h200, cluster.instances=2, slo.ttft_s=8, slo.tpot_s=0.03, seed=2]
   Weka, Llama-3-70B, GB200:
     [trace=weka, model=llama3_70b, model.context_tokens=1048576, cluster.instances=4,
      memory.dram_gb=0, memory.nvme_gb=0,

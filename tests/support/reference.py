@@ -572,7 +572,7 @@ class Instance:
             + sum(r.known - r.computed for r in self.prefills()),
             first.known - first.reusable_tokens,
             first.reusable_tokens,
-            slack.is_long(self.policy, first, self.missed_tokens, self.recent_tokens),
+            slack.is_long(self.policy, first, load, self.missed_tokens, self.recent_tokens),
         )
         return slack.step_tokens(load, prefills, slack_s, self.ttft_slo_s, self.tpot_slo_s)
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from analysis.pipeline.store import Store, output_path
-from analysis.studies.cascade.design import Switches
 from analysis.studies.league.design import OURS, REFERENCE, Design
 from analysis.studies.league.job import RankPolicies
 from analysis.studies.league.tuning import Option
@@ -62,7 +61,7 @@ def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityRul
             yield store.add(RankPolicies(*parts, output=output_path(RankPolicies, name, parts)))
 
 
-def _ablated(name: str, switches: Switches) -> PolicyConfig:
+def _ablated(name: str, switches: dict[str, Any]) -> PolicyConfig:
     values = msgspec.to_builtins(policy_named(OURS)) | switches | {"name": f"{OURS}: {name}"}
     return checked(values, PolicyConfig, f"league.ablations.{name}")
 

@@ -143,7 +143,7 @@ class Switches(Section, frozen=True, kw_only=True):
     correct_estimates: bool = False  # estimates come from the step times, and γ follows their observed error
     pace_by_slack: bool = False  # a step takes the best size that its decodes' real slack allows
     head_start: NonNegative = 0.0  # in deadline order, a request moves up by this many times its estimate
-    long_share: Positive = 0.4  # a prefill that needs more of its budget than this is not paced...
+    long_share: Positive = 0.7  # a prefill is not paced if that would take this share of its TTFT target...
     max_tpot_miss_share: Share = 0.0  # ...unless this share of recent prompt tokens missed their TPOT
     keep_s: NonNegative = 0.0  # a prompt stays in HBM this long for each TTFT target that it takes to compute
     pin_kept: bool = False  # a request that does not fit beside kept blocks waits, and does not evict them

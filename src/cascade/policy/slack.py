@@ -33,14 +33,15 @@ def decode_slack_s(
     return math.inf if has_missed else slack_s
 
 
-def is_long(policy: Policy, request: Request, missed_tokens: float, recent_tokens: float) -> bool:
-    """Whether a prefill needs so much of its budget that decodes fall behind for it, and catch up afterwards.
+def is_long(policy: Policy, request: Request, load: Load, missed_tokens: float, recent_tokens: float) -> bool:
+    """Whether a paced prefill would need so much of its budget that decodes fall behind for it, and catch up afterwards.
 
     Short replies end before they catch up, so this stops while too many requests miss their TPOT.
     """
-    needs_s = policy.long_share * (request.deadline_s - request.arrival_s)
+    paced_s = request.queued_estimate_s * (1 + _wait_per_s(load, request.tpot_slo_s))
+    allowed_s = policy.long_share * (request.deadline_s - request.arrival_s)
     is_affordable = missed_tokens < policy.max_tpot_miss_share * (recent_tokens + 1)
-    return is_affordable and request.tier == TIER_1 and request.queued_estimate_s > needs_s
+    return is_affordable and request.tier == TIER_1 and paced_s > allowed_s
 
 
 def misses_only_tpot(request: Request, first_token_s: float, decode_s: float) -> bool:
@@ -62,9 +63,9 @@ def step_tokens(load: Load, prefills: Prefills, slack_s: float, ttft_slo_s: floa
     tokens, longest_s = prefills.tokens, ttft_slo_s / _STEPS_IN_A_TTFT
     if prefills.first_is_long:
         tokens, longest_s, slack_s = prefills.first_tokens, math.inf, math.inf
-    decode_s = step_s(load, 0, 0.0)
-    # A step that only decodes saves the rest of the TPOT target.
-    wait_per_s = decode_s / max(tpot_slo_s - decode_s, tpot_slo_s / 20)
+    # Slack that has been saved up must be saved again, so no more than one TPOT target of it is free.
+    free_s = slack_s if slack_s == math.inf else min(slack_s, tpot_slo_s)
+    wait_per_s = _wait_per_s(load, tpot_slo_s)
     best_tokens, best_rate = 0, 0.0
     for size in SIZES:
         chunk = min(min(size, load.most_tokens) - load.decodes, tokens)
@@ -75,12 +76,18 @@ def step_tokens(load: Load, prefills: Prefills, slack_s: float, ttft_slo_s: floa
             break
         # The chunk's attention to itself is left out, since smaller chunks would only pay it later.
         own_s = load.error * load.model.pair_s * attention_pairs(chunk, 0)
-        rate = chunk / (time_s - own_s + max(time_s - slack_s, 0.0) * wait_per_s)
+        rate = chunk / (time_s - own_s + max(time_s - free_s, 0.0) * wait_per_s)
         if rate > best_rate * (1 - 1e-9):
             best_tokens, best_rate = chunk if time_s <= slack_s else 0, rate
         if chunk == tokens or size >= load.most_tokens:
             break
     return best_tokens
+
+
+def _wait_per_s(load: Load, tpot_slo_s: float) -> float:
+    """How long it takes to save up a second of slack. A step that only decodes saves the rest of the TPOT target."""
+    decode_s = step_s(load, 0, 0.0)
+    return decode_s / max(tpot_slo_s - decode_s, tpot_slo_s / 20)
 
 
 def own_step_tokens(answer: float, load: Load) -> int:

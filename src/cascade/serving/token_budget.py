@@ -63,6 +63,6 @@ class TokenBudget:
         tokens = queues.waiting_tokens * has_slot
         for state in queues.started:
             tokens += state.left_tokens
-        is_long = slack.is_long(policy, first, observed.missed_tokens, observed.recent_tokens)
+        is_long = slack.is_long(policy, first, load, observed.missed_tokens, observed.recent_tokens)
         prefills = slack.Prefills(tokens, first.left_tokens, first.reusable_tokens, is_long)
         return slack.step_tokens(load, prefills, slack_s, observed.ttft_slo_s, observed.tpot_slo_s)

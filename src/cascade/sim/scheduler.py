@@ -84,7 +84,7 @@ def _prefill_tokens(sim: Sim, instance: Instance, now_s: float) -> int:
     while r != NONE:
         tokens += queues.known_tokens(sim.requests[r]) - sim.requests[r].computed_tokens
         r = sim.prefill_links[r].next
-    is_long = slack.is_long(policy, request, instance.missed_tokens, instance.recent_tokens)
+    is_long = slack.is_long(policy, request, load, instance.missed_tokens, instance.recent_tokens)
     first_tokens = queues.known_tokens(request) - request.reusable_tokens
     prefills = slack.Prefills(tokens, first_tokens, request.reusable_tokens, is_long)
     return slack.step_tokens(load, prefills, slack_s, sim.ttft_slo_s, sim.tpot_slo_s)

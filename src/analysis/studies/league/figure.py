@@ -32,7 +32,7 @@ def league_chart(rows: pd.DataFrame) -> Chart:
     rows = rows.assign(ratio=rows.capacity / rows.setting.map(reference.where(reference > 0)))
     tables = {half: _ratios(rows[rows.half == half]) for half in _HALVES if (rows.half == half).any()}
     first = next(iter(tables.values()))
-    policies = first.loc[_MEAN].sort_values(ascending=False, kind="stable").index
+    policies = first.T[_MEAN].sort_values(ascending=False, kind="stable").index
     policies = policies[np.argsort(policies.map(_is_ablation), kind="stable")]
     heights = [len(table) for table in tables.values()]
     panel_in = (plots.PAGE_IN, (0.2 * sum(heights) + 0.5) / len(tables) + 0.25)
@@ -71,12 +71,12 @@ def _is_ablation(policy: object) -> bool:
 
 
 def _caption(half: str, table: pd.DataFrame) -> str:
-    ours, others = table[OURS].drop(_MEAN).dropna(), table.loc[_MEAN].drop(OURS)
+    ours, others = table[OURS].drop(_MEAN).dropna(), table.T[_MEAN].drop(OURS)
     others = others.drop(list(filter(_is_ablation, others.index)))
     if ours.empty:
         return f"{half}: {style.label(REFERENCE)} has no capacity on any, so there is no ratio."
     return (
-        f"{half}: Cascade+ carries {table.loc[_MEAN, OURS]:.2f}× as a geometric mean of {len(ours)}, and "
-        f"{ours.min():.2f}× at worst ({ours.idxmin()}). The best of the others is {style.label(others.idxmax())}, "
+        f"{half}: Cascade+ carries {table[OURS][_MEAN]:.2f}× as a geometric mean of {len(ours)}, and "
+        f"{ours.min():.2f}× at worst ({ours.idxmin()}). The best of the others is {style.label(str(others.idxmax()))}, "
         f"at {others.max():.2f}×."
     )

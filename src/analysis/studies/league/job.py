@@ -44,7 +44,7 @@ class RankPolicies(Job, frozen=True):
         near = Best(
             given, _FIRST_SESSIONS * config.cluster.instances if cluster.has_sessions else config.load.speedup
         )
-        rows = []
+        rows: list[dict[str, Any]] = []
         for policy in (*self.tuned, *self.untuned):
             probe = cluster.prober(policy)
             if policy in self.tuned:

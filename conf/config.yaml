@@ -9,7 +9,7 @@ defaults:
 
 cluster:
   instances: ${oc.select:model.paper.instances,1}  # servers behind the router; by default the paper's number, or 1
-  router: cache_aware    # picks a request's instance: cache_aware, prefill_load, round_robin, random, least_requests, session, llm_d, dynamo or sglang
+  router: cache_aware    # picks a request's instance: cache_aware, prefill_load, round_robin, random, least_requests, session, llm_d, dynamo, sglang or cache_first
   ties: in_turn          # instances that a router ranks alike take turns; first always takes the lowest
   signal_delay_s: null   # the router reads the instances' loads this often; by default 0.05 for llm_d, else 0
   prefix_index: null     # what the router knows of the caches: exact, approximate or none; by default as the real one

@@ -8,7 +8,7 @@ grid:
     load.concurrency: ${experiment.fleet.routers.concurrency}
     policy: fcfs
     cluster.router: &routers
-      [cache_aware, prefill_load, llm_d, dynamo, sglang, session, least_requests, round_robin, random]
+      [cache_aware, prefill_load, llm_d, dynamo, sglang, session, least_requests, round_robin, random, cache_first]
   - &weka {<<: *agentic, trace: "${study.present.weka}", seeds: 1}
   - &mooncake
     trace: ${study.present.mooncake}

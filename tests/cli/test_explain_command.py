@@ -127,7 +127,7 @@ def test_a_users_own_policy_is_explained_until_its_file_changes(capsys):
     cascade.simulate(*LINEAR, "trace.path=trace.csv", "policy.path=mine.py", "out=my run")
     assert explain("request=1") == 0
     Path("mine.py").write_text("def order(request):\n    return -request.input_tokens\n")
-    own_rules._compile_file.cache_clear()  # as in a new process
+    own_rules._compile.cache_clear()  # as in a new process
     assert explain("request=1") == 2
     assert "mine.py has changed" in capsys.readouterr().err
 

@@ -129,10 +129,14 @@ def test_a_positional_argument_must_be_an_override(call, argument):
         call(argument)
 
 
-@pytest.mark.parametrize("key", ["fit.utilization", "fit.coverage", "trace.fraction", "trace.input_scale"])
-def test_a_share_next_to_nothing_is_refused(key):
-    with pytest.raises(InputError, match=key):
-        cascade.simulate(*SMALL, f"{key}=1e-300")
+def test_a_utilization_next_to_nothing_is_refused():
+    with pytest.raises(InputError, match=r"fit\.utilization"):
+        cascade.simulate(*SMALL, "fit.utilization=1e-300")
+
+
+@pytest.mark.parametrize("key", ["fit.coverage", "trace.fraction", "trace.input_scale", "trace.output_scale"])
+def test_any_other_share_may_be_next_to_nothing(key):
+    assert cascade.simulate(*SMALL, f"{key}=1e-300").summary["completed"] >= 1
 
 
 @pytest.mark.parametrize("depth", [600, 100_000])

@@ -13,7 +13,7 @@ from cascade.config.checkpoint import Checkpoint, WeightDtype
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=1e-9, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
-Fraction = Annotated[float, Meta(ge=1e-9, le=1)]
+Fraction = Annotated[float, Meta(gt=0, le=1)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 
@@ -163,6 +163,10 @@ class PolicyConfig(Switches, frozen=True, kw_only=True):
     guardband: Positive | None = None  # γ, in place of the fitted one
     estimate_noise: Annotated[float, Meta(ge=0, le=10)] = 0.0  # σ of a log-normal error in each estimate
 
+    def __hash__(self) -> int:
+        """`params` is a dict, which would keep a config out of sets."""
+        return hash((self.name, self.path))
+
 
 Router = Literal[
     "cache_aware",
@@ -262,7 +266,7 @@ class LoadConfig(Section, frozen=True):
 class FitConfig(Section, frozen=True):
     seed: Seed
     coverage: Fraction
-    utilization: Fraction
+    utilization: Annotated[float, Meta(ge=1e-9, le=1)]  # times are divided by it
 
 
 class Config(Section, frozen=True):

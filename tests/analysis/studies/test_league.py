@@ -107,7 +107,7 @@ def test_the_default_suite_is_planned_whole_or_without_the_absent_traces(real_tr
         return {(store.jobs[output].half, store.jobs[output].setting) for output in jobs.rows}
 
     whole = settings()
-    assert sorted(half for half, _ in whole) == ["held_out"] * 7 + ["tuning"] * 7
+    assert sorted(half for half, _ in whole) == ["held_out"] * 7 + ["tuning"] * 8
     monkeypatch.setenv("CASCADE_TRACES", "nowhere")
     assert {name.partition(",")[0] for _, name in whole - settings()} == {"Azure", "Mooncake", "Weka"}
 

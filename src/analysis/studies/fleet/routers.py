@@ -17,7 +17,7 @@ _COLOURS = (*style.COLOURS[:-1], *style.OTHER_COLOURS)  # without the yellow, wh
 def draw(run: RunFolder) -> Chart:
     runs = common.fleet_rows(run).rename(columns={"cluster.router": "router"})
     rows = common.means(runs, ["pools", "router"], _METRICS)
-    looks = dict(zip(rows.router.unique(), zip(cycle(_COLOURS), cycle("osD^vP<>X")), strict=False))
+    looks = dict(zip(rows.router.unique(), zip(cycle(_COLOURS), cycle("osD^vP<>Xh")), strict=False))
     traces = rows.groupby("trace", sort=False)
     chart = Chart("Routers against load, under FCFS", len(_METRICS), len(traces), (2.3, 1.4), sharex="col")
     handles = {}

@@ -31,10 +31,11 @@ def estimator_key(config: Config) -> str:
 def calibrate(config: Config, step_time: StepTime) -> EstimatorFit:
     """Fit the TTFT estimator and its guardband γ.
 
-    A model has one γ, so it is fitted on the HBM that the GPUs have, whatever `memory.hbm_tokens` says.
+    A model has one γ, so it is fitted on the HBM that the GPUs have, whatever `memory.hbm_tokens` or the policy says.
     """
     config = config.changed({"load": LoadConfig(speedup=1.0)})  # the fit chooses its own rate
-    return fit_estimator(config, assemble(config.changed({"memory.hbm_tokens": None}), step_time))
+    whole_hbm = config.changed({"memory.hbm_tokens": None, "policy.max_token_budget": 0})
+    return fit_estimator(config, assemble(whole_hbm, step_time))
 
 
 def assemble(config: Config, step_time: StepTime, fit: EstimatorFit | None = None) -> System:
@@ -45,7 +46,7 @@ def assemble(config: Config, step_time: StepTime, fit: EstimatorFit | None = Non
         ),
         estimator=fit.estimator if fit else unfitted(config),
         kv_bytes_per_token=footprint.kv_bytes_per_token(model, hardware),
-        hbm_tokens=config.memory.hbm_tokens or footprint.hbm_tokens(model, hardware, config.engine),
+        hbm_tokens=config.memory.hbm_tokens or footprint.hbm_tokens(model, hardware, config.served_engine),
         context_tokens=model.context_tokens,
         request_overhead_s=hardware.request_overhead_ms / 1e3,
         window_bytes_per_token=footprint.window_bytes_per_token(model, hardware),
@@ -61,7 +62,9 @@ def load_step_time(config: Config) -> StepTime:
 
 def load_system(config: Config) -> System:
     """Profile and fit on first use, and read the cache after that."""
-    footprint.hbm_tokens(config.model, config.hardware, config.engine)  # fails if the weights do not fit
+    footprint.hbm_tokens(
+        config.model, config.hardware, config.served_engine
+    )  # fails if the weights do not fit
     step_time = load_step_time(config)
     fit = _cached(f"estimator-{estimator_key(config)}", EstimatorFit, lambda: calibrate(config, step_time))
     return with_prefiller(config, assemble(config, step_time, fit))

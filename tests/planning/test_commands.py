@@ -92,13 +92,51 @@ def test_prefillers_get_their_own_limits_and_role():
     assert "prefill_scheduler.json" in prefiller["additional-config"]
     both = json.loads(flags(started(*VLLM, *apart, "memory.dram_gb=1").vllm)["kv-transfer-config"])
     names = [each["kv_connector"] for each in both["kv_connector_extra_config"]["connectors"]]
-    assert names == ["NixlConnector", "BudgetOffloadingConnector"]
+    assert names == ["NixlConnector", "OffloadingConnector"]
+
+
+@pytest.mark.parametrize("key", ["model.config=gpt-oss-120b", "cluster.prefill_instances=1"])
+def test_where_our_connector_cannot_serve_the_command_has_vllms_and_says_so(key):
+    found = started(*VLLM, key, "policy=cascade", "memory.dram_gb=2")
+    assert '"OffloadingConnector"' in found.vllm
+    assert any("bounds no restore" in note for note in found.notes)
+
+
+def test_the_kv_cache_is_that_of_the_budget_in_the_command():
+    def hbm_tokens(*overrides):
+        config = to_config(resolve("config", [*VLLM, "hardware=h100", "engine.max_seqs=64", *overrides]))
+        return assemble(
+            config, linear_step_time(to_config(resolve("config", ["hardware=linear"])).hardware)
+        ).hbm_tokens
+
+    grown = hbm_tokens("engine.token_budget=256", "policy=cascade_plus")
+    assert grown == hbm_tokens("engine.token_budget=8192") < hbm_tokens("engine.token_budget=256")
 
 
 def test_the_router_takes_its_command():
     words = shlex.split(started(*VLLM, "cluster.instances=2", "cluster.router=llm_d").router)
     route = checked(compose("route", words[2:]), RouteConfig)
     assert (route.router, route.endpoints) == ("llm_d", ["http://127.0.0.1:8000", "http://127.0.0.1:8001"])
+
+
+def test_the_router_is_the_policys_own():
+    def route(*overrides):
+        words = shlex.split(started(*VLLM, "cluster.instances=2", *overrides).router)
+        return checked(compose("route", words[2:]), RouteConfig)
+
+    assert route("policy=cascade_plus").router == "cache_first"
+    assert route("policy=cascade_plus", "cluster.router=llm_d").router == "llm_d"
+    assert route("policy=vtc").policy.path is None
+    Path("my rule.py").write_text(
+        "class Params:\n    a = (1, 1)\ndef route(request, instance):\n    return 0\n"
+    )
+    own = route("policy=cascade_plus", "policy.path='my rule.py'", "policy.params.a=[2,3]", "seed=4")
+    assert own.router == "cache_aware"  # which route() replaces
+    assert (own.policy.path, own.policy.params, own.seed) == (
+        str(Path("my rule.py").absolute()),
+        {"a": [2, 3]},
+        4,
+    )
 
 
 def test_what_no_flag_can_do_is_said():

@@ -290,6 +290,11 @@ class Config(Section, frozen=True):
         """The most tokens that a step can hold, since a policy may let it grow past the engine's budget."""
         return max(self.engine.token_budget, self.policy.max_token_budget)
 
+    @property
+    def served_engine(self) -> EngineConfig:
+        """The limits that vLLM is started with, and so reserves memory for."""
+        return replace(self.engine, token_budget=self.most_tokens, max_seqs=self.engine.slots)
+
     def prefiller(self) -> Self:
         """The settings of a cluster whose instances are like this one's prefillers."""
         changes = {key: getattr(self.cluster, own) for own, key in PREFILLER_KEYS.items()}

@@ -3,14 +3,18 @@
 import json
 import shlex
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cascade.config.compose import to_override
 from cascade.config.schema import Config, PolicyConfig
+from cascade.policy.own_file import ROUTING_RULES, PolicyFile
 from cascade.serving.settings import FILE_NAME
 from cascade.sim.cluster import longest_tokens
 from cascade.sim.system import System
 from cascade.traces.tree import BLOCK_TOKENS
+from profiling import footprint
 from profiling.checkpoints.files import find_config, shipped
 from profiling.deployment import PREFILL_FILE_NAME
 
@@ -57,6 +61,20 @@ def commands(config: Config, system: System, checkpoint: str, folder: Path) -> C
 
 def needs_plugin(policy: PolicyConfig) -> bool:
     return policy != PolicyConfig(name=policy.name)
+
+
+def served_router(config: Config) -> str:
+    """The picker's `router`. As in `router_of`, a file's route() or else the policy's switch replaces the default."""
+    router = config.cluster.router
+    is_replaced = (
+        router == "cache_aware" and config.policy.route_cache_first and "route" not in _rules(config)
+    )
+    return "cache_first" if is_replaced else router
+
+
+def _rules(config: Config) -> set[str]:
+    policy = config.policy
+    return set(PolicyFile(policy.path, policy.params, config.seed).rules) if policy.path else set()
 
 
 def _serve(
@@ -121,7 +139,7 @@ def _connector(config: Config, disk: Path, nixl_role: str | None) -> dict[str, A
                 "secondary_tiers": [{"type": "fs", "root_dir": str(disk)}],
             }
         offloading: dict[str, Any] = {"kv_connector": "OffloadingConnector"}
-        if needs_plugin(config.policy):
+        if needs_plugin(config.policy) and not _limits_of_restores(config):
             offloading = {
                 "kv_connector": "BudgetOffloadingConnector",
                 "kv_connector_module_path": "cascade.serving",
@@ -133,10 +151,22 @@ def _connector(config: Config, disk: Path, nixl_role: str | None) -> dict[str, A
     return connectors[0] if connectors else None
 
 
+def _limits_of_restores(config: Config) -> str | None:
+    """Say why Cascade's connector cannot serve this fleet's pools, if it cannot."""
+    if config.cluster.prefill_instances:
+        return "does not work beside NIXL"
+    is_plain = not (footprint.window_tokens(config.model) or footprint.state_bytes(config.model))
+    return None if is_plain else "needs full attention in every layer"
+
+
 def _route(config: Config) -> str:
-    cluster = config.cluster
+    cluster, policy = config.cluster, config.policy
     endpoints = ",".join(f"http://{_HOST}:{_FIRST_PORT + each}" for each in range(cluster.instances))
-    words = ["cascade", "route", f"endpoints=[{endpoints}]", f"router={cluster.router}"]
+    words = ["cascade", "route", f"endpoints=[{endpoints}]", f"router={served_router(config)}"]
+    if _rules(config).intersection(ROUTING_RULES):
+        keys: dict[str, object] = {"policy.path": policy.path, "seed": config.seed}
+        keys |= {f"policy.params.{name}": value for name, value in policy.params.items()}
+        words += starmap(to_override, keys.items())
     words += [f"poll_s={cluster.signal_delay_s}"] if cluster.signal_delay_s else []
     return shlex.join([*words, "envoy.binary=envoy"])
 
@@ -158,6 +188,11 @@ def _notes(config: Config, checkpoint: str) -> Iterator[str]:
         yield f"Point root_dir at {memory.nvme_gb:,g} GB of NVMe for each instance. vLLM does not cap its size."
     if memory.dram_gb and memory.pools == "shared" and config.cluster.instances > 1:
         yield "The pools were simulated as shared, and each of these servers keeps its own: see memory.pools=local."
+    if memory.dram_gb and needs_plugin(config.policy) and (reason := _limits_of_restores(config)):
+        yield (
+            f"Cascade's connector {reason}, so the command has vLLM's own. Unlike the simulation, it looks "
+            "for a prefix in the pools only at dispatch, and bounds no restore."
+        )
     if config.cluster.prefill_instances:
         yield (
             "`cascade route` does not separate prefill from decode, so put a router that does, such as llm-d's, "

@@ -90,6 +90,8 @@ def what_binds(best: Fleet, smaller: Fleet, summary: Summary, demand: Demand) ->
     if cause in ("queueing", "preemption"):
         cause = _what_they_wait_for(smaller, summary, demand)
     limit, advice = _ADVICE[cause]
+    if "token budget" in advice and best.config.policy.max_token_budget:
+        advice += " This policy sizes its own steps, so its token budget is policy.max_token_budget."
     is_narrower = smaller.design != best.design
     step = f"at width {smaller.design.tensor_parallel}" if is_narrower else "with one instance fewer"
     return f"What binds is {limit}: {step}, {shortfall(summary, demand.targets)}.", advice

@@ -16,7 +16,7 @@ from cascade.sim.system import System
 from profiling.corrections import DEFAULT_FILE, Corrections, corrected, read_calibration, uses_kernel_data
 from profiling.systems import load_system
 
-_SEE_CACHES = ("cache_aware", "prefill_load", "dynamo")  # exactly, where `cascade route` can only guess
+_SEE_CACHES = ("cache_aware", "prefill_load", "dynamo", "cache_first")  # where `cascade route` can only guess
 
 
 class Doubt(NamedTuple):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cascade.planning.cheapest import Outcome, on_workers
+from cascade.planning.commands import served_router
 from cascade.planning.demand import Demand
 from cascade.planning.fleet import Fleet
 from cascade.planning.limits import NOTHING_BINDS, Utilization, utilization, what_binds
@@ -41,8 +42,10 @@ class Run(NamedTuple):
             "prefill_instances": fleet.prefill_instances,
             "prefill_tensor_parallel": design.prefill_tensor_parallel or None,
             "token_budget": design.token_budget,
+            "max_step_tokens": fleet.config.most_tokens,
             "max_seqs": design.max_seqs,
             "router": design.router,
+            "served_router": served_router(fleet.config),
             "dram_gb": design.pools[0],
             "nvme_gb": design.pools[1],
             "gpus": fleet.gpus,

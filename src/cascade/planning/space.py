@@ -142,11 +142,11 @@ class Space:
 
     def _fits(self, design: Design) -> bool:
         """Whether any KV cache is left, since vLLM reserves more memory for a larger budget or more slots."""
-        if (key := design._replace(policy="", router="")) not in self._fitting:
+        if (key := design._replace(router="")) not in self._fitting:
             config, self._fitting[key] = self.fleet(design).config, False
             with suppress(InputError):
                 for each in (config, config.prefiller() if design.prefill_tensor_parallel else config):
-                    footprint.hbm_tokens(each.model, each.hardware, each.engine)
+                    footprint.hbm_tokens(each.model, each.hardware, each.served_engine)
                 self._fitting[key] = True
         return self._fitting[key]
 

@@ -34,7 +34,7 @@ def decode_slack_s(
 
 
 def is_long(policy: Policy, request: Request, load: Load, missed_tokens: float, recent_tokens: float) -> bool:
-    """Whether a paced prefill would need so much of its budget that decodes fall behind for it, and catch up afterwards.
+    """Whether pacing would take so much of a prefill's budget that decodes fall behind for it, and catch up later.
 
     Short replies end before they catch up, so this stops while too many requests miss their TPOT.
     """

@@ -41,6 +41,8 @@ class VllmAdapter:
             taken.append(self._scheduler.waiting.pop_request())
             # After a failed load vLLM would go on reserving blocks for it, and so turn down other loads.
             self._scheduler._inflight_prefills.discard(taken[-1])
+            if hasattr(self._scheduler, "_unreserve_parked"):  # from 0.35
+                self._scheduler._unreserve_parked(taken[-1])
         self.withheld.update(taken)
         return taken
 

@@ -8,7 +8,7 @@ from analysis.pipeline.jobs.job import Job
 from analysis.pipeline.jobs.scenario import Scenario
 from analysis.pipeline.jobs.sweeps import Capacities
 from analysis.studies.league.tuning import Best, Option, Probe, capacity, tuned
-from cascade.config.schema import PolicyConfig
+from cascade.config.schema import Config, PolicyConfig
 from cascade.files import read_json, write_json
 from cascade.planning.search import CapacityRule, Summary
 from cascade.planning.sessions import plans_sessions
@@ -17,6 +17,7 @@ from cascade.sim.step_time import StepTime
 from cascade.sim.system import System
 from cascade.simulation import simulate, source_label
 from profiling import systems
+from profiling.estimator_fit import EstimatorFit
 
 _FIRST_SESSIONS = 16  # an instance
 
@@ -70,7 +71,7 @@ class _Cluster:
         # Derived targets depend on the token budget, and all options must be held to the same.
         self.slos = class_slos(self.config, system, self.trace)
         self.source = source_label(self.trace, system)
-        self._systems = {self.config.engine.token_budget: system}
+        self._fits = {self.config.engine.token_budget: read_json(Path(scenario.estimator), EstimatorFit)}
 
     def prober(self, policy: PolicyConfig) -> Probe:
         @cache
@@ -81,8 +82,8 @@ class _Cluster:
                 "cluster.router": option.router,
             }
             keys["load.concurrency" if self.has_sessions else "load.speedup"] = load
-            system = self._system(option.token_budget)
-            summary = simulate(self.config.changed(keys), system, self.trace, self.slos).summary
+            config = self.config.changed(keys)
+            summary = simulate(config, self._system(config), self.trace, self.slos).summary
             print(policy.name, *option, f"at {load:.4g}: {summary['worst_bin_attainment']:.1%}", flush=True)
             return summary
 
@@ -96,12 +97,10 @@ class _Cluster:
             "source": self.source,
         }
 
-    def _system(self, token_budget: int) -> System:
-        """Each budget has an estimator of its own, and leaves the KV cache another size."""
-        if token_budget not in self._systems:
-            config = self.config.changed({"engine.token_budget": token_budget})
-            fit = systems.calibrate(config, self.step_time)
-            self._systems[token_budget] = systems.with_prefiller(
-                config, systems.assemble(config, self.step_time, fit)
-            )
-        return self._systems[token_budget]
+    def _system(self, config: Config) -> System:
+        """Each budget has an estimator of its own, and the largest step decides the KV cache's size."""
+        if (token_budget := config.engine.token_budget) not in self._fits:
+            self._fits[token_budget] = systems.calibrate(config, self.step_time)
+        return systems.with_prefiller(
+            config, systems.assemble(config, self.step_time, self._fits[token_budget])
+        )

@@ -58,12 +58,15 @@ def main(overrides: list[str]) -> None:
         search(overrides, keys, settings, demand, out)
         return
     options = [
-        Option(each.config.changed({"policy": policy}), load_system(each.config), each.price)
+        Option(config, load_system(config), each.price)
         for each in settings
-        for policy in policies
+        for config in (each.config.changed({"policy": policy}) for policy in policies)
     ]
     plan = make_plan(options, demand)
-    setups = {_kind(config): setup(config, system) | caveats(config) for config, system, _ in options}
+    setups = {
+        _kind(config): setup(config, load_system(config)) | caveats(config)
+        for config in (each.config for each in settings)
+    }
     plan.write(out, draw_plan(plan.table(), plan.config, trace.name, sessions).save, setups)
     _print_plan(plan, setups)
     print(f"\nWrote {out / 'plan.json'}, with the figure in {out / 'plan.png'}")

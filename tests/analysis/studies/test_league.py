@@ -10,7 +10,7 @@ from analysis.pipeline.jobs.sweeps import Capacities
 from analysis.pipeline.store import Store
 from analysis.studies.league.figure import write_league
 from analysis.studies.league.job import RankPolicies
-from analysis.studies.league.tuning import Best, Option, tuned
+from analysis.studies.league.tuning import Best, Option, capacity, tuned
 from analysis.workflow.league import plan_league
 from cascade import simulate
 from cascade.errors import InputError
@@ -54,6 +54,15 @@ def test_a_start_with_no_capacity_does_not_end_the_search():
         pytest.approx(0.3, rel=0.01),
     )
     assert best_of({}, full_grid=True).load == 0
+
+
+@pytest.mark.parametrize(("dip", "expected"), [(0.89, 2.0), (0.5, 1.2)])
+def test_a_search_looks_past_loads_that_fail_narrowly(dip, expected):
+    def probe(option, load):
+        attainment = 0.5 if load > 2 else dip if 1.2 < load < 1.7 else 0.91
+        return {"worst_bin_attainment": attainment, "ttft_p99_s": 0}
+
+    assert capacity(probe, RULE, OPTIONS[0], 1.19).load == pytest.approx(expected, rel=0.01)
 
 
 def test_a_setting_that_no_load_overloads_is_refused():

@@ -8,6 +8,8 @@ from cascade.errors import InputError
 from cascade.planning.search import CapacityTargets, Summary, fewest_passing
 
 _REACH = 30  # a search stays within this factor of its start; a policy that fails below that has no capacity
+_PAST_A_DIP = 1.08  # past a load that fails, the search goes on by this factor...
+_DIP_STRAIN = 1.5  # ...until the misses are this many times those allowed
 
 
 class Option(NamedTuple):
@@ -25,15 +27,33 @@ Probe = Callable[[Option, float], Summary]
 
 
 def capacity(probe: Probe, rule: CapacityTargets, option: Option, start: float) -> Best:
-    """The strides start small, since most capacities are near `start`."""
+    """The highest load that meets the rule. The strides start small, since most capacities are near `start`.
+
+    A few requests can decide the top length bin, so a load may fail narrowly where far higher ones pass.
+    """
     reach = math.ceil(math.log(_REACH, 1 + rule.tolerance))
     loads = [0.0, *(start * (1 + rule.tolerance) ** power for power in range(-reach, reach + 1))]
-    failing = fewest_passing(
-        lambda at: not rule.met_by(probe(option, loads[at])), reach + 1, len(loads) - 1, 2
-    )
-    if failing is None:
-        raise InputError(f"every load up to {loads[-1]:.3g} meets the SLOs; give this setting more requests")
-    return Best(option, loads[failing - 1])
+    stride = math.ceil(math.log(_PAST_A_DIP, 1 + rule.tolerance))
+
+    def fails(at: int) -> bool:
+        return not rule.met_by(probe(option, loads[at]))
+
+    def last_passing(low: int, guess: int) -> int:
+        count = fewest_passing(lambda count: fails(low + count), guess, len(loads) - 1 - low, 2)
+        if count is None:
+            raise InputError(
+                f"every load up to {loads[-1]:.3g} meets the SLOs; give this setting more requests"
+            )
+        return low + count - 1
+
+    best = last_passing(0, reach + 1)
+    at = best + 1
+    while at + stride < len(loads) - 1 and rule.strain(probe(option, loads[at])) < _DIP_STRAIN:
+        at += stride
+        if not fails(at):
+            best = last_passing(at, 1)
+            at = best + 1
+    return Best(option, loads[best])
 
 
 def tuned(

@@ -85,6 +85,11 @@ def test_parameters_take_the_types_of_their_defaults():
         (ORDER, {"weight": 2}, "has no class Params for policy.params.weight"),
         (f"class Params:\n    a: float\n{ORDER}", {}, "Params.a needs a value"),
         (f"class TenantState:\n    a = []\n{ORDER}", {}, "TenantState.a must be a number"),
+        (
+            f"class TenantState:\n    a = 2**63\n{ORDER}",
+            {},
+            "line 1: TenantState.a cannot hold an integer past",
+        ),
         ("def order(r):\n    return r.state.n", {}, "line 2: declare n in a class RequestState"),
         ("def on_start(r):\n    r.tenant_state.n = 1", {}, "line 2: .*TenantState.* n"),
         ("def on_start(r):\n    r.tier = 1", {}, "line 2: AttributeError"),

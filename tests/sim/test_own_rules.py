@@ -193,6 +193,16 @@ def test_a_float_is_not_cut_short_to_fit_an_integer_state(tmp_path, statement):
         engine_of([Req(0, 10)], own_policy(tmp_path / "mine.py"))
 
 
+def test_a_state_that_overflows_is_one_error_with_its_line(tmp_path, capfd):
+    source = "class InstanceState: n = 1\ndef on_start(r):\n    r.instance.state.n *= 2\n"
+    (tmp_path / "mine.py").write_text(source)
+    policy, trace = own_policy(tmp_path / "mine.py"), [Req(n, 10) for n in range(70)]
+    assert engine_of(trace[:62], policy).run()._file._host.instance_states[0].n == 2**62
+    with pytest.raises(InputError, match=r"line 3: .*the state n cannot hold an integer past 64 bits"):
+        engine_of(trace, policy).run()
+    assert not capfd.readouterr().err
+
+
 def test_an_edit_takes_effect_without_compiling_the_engine(tmp_path, monkeypatch):
     native.load()
     monkeypatch.setattr(native, "_compile", pytest.fail)

@@ -48,6 +48,8 @@ def state_class(declared: type) -> type:
         if type(value) not in (int, float, bool):
             raise DeclarationError(f"{declared.__name__}.{name} must be a number, True or False")
         value = float(value) if declared.__annotations__.get(name) in (float, "float") else value
+        if type(value) is int and not -(2**63) <= value < 2**63:
+            raise DeclarationError(f"{declared.__name__}.{name} cannot hold an integer past 64 bits")
         fields.append((name, type(value), field(default=value)))
     return make_dataclass(declared.__name__, fields, slots=True)
 

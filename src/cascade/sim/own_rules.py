@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -74,12 +73,12 @@ class FileRules:
             raise self._mistakes[0]
 
     def in_python(self, name: str, row: int, value: float) -> float:
-        """Ask a rule on copies of the engine's values in Python's own types, and then store its states."""
+        """Ask a rule on the engine's values in Python's own types."""
         if self._mistakes:
             return harmless_answer(name)
         file, host = self._compiled.file, SimpleNamespace(**vars(self._host))
-        for each, kind in STATE_TABLES.items():
-            setattr(host, each, _CopiedStates(file, kind, getattr(host, each)))
+        for each in STATE_TABLES:
+            setattr(host, each, _PlainStates(getattr(host, each)))
         view: Any
         second: Any = value
         if name == "step_size":
@@ -88,10 +87,7 @@ class FileRules:
             view, second = own_views.route_view(host, row), own_views.candidate_view(host, int(value))
         else:
             view = own_views.request_view(host, row)
-        answer = file.guarded(name, self._mistakes.append)(_plain(view), _plain(second))
-        for each in STATE_TABLES:
-            getattr(host, each).store()
-        return answer
+        return file.guarded(name, self._mistakes.append)(_plain(view), _plain(second))
 
     def after_failure(self, name: str, row: int, value: float) -> float:
         """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
@@ -127,22 +123,30 @@ class _Rule(int):
         return _runs[self.host].in_python(self.name, offset // rows.itemsize, value)
 
 
-class _CopiedStates(dict[int, Any]):
-    """The rows of a table that a rule is shown, as instances of the file's own class."""
+class _PlainStates:
+    """A table of states, as a rule in Python is shown it."""
 
-    def __init__(self, file: PolicyFile, kind: str, rows: Any) -> None:
-        self._file, self._kind, self._rows = file, kind, rows
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
 
-    def __missing__(self, row: int) -> Any:
-        state = self[row] = self._file.new_state(self._kind)
-        for each in fields(state):
-            setattr(state, each.name, self._rows[row][each.name].item())
-        return state
+    def __getitem__(self, row: int) -> "_PlainState":
+        return _PlainState(self._rows[row])
 
-    def store(self) -> None:
-        for row, state in self.items():
-            for name, value in asdict(state).items():
-                self._rows[row][name] = value
+
+class _PlainState:
+    """Writes straight to its row, so that a value that does not fit raises at the rule's own line."""
+
+    def __init__(self, row: Any) -> None:
+        vars(self)["_PlainState__row"] = row  # mangled, so that it hides no state
+
+    def __getattr__(self, name: str) -> Any:
+        return self.__row[name].item()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        try:
+            self.__row[name] = value
+        except OverflowError:
+            raise OverflowError(f"the state {name} cannot hold an integer past 64 bits") from None
 
 
 @cache

@@ -92,6 +92,41 @@ def on_arrival(request):
     if request.tenant == "stateful":
         request.state.key += request.input_tokens**-1
 """,
+    # Each tenant's key reads a variable that only prompts of over 50 tokens set. Longer prompts must go first.
+    "unset": """
+def looped(tokens):
+    for last in range(50, tokens):
+        pass
+    return last
+def order(request):
+    tokens = request.input_tokens
+    if tokens > 50:
+        key, word = -tokens, "set"
+    if request.tenant == "branch":
+        return key
+    if request.tenant == "update":
+        key /= 2
+    if request.tenant == "loop":
+        return -looped(tokens)
+    if request.tenant == "string":
+        return -tokens * len(word)
+    if request.tenant == "comprehension":
+        return sum([key for word in range(2) if word])
+    if request.tenant == "walrus":
+        if tokens > 50 and (found := -tokens):
+            pass
+        return found
+    return key if tokens > 50 else 0
+def on_start(request):  # it sets a state, so a needless turn to Python would be an error
+    if long := request.input_tokens > 50:
+        extra = 1
+    sizes = []
+    for size in (1, 2):
+        sizes.append(size)
+    request.state.n = (long and extra) + sum([extra for extra in sizes])
+class RequestState:
+    n = 0
+""",
 }
 
 
@@ -191,6 +226,22 @@ def test_a_float_is_not_cut_short_to_fit_an_integer_state(tmp_path, statement):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(InputError, match=r"line 4: .*starts as int64 cannot hold float64"):
         engine_of([Req(0, 10)], own_policy(tmp_path / "mine.py"))
+
+
+@pytest.mark.parametrize(
+    ("tenant", "line"),
+    [("branch", 11), ("update", 13), ("loop", 5), ("string", 17), ("comprehension", 19), ("walrus", 23)],
+)
+def test_a_variable_that_is_read_while_unset_is_an_error_with_its_line(policies, tenant, line):
+    trace = [Req(0, tokens, tenant=tenant) for tokens in (100, 300, 200)]
+    assert run_case(trace, policy=policies["unset"])[0].ttft_ms.tolist() == [600, 300, 500]
+    with pytest.raises(InputError, match=f"line {line}: (UnboundLocal|Name)Error"):
+        run_case([Req(0, 10, tenant=tenant)], policy=policies["unset"])
+
+
+def test_a_variable_that_is_read_only_when_set_stays_compiled(policies):
+    engine = engine_of([Req(0, 10), Req(0, 100)], policies["unset"]).run()
+    assert engine._file._host.request_states.tolist() == [(3,), (4,)]
 
 
 def test_a_state_that_overflows_is_one_error_with_its_line(tmp_path, capfd):

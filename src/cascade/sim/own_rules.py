@@ -1,5 +1,6 @@
 """A policy file in one run of the engine: its compiled rules, their states, and Python's answers where those fail."""
 
+import ast
 import random
 from collections.abc import Sequence
 from functools import cache
@@ -15,7 +16,7 @@ from cascade.config.schema import PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own import OwnRules
 from cascade.policy.own_file import ROUTING_RULES, RULES, PolicyFile, harmless_answer
-from cascade.sim import own_arithmetic, own_views
+from cascade.sim import own_arithmetic, own_unset, own_views
 from cascade.sim.native import header_dtype, header_of
 from cascade.sim.own_compiler import STATE_TABLES, CompiledFile, Fallback
 from cascade.sim.own_views import Name
@@ -93,7 +94,7 @@ class FileRules:
         """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
         file, answer = self._compiled.file, self.in_python(name, row, value)
         if not self._mistakes and self._compiled.has_effects[name]:
-            reason = "an integer passed 64 bits or had a negative power, or a function gave infinity"
+            reason = "an integer passed 64 bits or had a negative power, a function gave infinity, or a variable was unset"
             self._mistakes.append(
                 file.mistake(file.rules[name], f"compiled, {name}() may differ from Python: {reason}")
             )
@@ -152,9 +153,12 @@ class _PlainState:
 @cache
 def _compile(path: str, checksum: str, params: bytes, seed: int) -> CompiledFile:
     """Parameters are constants to the compiler, as is whatever the file draws when it is read."""
-    return CompiledFile(
-        PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back
-    )
+    return CompiledFile(PolicyFile(path, msgspec.json.decode(params), seed, _add_checks), _fall_back)
+
+
+def _add_checks(tree: ast.Module, names: dict[str, Any]) -> None:
+    own_unset.rewrite(tree, names)
+    own_arithmetic.rewrite(tree, names)
 
 
 def _ask_python(place: int, host: int, row: int, value: float) -> float:

@@ -128,3 +128,15 @@ def test_a_baseline_is_a_packaged_file_with_no_dead_code(name):
     policy = policy_named(name)
     assert (policy.name, policy.path, policy.background_restore) == (name, f"pkg://baselines/{name}.py", True)
     assert PolicyFile(policy.path).unused == []
+
+
+@pytest.mark.parametrize("choice", ["policy=qoserve", "policy.name=qoserve"])
+def test_a_baselines_file_is_not_replaced(choice):
+    read(ORDER)
+    for path in ("mine.py", "null"):
+        with pytest.raises(
+            InputError, match=r"qoserve is itself a policy file.*Copy .*baselines/qoserve\.py"
+        ):
+            resolve("config", [choice, f"policy.path={path}"])
+    own = "pkg://baselines/qoserve.py"
+    assert resolve("config", [choice, f"policy.path={own}"])["policy"]["path"] == own

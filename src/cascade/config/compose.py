@@ -48,9 +48,22 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     if len(config_folders()) > 1 or any(encode_override(each).startswith("+") for each in overrides):
         warn_of_unread_files()
         _check_sections(values, _compose(primary, []))
+    if "policy.path" in map(key_of, overrides):
+        _check_file_is_kept(primary, overrides, values["policy"]["path"])
     if isinstance(path := values.get("policy", {}).get("path"), str) and "order" in values["policy"]:
         _take_switches(values["policy"], path, set(map(key_of, overrides)))
     return values
+
+
+def _check_file_is_kept(primary: str, overrides: Sequence[str], path: object) -> None:
+    """A policy has one file, so another would leave nothing of a published scheduler."""
+    others = [_as_choice(each) for each in overrides if key_of(each) != "policy.path"]
+    named = _compose(primary, others).get("policy", {})
+    if (own := str(named.get("path"))).startswith(PACKAGED) and own != path:
+        raise InputError(
+            f"policy={named['name']} is itself a policy file, which policy.path would replace. "
+            f"Copy {policy_file(own)}, edit the copy, and give that as policy.path without policy={named['name']}"
+        )
 
 
 def _take_switches(policy: dict[str, Any], path: str, typed: set[str]) -> None:

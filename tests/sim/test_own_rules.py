@@ -1,11 +1,14 @@
 """The rules that keep state, on cases worked out by hand. A token takes 1 ms. Tests share files, to compile few."""
 
 import random
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 
 from cascade.errors import InputError
+from cascade.policy.own import RequestView
+from cascade.policy.own_file import PolicyFile
 from cascade.sim import native
 from cascade.sim.engine import Engine
 from support.cases import Req, make_config, make_slos, make_system, make_trace, own_policy, run_case
@@ -62,6 +65,17 @@ def on_first_token(request):
     request.state.first_token_s = request.now_s
 def on_finish(request):
     request.state.finish_s, request.state.generated_tokens = request.now_s, request.generated_tokens
+""",
+    "hash": """
+class RequestState:
+    name = 0
+    literal = 0
+    mixed = 0
+    numbers = 0
+def on_arrival(request):
+    request.state.name, request.state.literal = hash(request.tenant), hash("a")
+    request.state.mixed = hash((request.input_tokens, (request.tenant, "a")))
+    request.state.numbers = hash((request.input_tokens, 0.5))
 """,
     "lottery": """
 import random
@@ -205,6 +219,18 @@ def test_draws_are_pythons_own_and_follow_the_seed(policies):
         in_python, in_numpy = random.Random(seed), np.random.RandomState(seed)
         expected = [in_python.random() + in_numpy.random() >= 1 for _ in trace]
         assert engine_of(trace, policies["lottery"], seed).run().requests["rejected"].tolist() == expected
+
+
+def test_a_strings_hash_is_the_same_compiled_and_in_any_process(policies):
+    a = 0xE40C292C ^ 0xE40C  # FNV-1a's published value for "a", folded
+    tenants, file = ("a", "Zoë 租户"), PolicyFile(policies["hash"]["path"])
+    engine = engine_of([Req(0, 10, tenant=tenant) for tenant in tenants], policies["hash"]).run()
+    compiled = engine._file._host.request_states.tolist()
+    assert compiled[0] == (a, a, hash((10, (a, a))), hash((10, 0.5)))
+    for tenant, expected in zip(tenants, compiled, strict=True):
+        state = file.new_state("RequestState")
+        file.answer("on_arrival", RequestView(0.0, 1.0, 0.5, 10, 0, 1, tenant=tenant, state=state), None)
+        assert astuple(state) == expected
 
 
 def test_compiled_arithmetic_gives_pythons_answer_or_an_error(policies):

@@ -22,6 +22,7 @@ from cascade.policy import own_code
 from cascade.policy import own_declarations as declarations
 from cascade.policy.own import CandidateView, InstanceView, RequestView, RouteView
 from cascade.policy.own_declarations import PARAMS, STATES, DeclarationError
+from cascade.policy.own_hash import stable_hash
 from cascade.policy.own_sample import sample_calls
 
 # Each rule's parameters.
@@ -161,6 +162,7 @@ class PolicyFile:
         names: dict[str, Any] = {
             "__name__": "own_policy",
             "__file__": str(self.path),
+            "hash": stable_hash,
             _DECLARE: self._declare,
         }
         try:

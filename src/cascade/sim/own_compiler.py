@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
 from cascade.errors import InputError
-from cascade.policy import own, step_model
+from cascade.policy import own, own_hash, step_model
 from cascade.policy.own_file import FIRST_RULES, ROUTING_RULES, RULES, PolicyFile, SixNumbers
 from cascade.sim import observed, own_views
 from cascade.sim.numba_types import address_of, at_address
@@ -145,6 +145,17 @@ def _string_at(_: Any, address: Any, length: Any) -> Any:
     return types.unicode_type(types.int64, types.int64), generate
 
 
+def _without_strings(value: Any) -> Callable[[Any], Any]:
+    if isinstance(value, types.BaseTuple) and len(value):
+        # A tuple's items may differ in type, so no loop can go over them.
+        return lambda value: (own_hash.without_strings(value[0]), *own_hash.without_strings(value[1:]))
+    is_string = isinstance(value, types.UnicodeType | types.UnicodeCharSeq)
+    return (lambda value: own_hash.number_of(str(value))) if is_string else lambda value: value
+
+
+register_jitable(own_hash.stable_hash)
+register_jitable(own_hash.number_of)
+overload(own_hash.without_strings, strict=False)(_without_strings)
 overload(own_views.text, strict=False)(lambda name: lambda name: _string_at(name.address, name.length))
 for _module in (own, step_model, observed, own_views):
     for _function in filter(inspect.isfunction, vars(_module).values()):

@@ -71,6 +71,32 @@ def test_a_rule_is_tried_with_what_earlier_rules_have_set():
         read(source)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def order(r): return ('talk', 'code').index(r.class_name) + 1",
+        "def order(r):\n    if r.tenant == 'code': return 2",
+        "def on_arrival(r): r.state.n = int(r.tenant == 'code')\ndef order(r): return 2 / r.state.n",
+    ],
+)
+def test_a_rule_need_not_know_the_made_up_class_or_tenant(source):
+    file = read(f"class RequestState: n = 0\n{source}")
+    assert file.describe().endswith(
+        "order() is unchecked, since it fails for the made-up class and tenant 'chat'."
+    )
+    real = RequestView(
+        0.0, 1.0, 0.5, 10, 0, 1, class_name="code", tenant="code", state=file.states["RequestState"](1)
+    )
+    assert file.answer("order", real, None) == 2
+
+
+def test_other_failures_on_the_made_up_request_stop_it():
+    with pytest.raises(InputError, match="line 1: a request has no length"):
+        read("def order(r): return r.length + len(r.tenant)")
+    with pytest.raises(InputError, match=r"line 2: ZeroDivisionError.*These values are made up"):
+        read("def admit(r, b): return r.tenant == 'a'\ndef order(r): return 1 / 0")
+
+
 def test_parameters_take_the_types_of_their_defaults():
     params = read(PARAMS, weight=2, on=False, sizes=[1, 2]).params
     assert repr(params) == repr({"weight": 2.0, "limit": 3, "on": False, "sizes": (1.0, 2.0)})

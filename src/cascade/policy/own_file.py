@@ -23,7 +23,7 @@ from cascade.policy import own_declarations as declarations
 from cascade.policy.own import CandidateView, InstanceView, RequestView, RouteView
 from cascade.policy.own_declarations import PARAMS, STATES, DeclarationError
 from cascade.policy.own_hash import stable_hash
-from cascade.policy.own_sample import sample_calls
+from cascade.policy.own_sample import MADE_UP_NAME, sample_calls
 
 # Each rule's parameters.
 RULES = {
@@ -88,10 +88,7 @@ class PolicyFile:
         self.keys_change = self._may_read(self.rules.keys() & {"order"}, changing)
         self.takes_six_numbers = not self._may_read(self.rules.keys() & FIRST_RULES, RequestView._fields[6:])
         self._check_definitions()
-        at_router, states = ({kind: self.new_state(kind) for kind in STATES} for _ in range(2))
-        for name, view, second in sample_calls(at_router, states):
-            if name in self.rules:
-                self.answer(name, view, second)
+        self.untried = self._try_rules()
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
@@ -151,6 +148,10 @@ class PolicyFile:
             text += f" Nothing calls {', '.join(f'{name}()' for name in self.unused)}."
         for name in sorted(self.functions.keys() & RULES.keys() - self.rules.keys()):
             text += f" {name}() is taken as a helper, since one of {', '.join(FIRST_RULES)} calls it."
+        for name in self.untried:
+            text += (
+                f" {name}() is unchecked, since it fails for the made-up class and tenant {MADE_UP_NAME!r}."
+            )
         return text
 
     def mistake(self, where: FunctionType | int, reason: str) -> InputError:
@@ -204,6 +205,27 @@ class PolicyFile:
     def _may_read(self, rules: Iterable[str], fields: Iterable[str]) -> bool:
         names = self._reached(rules)
         return "getattr" in names.globals or not names.attributes.isdisjoint(fields)
+
+    def _try_rules(self) -> list[str]:
+        """Return the rules that may have failed only because no real class or tenant has the made-up name."""
+        at_router, states = ({kind: self.new_state(kind) for kind in STATES} for _ in range(2))
+        untried, name_is_in_states = [], False
+        for name, view, second in sample_calls(at_router, states):
+            if name not in self.rules:
+                continue
+            sees_name = name_is_in_states or self._may_read([name], ("class_name", "tenant"))
+            name_is_in_states |= sees_name and self._reached([name]).sets_attributes
+            try:
+                self.answer(name, view, second)
+            except InputError as error:
+                if isinstance(error.__cause__, AttributeError):  # wrong for any request
+                    raise
+                if not sees_name:
+                    raise InputError(
+                        f"{error}. These values are made up, to try the rule before any work"
+                    ) from error
+                untried.append(name)
+        return list(dict.fromkeys(untried))
 
     def _check_definitions(self) -> None:
         for name, function in self.functions.items():

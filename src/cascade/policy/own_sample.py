@@ -6,13 +6,17 @@ from typing import Any
 from cascade.policy.own import CandidateView, InstanceView, RequestView, RouteView
 from cascade.policy.step_model import SIZES, Load, StepModel
 
+MADE_UP_NAME = "chat"  # of its class and its tenant
+
 
 def sample_calls(at_router: Mapping[str, Any], states: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     """Yield each rule's name and arguments in the order of a request's life, since one may rely on what another set.
 
     Both mappings hold a new state for each class's name.
     """
-    routed = RouteView(10.0, 1000, "chat", "chat", 7, at_router["TenantState"], at_router["SessionState"])
+    routed = RouteView(
+        10.0, 1000, MADE_UP_NAME, MADE_UP_NAME, 7, at_router["TenantState"], at_router["SessionState"]
+    )
     candidate = CandidateView(0, 9, 1, 0.5, 900, 160, at_router["InstanceState"])
     yield from ((name, routed, candidate) for name in ("route", "on_route"))
 
@@ -36,8 +40,8 @@ def sample_calls(at_router: Mapping[str, Any], states: Mapping[str, Any]) -> Ite
         state=states["InstanceState"],
     )
     request = RequestView(10.0, 12.0, 11.5, 1000, 160, 1, 10.0, 0.1)._replace(
-        class_name="chat",
-        tenant="chat",
+        class_name=MADE_UP_NAME,
+        tenant=MADE_UP_NAME,
         session=7,
         state=states["RequestState"],
         tenant_state=states["TenantState"],

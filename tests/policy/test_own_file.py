@@ -149,6 +149,27 @@ def test_switches_start_from_stock_vllm_or_the_named_policy_and_typed_keys_win(n
         policy(switches="dict(spill=True)")
 
 
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("SWITCHES = {}\nSWITCHES['spill'] = True", "line 2: SWITCHES is read without running the file"),
+        ("SWITCHES = {}\nSWITCHES = {'spill': True}", "line 2: SWITCHES is read without running the file"),
+        ("if True:\n    SWITCHES = {}", "line 2: SWITCHES is read without running the file"),
+        ("\nSWITCH = {'spill': True}", "line 2: nothing reads SWITCH; did you mean SWITCHES"),
+        ("switches = {}", "line 1: nothing reads switches; did you mean SWITCHES"),
+        ("class Switches:\n    spill = True", "line 1: nothing reads Switches; did you mean SWITCHES"),
+    ],
+)
+def test_switches_that_would_have_no_effect_are_refused(source, message):
+    with pytest.raises(InputError, match=message):
+        read(f"{source}\n{ORDER}")
+
+
+def test_a_files_own_names_may_be_like_switches():
+    file = read("SWITCH = 5\nswitches = {'a': 2}\nKEY = switches['a']\ndef order(r): return KEY")
+    assert file.answer("order", RequestView(0.0, 1.0, 0.5, 10, 0, 2), None) == 2
+
+
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_baseline_is_a_packaged_file_with_no_dead_code(name):
     policy = policy_named(name)

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from cascade.config.policy_paths import policy_file
+from cascade.config.policy_paths import SWITCHES, declared_switches, policy_file
 from cascade.errors import InputError
 from cascade.policy import own_code
 from cascade.policy import own_declarations as declarations
@@ -24,6 +24,7 @@ from cascade.policy.own import CandidateView, InstanceView, RequestView, RouteVi
 from cascade.policy.own_declarations import PARAMS, STATES, DeclarationError
 from cascade.policy.own_hash import stable_hash
 from cascade.policy.own_sample import MADE_UP_NAME, sample_calls
+from cascade.policy.own_switches import missed_switches
 
 # Each rule's parameters.
 RULES = {
@@ -87,6 +88,7 @@ class PolicyFile:
         )
         self.keys_change = self._may_read(self.rules.keys() & {"order"}, changing)
         self.takes_six_numbers = not self._may_read(self.rules.keys() & FIRST_RULES, RequestView._fields[6:])
+        self._check_switches(source, names, read_at_top)
         self._check_definitions()
         self.untried = self._try_rules()
         self.seed(seed)
@@ -226,6 +228,13 @@ class PolicyFile:
                     ) from error
                 untried.append(name)
         return list(dict.fromkeys(untried))
+
+    def _check_switches(self, source: bytes, names: Mapping[str, Any], read_at_top: set[str]) -> None:
+        read = read_at_top | self._reached(self.functions).globals
+        unread = {name: value for name, value in names.items() if name not in read}
+        declared = declared_switches(str(self.path))
+        for line, reason in missed_switches(ast.parse(source), declared, names.get(SWITCHES), unread):
+            raise self.mistake(line, reason)
 
     def _check_definitions(self) -> None:
         for name, function in self.functions.items():

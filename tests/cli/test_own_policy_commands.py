@@ -91,6 +91,14 @@ def test_a_wrong_parameter_stops_the_command(keys, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_parameters_in_a_comparison_need_their_policy_named(capsys):
+    keys = ["compare", *SMALL, "policies=[fcfs,vtc]", "policy.params.output_cost=4", "out=out"]
+    assert main(keys) == 2
+    assert "with policy=NAME or policy.path=FILE" in capsys.readouterr().err
+    assert main([*keys, "policy=vtc"]) == 0
+    assert pd.read_csv("out/compare.csv").policy.tolist() == ["fcfs", "vtc"]
+
+
 def test_several_files_are_compared_and_each_is_described(short, capsys):
     Path("odd (1).py").write_text(SOURCE.replace("<=", "!=").replace("200", "500"))
     keys = [f"policies=[fcfs,'odd (1).py',{short}]", f"policy.path={short}", "policy.params.most_tokens=50"]

@@ -89,7 +89,10 @@ def with_file(policy: PolicyConfig) -> PolicyConfig:
     """Fill in what follows from `policy.path`. A user's policy is named after its file, never like a built-in one."""
     if policy.path is None:
         if policy.params:
-            raise InputError(f"policy.params are a policy file's own, and {policy.name} has no policy.path")
+            raise InputError(
+                f"policy.params are a policy file's own, and {policy.name} has no policy.path. "
+                "Name the one policy that they are for, with policy=NAME or policy.path=FILE"
+            )
         return policy
     if not (file := policy_file(policy.path)).is_file():
         raise InputError(f"cannot read policy.path {file} of {policy.name}: it is not a file")

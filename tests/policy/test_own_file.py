@@ -102,6 +102,13 @@ def test_parameters_take_the_types_of_their_defaults():
     assert repr(params) == repr({"weight": 2.0, "limit": 3, "on": False, "sizes": (1.0, 2.0)})
 
 
+@pytest.mark.parametrize("default", ["(1, 1)", "()"])
+def test_a_list_with_any_float_becomes_all_floats(default):
+    source = f"class Params:\n    weights = {default}\n{ORDER}"
+    assert repr(read(source, weights=[1, 0.5]).params["weights"]) == "(1.0, 0.5)"
+    assert repr(read(source, weights=[1, 2]).params["weights"]) == "(1, 2)"
+
+
 @pytest.mark.parametrize(
     ("source", "params", "message"),
     [

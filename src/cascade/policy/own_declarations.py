@@ -63,7 +63,9 @@ def _defaults(declared: type) -> dict[str, Any]:
 
 def _like(default: Any, value: Any, key: str) -> Any:
     if isinstance(default, tuple | list) and isinstance(value, tuple | list):
-        return tuple(_like(default[0], each, key) if default else each for each in value)
+        items = [_like(default[0], each, key) if default else each for each in value]
+        # Compiled code can index a tuple only if its items are of one type.
+        return tuple(map(float, items) if set(map(type, items)) == {int, float} else items)
     if type(default) is type(value):
         return value
     if all(isinstance(each, Real) and not isinstance(each, bool) for each in (default, value)):

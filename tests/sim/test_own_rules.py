@@ -127,17 +127,22 @@ def order(request):
     if request.tenant == "comprehension":
         return sum([key for word in range(2) if word])
     if request.tenant == "walrus":
-        if tokens > 50 and (found := -tokens):
-            pass
-        return found
+        if tokens > 50:
+            _ = (found := tokens)
+        return -found
     return key if tokens > 50 else 0
 def on_start(request):  # it sets a state, so a needless turn to Python would be an error
-    if long := request.input_tokens > 50:
+    long = request.input_tokens > 50
+    if long:
         extra = 1
-    sizes = []
-    for size in (1, 2):
-        sizes.append(size)
-    request.state.n = (long and extra) + sum([extra for extra in sizes])
+        place = 0
+        found = []
+        by_key = {}
+    request.state.n = (long and extra) + sum([extra for extra in (1, 2)])
+    if long:
+        found.append((5, "a")[place])
+        by_key[1] = found[0]
+        request.state.n += by_key[1]
 class RequestState:
     n = 0
 """,
@@ -267,7 +272,7 @@ def test_a_variable_that_is_read_while_unset_is_an_error_with_its_line(policies,
 
 def test_a_variable_that_is_read_only_when_set_stays_compiled(policies):
     engine = engine_of([Req(0, 10), Req(0, 100)], policies["unset"]).run()
-    assert engine._file._host.request_states.tolist() == [(3,), (4,)]
+    assert engine._file._host.request_states.tolist() == [(3,), (9,)]
 
 
 def test_a_state_that_overflows_is_one_error_with_its_line(tmp_path, capfd):

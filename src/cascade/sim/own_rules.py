@@ -94,7 +94,10 @@ class FileRules:
         """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
         file, answer = self._compiled.file, self.in_python(name, row, value)
         if not self._mistakes and self._compiled.has_effects[name]:
-            reason = "an integer passed 64 bits or had a negative power, a function gave infinity, or a variable was unset"
+            reason = (
+                "an integer passed 64 bits or had a negative power, a function gave infinity, "
+                "or a variable was unset"
+            )
             self._mistakes.append(
                 file.mistake(file.rules[name], f"compiled, {name}() may differ from Python: {reason}")
             )

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-_CHECK, _FLAG = "_cascade_if_set", "_cascade_has_"
+_CHECK, _FLAG, _TRUE = "_cascade_if_set", "_cascade_has_", "_cascade_true"
 _SCOPES = (
     ast.FunctionDef,
     ast.Lambda,
@@ -28,16 +28,21 @@ def rewrite(tree: ast.Module, names: dict[str, Any]) -> None:
         if reads := set(_doubtful_reads(function.body, unset)):
             flags = _Flags(reads)
             flags.generic_visit(function)
-            function.body[:0] = flags.set_to(False, flags.variables)
+            true = ast.Assign(
+                [ast.Name(_TRUE, ast.Store())], ast.Constant(True)
+            )  # Numba's := needs a variable
+            function.body[:0] = [true, *flags.set_to(False, flags.variables)]
     names[_CHECK] = _if_set
 
 
-@register_jitable
 def _if_set(is_set: bool, value: Any) -> Any:
     """Python raises its own error before it gets here."""
     if not is_set:
         raise UnboundLocalError
     return value
+
+
+register_jitable(_if_set)
 
 
 def _doubtful_reads(block: Iterable[ast.AST], unset: set[str]) -> Iterator[ast.Name]:
@@ -79,6 +84,19 @@ class _Flags(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return _checked(node) if node in self._reads and isinstance(node.ctx, ast.Load) else node
 
+    def visit_Call(self, node: ast.Call | ast.Subscript) -> ast.AST:
+        """Numba types an empty list by its `append`, and a tuple's item by a constant index, so those stay bare."""
+        read = getattr(node.func, "value", None) if isinstance(node, ast.Call) else node.slice
+        if not (isinstance(read, ast.Name) and read in self._reads) or isinstance(
+            getattr(node, "ctx", None), ast.Store | ast.Del
+        ):
+            return self.generic_visit(node)
+        self._reads.remove(read)
+        self.generic_visit(node)
+        return _item(1, _checked(read), node)
+
+    visit_Subscript = visit_Call
+
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         self.generic_visit(node)
         if isinstance(node.target, ast.Name) and node.target in self._reads:
@@ -86,8 +104,12 @@ class _Flags(ast.NodeTransformer):
         return [node]
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> list[ast.stmt]:
+        # Numba types an empty dict by what is put in it, so that is checked beforehand and stays bare.
+        filled = [each.value for each in getattr(node, "targets", ()) if isinstance(each, ast.Subscript)]
+        reads = [each for each in filled if isinstance(each, ast.Name) and each in self._reads]
+        self._reads.difference_update(reads)
         self.generic_visit(node)
-        return [node, *self.set_to(True, _sets(node))]
+        return [*(ast.Expr(_checked(each)) for each in reads), node, *self.set_to(True, _sets(node))]
 
     visit_AnnAssign = visit_Assign
 
@@ -102,8 +124,13 @@ class _Flags(ast.NodeTransformer):
         self.generic_visit(node)
         if node.target.id not in self.variables:
             return node
-        flag = ast.NamedExpr(ast.Name(_FLAG + node.target.id, ast.Store()), ast.Constant(True))
-        return ast.Subscript(ast.Tuple([node, flag], ast.Load()), ast.Constant(0), ast.Load())
+        flag = ast.NamedExpr(ast.Name(_FLAG + node.target.id, ast.Store()), ast.Name(_TRUE, ast.Load()))
+        return _item(0, node, flag)
+
+
+def _item(index: int, *items: ast.expr) -> ast.expr:
+    """An expression that evaluates all the items, and gives one."""
+    return ast.Subscript(ast.Tuple(list(items), ast.Load()), ast.Constant(index), ast.Load())
 
 
 def _checked(variable: ast.Name) -> ast.expr:

@@ -77,6 +77,15 @@ def on_arrival(request):
     request.state.mixed = hash((request.input_tokens, (request.tenant, "a")))
     request.state.numbers = hash((request.input_tokens, 0.5))
 """,
+    "names": """
+NAMES = ("chatbot", "Zoë", "租户", "🙂")
+class RequestState:
+    place = 0
+    in_set = False
+def on_arrival(request):
+    request.state.place = NAMES.index(request.tenant)
+    request.state.in_set = request.tenant in {"chatbot", "Zoë", "租户", "🙂"}
+""",
     "lottery": """
 import random
 import numpy as np
@@ -224,6 +233,12 @@ def test_draws_are_pythons_own_and_follow_the_seed(policies):
         in_python, in_numpy = random.Random(seed), np.random.RandomState(seed)
         expected = [in_python.random() + in_numpy.random() >= 1 for _ in trace]
         assert engine_of(trace, policies["lottery"], seed).run().requests["rejected"].tolist() == expected
+
+
+def test_a_name_is_found_in_a_tuple_and_in_a_set(policies):
+    trace = [Req(0, 10, tenant=name) for name in ("🙂", "chatbot", "租户", "Zoë")]
+    states = engine_of(trace, policies["names"]).run()._file._host.request_states.tolist()
+    assert states == [(3, True), (0, True), (2, True), (1, True)]
 
 
 def test_a_strings_hash_is_the_same_compiled_and_in_any_process(policies):

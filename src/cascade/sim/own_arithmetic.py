@@ -116,6 +116,9 @@ class _Guards(ast.NodeTransformer):
         self.generic_visit(node)
         is_bare = isinstance(node.func, ast.Name)
         name = getattr(node.func, "id" if is_bare else "attr", "")
+        if isinstance(node.func, ast.Attribute) and name in ("index", "count"):
+            # Numba has neither for a constant tuple of strings, until it has passed through a function.
+            node.func.value = _guard("finite", node, node.func.value)
         if is_bare and name in self._own:
             return node
         if is_bare and name in self._imported:

@@ -133,16 +133,16 @@ def _six_numbers(host: Any, r: int) -> Any:
 
 
 @intrinsic
-def _string_at(_: Any, address: Any, length: Any) -> Any:
+def _string_at(_: Any, address: Any, length: Any, width: Any) -> Any:
     """A string that does not own its characters, as Numba's constant strings do not."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         string = cgutils.create_struct_proxy(types.unicode_type)(context, builder)
         string.data, string.length = builder.inttoptr(arguments[0], string.data.type), arguments[1]
-        string.kind, string.hash = string.kind.type(4), string.hash.type(-1)
+        string.kind, string.hash = builder.trunc(arguments[2], string.kind.type), string.hash.type(-1)
         return string._getvalue()
 
-    return types.unicode_type(types.int64, types.int64), generate
+    return types.unicode_type(types.int64, types.int64, types.int64), generate
 
 
 def _without_strings(value: Any) -> Callable[[Any], Any]:
@@ -156,7 +156,9 @@ def _without_strings(value: Any) -> Callable[[Any], Any]:
 register_jitable(own_hash.stable_hash)
 register_jitable(own_hash.number_of)
 overload(own_hash.without_strings, strict=False)(_without_strings)
-overload(own_views.text, strict=False)(lambda name: lambda name: _string_at(name.address, name.length))
+overload(own_views.text, strict=False)(
+    lambda name: lambda name: _string_at(name.address, name.length, name.width)
+)
 for _module in (own, step_model, observed, own_views):
     for _function in filter(inspect.isfunction, vars(_module).values()):
         if _function.__module__ == _module.__name__ and _function is not own_views.text:

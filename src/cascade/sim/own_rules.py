@@ -19,7 +19,7 @@ from cascade.policy.own_file import ROUTING_RULES, RULES, PolicyFile, harmless_a
 from cascade.sim import own_arithmetic, own_unset, own_views
 from cascade.sim.native import header_dtype, header_of
 from cascade.sim.own_compiler import STATE_TABLES, CompiledFile, Fallback
-from cascade.sim.own_views import Name
+from cascade.sim.own_views import CODECS, Name
 from cascade.sim.records import Table, table
 from cascade.sim.state import Sim
 from cascade.traces.trace import Trace
@@ -104,9 +104,15 @@ class FileRules:
         return answer
 
     def _names(self, names: Sequence[str]) -> Table[Name]:
-        self._texts.append(texts := np.array(names, str))
+        lengths = np.array([len(name) for name in names])
+        greatest = [max(name, default="") for name in names]
+        widths = [1 if each <= "\xff" else 2 if each <= "\uffff" else 4 for each in greatest]
+        stored = [
+            name.encode(CODECS[width], "surrogatepass") for name, width in zip(names, widths, strict=True)
+        ]
+        self._texts.append(texts := np.array(stored, f"S{4 * lengths.max(initial=1)}"))
         addresses = texts.ctypes.data + texts.itemsize * np.arange(len(texts))
-        return table(Name, len(texts), address=addresses, length=np.array([len(name) for name in names]))
+        return table(Name, len(texts), address=addresses, length=lengths, width=np.array(widths))
 
 
 class _Rule(int):

@@ -9,12 +9,15 @@ from cascade.sim.records import Record, Table
 from cascade.sim.state import Instance, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
+CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by a name's width
+
 
 class Name(Record):
-    """A class's or a tenant's, as 32-bit characters."""
+    """A class's or a tenant's, stored as Python would, since Numba's sets and dicts hash a string's bytes."""
 
     address: int
     length: int
+    width: int  # of a character in bytes: the least that holds them all
 
 
 class Host(Protocol):
@@ -31,7 +34,8 @@ class Host(Protocol):
 
 def text(name: Name) -> str:
     """Compiled code has a form of its own, which copies nothing."""
-    return ctypes.wstring_at(int(name.address), int(name.length))
+    stored = ctypes.string_at(int(name.address), int(name.length * name.width))
+    return stored.decode(CODECS[name.width], "surrogatepass")
 
 
 def instance_view(host: Host, instance: Instance) -> InstanceView:

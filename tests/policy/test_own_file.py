@@ -71,9 +71,42 @@ def test_a_rule_is_tried_with_what_earlier_rules_have_set():
         read(source)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def order(r): return ('talk', 'code').index(r.class_name) + 1",
+        "def order(r):\n    if r.tenant == 'code': return 2",
+        "def on_arrival(r): r.state.n = int(r.tenant == 'code')\ndef order(r): return 2 / r.state.n",
+    ],
+)
+def test_a_rule_need_not_know_the_made_up_class_or_tenant(source):
+    file = read(f"class RequestState: n = 0\n{source}")
+    assert file.describe().endswith(
+        "order() is unchecked, since it fails for the made-up class and tenant 'chat'."
+    )
+    real = RequestView(
+        0.0, 1.0, 0.5, 10, 0, 1, class_name="code", tenant="code", state=file.states["RequestState"](1)
+    )
+    assert file.answer("order", real, None) == 2
+
+
+def test_other_failures_on_the_made_up_request_stop_it():
+    with pytest.raises(InputError, match="line 1: a request has no length"):
+        read("def order(r): return r.length + len(r.tenant)")
+    with pytest.raises(InputError, match=r"line 2: ZeroDivisionError.*These values are made up"):
+        read("def admit(r, b): return r.tenant == 'a'\ndef order(r): return 1 / 0")
+
+
 def test_parameters_take_the_types_of_their_defaults():
     params = read(PARAMS, weight=2, on=False, sizes=[1, 2]).params
     assert repr(params) == repr({"weight": 2.0, "limit": 3, "on": False, "sizes": (1.0, 2.0)})
+
+
+@pytest.mark.parametrize("default", ["(1, 1)", "()"])
+def test_a_list_with_any_float_becomes_all_floats(default):
+    source = f"class Params:\n    weights = {default}\n{ORDER}"
+    assert repr(read(source, weights=[1, 0.5]).params["weights"]) == "(1.0, 0.5)"
+    assert repr(read(source, weights=[1, 2]).params["weights"]) == "(1, 2)"
 
 
 @pytest.mark.parametrize(
@@ -85,6 +118,11 @@ def test_parameters_take_the_types_of_their_defaults():
         (ORDER, {"weight": 2}, "has no class Params for policy.params.weight"),
         (f"class Params:\n    a: float\n{ORDER}", {}, "Params.a needs a value"),
         (f"class TenantState:\n    a = []\n{ORDER}", {}, "TenantState.a must be a number"),
+        (
+            f"class TenantState:\n    a = 2**63\n{ORDER}",
+            {},
+            "line 1: TenantState.a cannot hold an integer past",
+        ),
         ("def order(r):\n    return r.state.n", {}, "line 2: declare n in a class RequestState"),
         ("def on_start(r):\n    r.tenant_state.n = 1", {}, "line 2: .*TenantState.* n"),
         ("def on_start(r):\n    r.tier = 1", {}, "line 2: AttributeError"),
@@ -118,8 +156,41 @@ def test_switches_start_from_stock_vllm_or_the_named_policy_and_typed_keys_win(n
         policy(switches="dict(spill=True)")
 
 
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("SWITCHES = {}\nSWITCHES['spill'] = True", "line 2: SWITCHES is read without running the file"),
+        ("SWITCHES = {}\nSWITCHES = {'spill': True}", "line 2: SWITCHES is read without running the file"),
+        ("if True:\n    SWITCHES = {}", "line 2: SWITCHES is read without running the file"),
+        ("\nSWITCH = {'spill': True}", "line 2: nothing reads SWITCH; did you mean SWITCHES"),
+        ("switches = {}", "line 1: nothing reads switches; did you mean SWITCHES"),
+        ("class Switches:\n    spill = True", "line 1: nothing reads Switches; did you mean SWITCHES"),
+    ],
+)
+def test_switches_that_would_have_no_effect_are_refused(source, message):
+    with pytest.raises(InputError, match=message):
+        read(f"{source}\n{ORDER}")
+
+
+def test_a_files_own_names_may_be_like_switches():
+    file = read("SWITCH = 5\nswitches = {'a': 2}\nKEY = switches['a']\ndef order(r): return KEY")
+    assert file.answer("order", RequestView(0.0, 1.0, 0.5, 10, 0, 2), None) == 2
+
+
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_baseline_is_a_packaged_file_with_no_dead_code(name):
     policy = policy_named(name)
     assert (policy.name, policy.path, policy.background_restore) == (name, f"pkg://baselines/{name}.py", True)
     assert PolicyFile(policy.path).unused == []
+
+
+@pytest.mark.parametrize("choice", ["policy=qoserve", "policy.name=qoserve"])
+def test_a_baselines_file_is_not_replaced(choice):
+    read(ORDER)
+    for path in ("mine.py", "null"):
+        with pytest.raises(
+            InputError, match=r"qoserve is itself a policy file.*Copy .*baselines/qoserve\.py"
+        ):
+            resolve("config", [choice, f"policy.path={path}"])
+    own = "pkg://baselines/qoserve.py"
+    assert resolve("config", [choice, f"policy.path={own}"])["policy"]["path"] == own

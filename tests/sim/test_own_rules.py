@@ -1,11 +1,14 @@
 """The rules that keep state, on cases worked out by hand. A token takes 1 ms. Tests share files, to compile few."""
 
 import random
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 
 from cascade.errors import InputError
+from cascade.policy.own import RequestView
+from cascade.policy.own_file import PolicyFile
 from cascade.sim import native
 from cascade.sim.engine import Engine
 from support.cases import Req, make_config, make_slos, make_system, make_trace, own_policy, run_case
@@ -63,6 +66,26 @@ def on_first_token(request):
 def on_finish(request):
     request.state.finish_s, request.state.generated_tokens = request.now_s, request.generated_tokens
 """,
+    "hash": """
+class RequestState:
+    name = 0
+    literal = 0
+    mixed = 0
+    numbers = 0
+def on_arrival(request):
+    request.state.name, request.state.literal = hash(request.tenant), hash("a")
+    request.state.mixed = hash((request.input_tokens, (request.tenant, "a")))
+    request.state.numbers = hash((request.input_tokens, 0.5))
+""",
+    "names": """
+NAMES = ("chatbot", "Zoë", "租户", "🙂")
+class RequestState:
+    place = 0
+    in_set = False
+def on_arrival(request):
+    request.state.place = NAMES.index(request.tenant)
+    request.state.in_set = request.tenant in {"chatbot", "Zoë", "租户", "🙂"}
+""",
     "lottery": """
 import random
 import numpy as np
@@ -91,6 +114,46 @@ def order(request):
 def on_arrival(request):
     if request.tenant == "stateful":
         request.state.key += request.input_tokens**-1
+""",
+    # Each tenant's key reads a variable that only prompts of over 50 tokens set. Longer prompts must go first.
+    "unset": """
+def looped(tokens):
+    for last in range(50, tokens):
+        pass
+    return last
+def order(request):
+    tokens = request.input_tokens
+    if tokens > 50:
+        key, word = -tokens, "set"
+    if request.tenant == "branch":
+        return key
+    if request.tenant == "update":
+        key /= 2
+    if request.tenant == "loop":
+        return -looped(tokens)
+    if request.tenant == "string":
+        return -tokens * len(word)
+    if request.tenant == "comprehension":
+        return sum([key for word in range(2) if word])
+    if request.tenant == "walrus":
+        if tokens > 50:
+            _ = (found := tokens)
+        return -found
+    return key if tokens > 50 else 0
+def on_start(request):  # it sets a state, so a needless turn to Python would be an error
+    long = request.input_tokens > 50
+    if long:
+        extra = 1
+        place = 0
+        found = []
+        by_key = {}
+    request.state.n = (long and extra) + sum([extra for extra in (1, 2)])
+    if long:
+        found.append((5, "a")[place])
+        by_key[1] = found[0]
+        request.state.n += by_key[1]
+class RequestState:
+    n = 0
 """,
 }
 
@@ -172,6 +235,24 @@ def test_draws_are_pythons_own_and_follow_the_seed(policies):
         assert engine_of(trace, policies["lottery"], seed).run().requests["rejected"].tolist() == expected
 
 
+def test_a_name_is_found_in_a_tuple_and_in_a_set(policies):
+    trace = [Req(0, 10, tenant=name) for name in ("🙂", "chatbot", "租户", "Zoë")]
+    states = engine_of(trace, policies["names"]).run()._file._host.request_states.tolist()
+    assert states == [(3, True), (0, True), (2, True), (1, True)]
+
+
+def test_a_strings_hash_is_the_same_compiled_and_in_any_process(policies):
+    a = 0xE40C292C ^ 0xE40C  # FNV-1a's published value for "a", folded
+    tenants, file = ("a", "Zoë 租户"), PolicyFile(policies["hash"]["path"])
+    engine = engine_of([Req(0, 10, tenant=tenant) for tenant in tenants], policies["hash"]).run()
+    compiled = engine._file._host.request_states.tolist()
+    assert compiled[0] == (a, a, hash((10, (a, a))), hash((10, 0.5)))
+    for tenant, expected in zip(tenants, compiled, strict=True):
+        state = file.new_state("RequestState")
+        file.answer("on_arrival", RequestView(0.0, 1.0, 0.5, 10, 0, 1, tenant=tenant, state=state), None)
+        assert astuple(state) == expected
+
+
 def test_compiled_arithmetic_gives_pythons_answer_or_an_error(policies):
     def ttfts_ms(tenant, *lengths):
         trace = [Req(0, tokens, tenant=tenant) for tokens in lengths]
@@ -191,6 +272,32 @@ def test_a_float_is_not_cut_short_to_fit_an_integer_state(tmp_path, statement):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(InputError, match=r"line 4: .*starts as int64 cannot hold float64"):
         engine_of([Req(0, 10)], own_policy(tmp_path / "mine.py"))
+
+
+@pytest.mark.parametrize(
+    ("tenant", "line"),
+    [("branch", 11), ("update", 13), ("loop", 5), ("string", 17), ("comprehension", 19), ("walrus", 23)],
+)
+def test_a_variable_that_is_read_while_unset_is_an_error_with_its_line(policies, tenant, line):
+    trace = [Req(0, tokens, tenant=tenant) for tokens in (100, 300, 200)]
+    assert run_case(trace, policy=policies["unset"])[0].ttft_ms.tolist() == [600, 300, 500]
+    with pytest.raises(InputError, match=f"line {line}: (UnboundLocal|Name)Error"):
+        run_case([Req(0, 10, tenant=tenant)], policy=policies["unset"])
+
+
+def test_a_variable_that_is_read_only_when_set_stays_compiled(policies):
+    engine = engine_of([Req(0, 10), Req(0, 100)], policies["unset"]).run()
+    assert engine._file._host.request_states.tolist() == [(3,), (9,)]
+
+
+def test_a_state_that_overflows_is_one_error_with_its_line(tmp_path, capfd):
+    source = "class InstanceState: n = 1\ndef on_start(r):\n    r.instance.state.n *= 2\n"
+    (tmp_path / "mine.py").write_text(source)
+    policy, trace = own_policy(tmp_path / "mine.py"), [Req(n, 10) for n in range(70)]
+    assert engine_of(trace[:62], policy).run()._file._host.instance_states[0].n == 2**62
+    with pytest.raises(InputError, match=r"line 3: .*the state n cannot hold an integer past 64 bits"):
+        engine_of(trace, policy).run()
+    assert not capfd.readouterr().err
 
 
 def test_an_edit_takes_effect_without_compiling_the_engine(tmp_path, monkeypatch):

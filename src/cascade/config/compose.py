@@ -48,9 +48,22 @@ def compose(primary: str, overrides: Sequence[str]) -> dict[str, Any]:
     if len(config_folders()) > 1 or any(encode_override(each).startswith("+") for each in overrides):
         warn_of_unread_files()
         _check_sections(values, _compose(primary, []))
+    if "policy.path" in map(key_of, overrides):
+        _check_file_is_kept(primary, overrides, values["policy"]["path"])
     if isinstance(path := values.get("policy", {}).get("path"), str) and "order" in values["policy"]:
         _take_switches(values["policy"], path, set(map(key_of, overrides)))
     return values
+
+
+def _check_file_is_kept(primary: str, overrides: Sequence[str], path: object) -> None:
+    """A policy has one file, so another would leave nothing of a published scheduler."""
+    others = [_as_choice(each) for each in overrides if key_of(each) != "policy.path"]
+    named = _compose(primary, others).get("policy", {})
+    if (own := str(named.get("path"))).startswith(PACKAGED) and own != path:
+        raise InputError(
+            f"policy={named['name']} is itself a policy file, which policy.path would replace. "
+            f"Copy {policy_file(own)}, edit the copy, and give that as policy.path without policy={named['name']}"
+        )
 
 
 def _take_switches(policy: dict[str, Any], path: str, typed: set[str]) -> None:
@@ -76,7 +89,10 @@ def with_file(policy: PolicyConfig) -> PolicyConfig:
     """Fill in what follows from `policy.path`. A user's policy is named after its file, never like a built-in one."""
     if policy.path is None:
         if policy.params:
-            raise InputError(f"policy.params are a policy file's own, and {policy.name} has no policy.path")
+            raise InputError(
+                f"policy.params are a policy file's own, and {policy.name} has no policy.path. "
+                "Name the one policy that they are for, with policy=NAME or policy.path=FILE"
+            )
         return policy
     if not (file := policy_file(policy.path)).is_file():
         raise InputError(f"cannot read policy.path {file} of {policy.name}: it is not a file")

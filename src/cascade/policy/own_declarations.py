@@ -48,6 +48,8 @@ def state_class(declared: type) -> type:
         if type(value) not in (int, float, bool):
             raise DeclarationError(f"{declared.__name__}.{name} must be a number, True or False")
         value = float(value) if declared.__annotations__.get(name) in (float, "float") else value
+        if type(value) is int and not -(2**63) <= value < 2**63:
+            raise DeclarationError(f"{declared.__name__}.{name} cannot hold an integer past 64 bits")
         fields.append((name, type(value), field(default=value)))
     return make_dataclass(declared.__name__, fields, slots=True)
 
@@ -61,7 +63,9 @@ def _defaults(declared: type) -> dict[str, Any]:
 
 def _like(default: Any, value: Any, key: str) -> Any:
     if isinstance(default, tuple | list) and isinstance(value, tuple | list):
-        return tuple(_like(default[0], each, key) if default else each for each in value)
+        items = [_like(default[0], each, key) if default else each for each in value]
+        # Compiled code can index a tuple only if its items are of one type.
+        return tuple(map(float, items) if set(map(type, items)) == {int, float} else items)
     if type(default) is type(value):
         return value
     if all(isinstance(each, Real) and not isinstance(each, bool) for each in (default, value)):

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
 from cascade.errors import InputError
-from cascade.policy import own, step_model
+from cascade.policy import own, own_hash, step_model
 from cascade.policy.own_file import FIRST_RULES, ROUTING_RULES, RULES, PolicyFile, SixNumbers
 from cascade.sim import observed, own_views
 from cascade.sim.numba_types import address_of, at_address
@@ -133,19 +133,32 @@ def _six_numbers(host: Any, r: int) -> Any:
 
 
 @intrinsic
-def _string_at(_: Any, address: Any, length: Any) -> Any:
+def _string_at(_: Any, address: Any, length: Any, width: Any) -> Any:
     """A string that does not own its characters, as Numba's constant strings do not."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         string = cgutils.create_struct_proxy(types.unicode_type)(context, builder)
         string.data, string.length = builder.inttoptr(arguments[0], string.data.type), arguments[1]
-        string.kind, string.hash = string.kind.type(4), string.hash.type(-1)
+        string.kind, string.hash = builder.trunc(arguments[2], string.kind.type), string.hash.type(-1)
         return string._getvalue()
 
-    return types.unicode_type(types.int64, types.int64), generate
+    return types.unicode_type(types.int64, types.int64, types.int64), generate
 
 
-overload(own_views.text, strict=False)(lambda name: lambda name: _string_at(name.address, name.length))
+def _without_strings(value: Any) -> Callable[[Any], Any]:
+    if isinstance(value, types.BaseTuple) and len(value):
+        # A tuple's items may differ in type, so no loop can go over them.
+        return lambda value: (own_hash.without_strings(value[0]), *own_hash.without_strings(value[1:]))
+    is_string = isinstance(value, types.UnicodeType | types.UnicodeCharSeq)
+    return (lambda value: own_hash.number_of(str(value))) if is_string else lambda value: value
+
+
+register_jitable(own_hash.stable_hash)
+register_jitable(own_hash.number_of)
+overload(own_hash.without_strings, strict=False)(_without_strings)
+overload(own_views.text, strict=False)(
+    lambda name: lambda name: _string_at(name.address, name.length, name.width)
+)
 for _module in (own, step_model, observed, own_views):
     for _function in filter(inspect.isfunction, vars(_module).values()):
         if _function.__module__ == _module.__name__ and _function is not own_views.text:

@@ -1,8 +1,8 @@
 """A policy file in one run of the engine: its compiled rules, their states, and Python's answers where those fail."""
 
+import ast
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, fields
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -16,10 +16,10 @@ from cascade.config.schema import PolicyConfig
 from cascade.errors import InputError
 from cascade.policy.own import OwnRules
 from cascade.policy.own_file import ROUTING_RULES, RULES, PolicyFile, harmless_answer
-from cascade.sim import own_arithmetic, own_views
+from cascade.sim import own_arithmetic, own_unset, own_views
 from cascade.sim.native import header_dtype, header_of
 from cascade.sim.own_compiler import STATE_TABLES, CompiledFile, Fallback
-from cascade.sim.own_views import Name
+from cascade.sim.own_views import CODECS, Name
 from cascade.sim.records import Table, table
 from cascade.sim.state import Sim
 from cascade.traces.trace import Trace
@@ -74,12 +74,12 @@ class FileRules:
             raise self._mistakes[0]
 
     def in_python(self, name: str, row: int, value: float) -> float:
-        """Ask a rule on copies of the engine's values in Python's own types, and then store its states."""
+        """Ask a rule on the engine's values in Python's own types."""
         if self._mistakes:
             return harmless_answer(name)
         file, host = self._compiled.file, SimpleNamespace(**vars(self._host))
-        for each, kind in STATE_TABLES.items():
-            setattr(host, each, _CopiedStates(file, kind, getattr(host, each)))
+        for each in STATE_TABLES:
+            setattr(host, each, _PlainStates(getattr(host, each)))
         view: Any
         second: Any = value
         if name == "step_size":
@@ -88,25 +88,31 @@ class FileRules:
             view, second = own_views.route_view(host, row), own_views.candidate_view(host, int(value))
         else:
             view = own_views.request_view(host, row)
-        answer = file.guarded(name, self._mistakes.append)(_plain(view), _plain(second))
-        for each in STATE_TABLES:
-            getattr(host, each).store()
-        return answer
+        return file.guarded(name, self._mistakes.append)(_plain(view), _plain(second))
 
     def after_failure(self, name: str, row: int, value: float) -> float:
         """The compiled rule may have changed a state or drawn a number before it failed, and Python would again."""
         file, answer = self._compiled.file, self.in_python(name, row, value)
         if not self._mistakes and self._compiled.has_effects[name]:
-            reason = "an integer passed 64 bits or had a negative power, or a function gave infinity"
+            reason = (
+                "an integer passed 64 bits or had a negative power, a function gave infinity, "
+                "or a variable was unset"
+            )
             self._mistakes.append(
                 file.mistake(file.rules[name], f"compiled, {name}() may differ from Python: {reason}")
             )
         return answer
 
     def _names(self, names: Sequence[str]) -> Table[Name]:
-        self._texts.append(texts := np.array(names, str))
+        lengths = np.array([len(name) for name in names])
+        greatest = [max(name, default="") for name in names]
+        widths = [1 if each <= "\xff" else 2 if each <= "\uffff" else 4 for each in greatest]
+        stored = [
+            name.encode(CODECS[width], "surrogatepass") for name, width in zip(names, widths, strict=True)
+        ]
+        self._texts.append(texts := np.array(stored, f"S{4 * lengths.max(initial=1)}"))
         addresses = texts.ctypes.data + texts.itemsize * np.arange(len(texts))
-        return table(Name, len(texts), address=addresses, length=np.array([len(name) for name in names]))
+        return table(Name, len(texts), address=addresses, length=lengths, width=np.array(widths))
 
 
 class _Rule(int):
@@ -127,30 +133,41 @@ class _Rule(int):
         return _runs[self.host].in_python(self.name, offset // rows.itemsize, value)
 
 
-class _CopiedStates(dict[int, Any]):
-    """The rows of a table that a rule is shown, as instances of the file's own class."""
+class _PlainStates:
+    """A table of states, as a rule in Python is shown it."""
 
-    def __init__(self, file: PolicyFile, kind: str, rows: Any) -> None:
-        self._file, self._kind, self._rows = file, kind, rows
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
 
-    def __missing__(self, row: int) -> Any:
-        state = self[row] = self._file.new_state(self._kind)
-        for each in fields(state):
-            setattr(state, each.name, self._rows[row][each.name].item())
-        return state
+    def __getitem__(self, row: int) -> "_PlainState":
+        return _PlainState(self._rows[row])
 
-    def store(self) -> None:
-        for row, state in self.items():
-            for name, value in asdict(state).items():
-                self._rows[row][name] = value
+
+class _PlainState:
+    """Writes straight to its row, so that a value that does not fit raises at the rule's own line."""
+
+    def __init__(self, row: Any) -> None:
+        vars(self)["_PlainState__row"] = row  # mangled, so that it hides no state
+
+    def __getattr__(self, name: str) -> Any:
+        return self.__row[name].item()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        try:
+            self.__row[name] = value
+        except OverflowError:
+            raise OverflowError(f"the state {name} cannot hold an integer past 64 bits") from None
 
 
 @cache
 def _compile(path: str, checksum: str, params: bytes, seed: int) -> CompiledFile:
     """Parameters are constants to the compiler, as is whatever the file draws when it is read."""
-    return CompiledFile(
-        PolicyFile(path, msgspec.json.decode(params), seed, own_arithmetic.rewrite), _fall_back
-    )
+    return CompiledFile(PolicyFile(path, msgspec.json.decode(params), seed, _add_checks), _fall_back)
+
+
+def _add_checks(tree: ast.Module, names: dict[str, Any]) -> None:
+    own_unset.rewrite(tree, names)
+    own_arithmetic.rewrite(tree, names)
 
 
 def _ask_python(place: int, host: int, row: int, value: float) -> float:

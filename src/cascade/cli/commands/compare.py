@@ -36,10 +36,10 @@ def main(overrides: list[str]) -> None:
     out = output_folder(values, outputs.figure("compare"))
     for policy in policies:
         outputs.check_outputs(out / policy.name, outputs.COMPARED)
-    system = load_system(config)
     summaries = []
     for policy in policies:
-        result = with_caveats(simulate(config.changed({"policy": policy}), system, trace), config)
+        own = config.changed({"policy": policy})  # its largest step decides the KV cache's size
+        result = with_caveats(simulate(own, load_system(own), trace), config)
         result.write(out / policy.name)
         summaries.append(result.summary)
     print_summaries(summaries)

@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from analysis.validation.oracles.vllm_cases import (
     PACED,
-    POLICIES,
     ROOMY,
     SESSIONS,
     STATEFUL,
@@ -67,19 +66,21 @@ def check(configs: dict[str, Config], pythons: Sequence[Path], seed: int) -> dic
 def _checks(configs: dict[str, Config], seed: int) -> Iterator[Check]:
     few = {name: config for name, config in configs.items() if name in (STOCK, "cascade")}
     stateful = {name: config for name, config in configs.items() if name in STATEFUL}
-    # Once the two have parted ways, totals agree only by chance where a rule refuses or pins.
-    plain = {name: config for name, config in configs.items() if name in POLICIES or name not in STATEFUL}
+    plain = {name: config for name, config in configs.items() if name not in STATEFUL}
+    ours = {name: config for name, config in configs.items() if name == "cascade_plus"}
     parts = {
         "no_pressure": (ROOMY, configs, compare_steps),
         "no_pressure_async": (ROOMY._replace(async_scheduling=True), configs, compare_steps),
         "pressure_uncached": (UNCACHED, few, compare_steps),
         "pressure_uncached_async": (UNCACHED._replace(async_scheduling=True), configs, compare_steps),
-        "pressure_unshared_async": (UNSHARED._replace(async_scheduling=True), few, compare_steps),
+        "pressure_unshared_async": (UNSHARED._replace(async_scheduling=True), few | ours, compare_steps),
         "tpot_binds": (PACED, stateful, compare_steps),
         "tpot_binds_async": (PACED._replace(async_scheduling=True), stateful, compare_steps),
         "sessions": (SESSIONS, stateful, compare_steps),
         "sessions_async": (SESSIONS._replace(async_scheduling=True), stateful, compare_steps),
         "pressure": (TIGHT, plain, compare_totals),
+        # It preempts so seldom that in TIGHT the two counts differ by about the limit from chance alone.
+        "pressure_long": (TIGHT._replace(requests=5 * TIGHT.requests), ours, compare_totals),
     }
     for part, (scenario, policies, compare) in parts.items():
         yield from (Check(part, each, compare) for each in comparisons(policies, scenario, seed))

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from analysis.pipeline.run_folder import where
 from analysis.report import style
-from analysis.report.chart import Chart, dashed, log_axis, save_charts
+from analysis.report.chart import Chart, dashed, log_axis, save_charts, tilt
 from analysis.validation.compare import LATENCIES, read_runs, score, tabulate
 from cascade.files import write_json
 
@@ -101,4 +101,5 @@ def _bars(ax: Axes, runs: pd.DataFrame, column: str, scale: float = 1) -> None:
                 x + _BAR_WIDTH, value, _BAR_WIDTH, color="white", edgecolor=colour, hatch="////", linewidth=1
             )
     ax.set_xticks(range(len(policies)), [style.label(policy) for policy in policies])
+    tilt(ax)
     ax.grid(axis="x", visible=False)

@@ -46,7 +46,8 @@ def test_it_has_the_keys_of_the_other_validation(scores):
 
 def test_the_simulator_agrees_with_the_committed_runs(scores):
     """A change to the engine or to a policy that the recording no longer bears out needs a new recording."""
-    assert [key for key in scores["missed"] if not key.startswith("fleet")] == []
+    # A fleet's TTFT moves by more than the limit when a millisecond changes one route: see docs/validation.md.
+    assert [key for key in scores["missed"] if not (key.startswith("fleet") and "ttft" in key)] == []
     # Or a simulator that never missed an SLO would pass.
     assert scores["live_violation_rate"]["fcfs"] > 4 * LIMITS["violation_rate_error"]
 

@@ -1,5 +1,6 @@
 """What the plug-in keeps about a request, beside vLLM's own record of it."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ class RequestState:
     preemptions: int = 0
     requeues: int = 0  # its preemptions, and the times that vLLM turned it down
     first_token_s: float | None = None  # noted only for a policy that follows its steps
+    due_after_s: float = -math.inf  # its slack ends later than this, and each token moves that end on
     prefilled: bool = False  # its first token has been scheduled, though it may still be in flight
     dispatch_number: int = 0  # the newest resident has the greatest
     # From dispatch until vLLM takes the request:

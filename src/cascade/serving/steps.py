@@ -88,13 +88,18 @@ class Steps:
         policy, states, start_s = self._policy, self._queues.states, self._queues.now_s
         for step in self._in_flight:
             start_s += step.predicted_s or step_model.step_s(self._queues.load(), 0, 0.0)
-        least_s, decode_slack_s = math.inf, slack.decode_slack_s
-        for request in decodes:
+        least_s = least_due_s = math.inf
+        # The newest have saved the least, so most of the others can be passed over by what is known of them.
+        for request in reversed(decodes):
             state = states[request]
+            if state.due_after_s > least_due_s:
+                continue
             generated = request.num_output_tokens + (request.num_output_placeholders > 0)
-            slack_s = decode_slack_s(policy, state, state.first_token_s or start_s, generated, start_s)
+            slack_s = slack.decode_slack_s(policy, state, state.first_token_s or start_s, generated, start_s)
+            if state.first_token_s and slack_s < math.inf:  # less a token, since one in flight may be dropped
+                state.due_after_s = start_s + slack_s - policy.tpot_share * state.tpot_slo_s
             if slack_s < least_s:  # a call of `min` for each decode would show in a step's time
-                least_s = slack_s
+                least_s, least_due_s = slack_s, start_s + slack_s
         return least_s
 
     def _deliver_finish(self, state: RequestState) -> None:

@@ -2,9 +2,10 @@
 
 import math
 
+from cascade.sim import cpu_caches
 from cascade.sim.containers import heap
-from cascade.sim.records import NONE, prefetch
-from cascade.sim.state import Instance, Request, Sim
+from cascade.sim.records import NONE
+from cascade.sim.state import Instance, Sim
 
 
 def next_s(sim: Sim) -> float:
@@ -20,7 +21,7 @@ def take(sim: Sim) -> int:
     # Those that wait for no other are known in order, so the heap needs only the first of them.
     if sim.requests[r].next_due != NONE:
         send(sim, sim.requests[r].next_due)
-        _prefetch_ahead(sim, sim.requests[sim.requests[r].next_due])
+        cpu_caches.prefetch_arrivals(sim, sim.requests[sim.requests[r].next_due])
         sim.requests[r].next_due = NONE
     return r
 
@@ -59,18 +60,6 @@ def end(sim: Sim, r: int, now_s: float) -> None:
             arrivals.next_in_loop += 1
     if request.added:
         heap.push(arrivals.due, sim.requests, r, now_s + request.reply_delay_s)
-
-
-def _prefetch_ahead(sim: Sim, request: Request) -> None:
-    """Prefetch the rows that the lookup of this request's prefix will read, and the request after it."""
-    if request.next_due != NONE:
-        prefetch(sim.requests[request.next_due])
-    node = sim.hbm.nodes[request.node].parent
-    if node != NONE and sim.hbm.nodes[node].parent != NONE:
-        node = sim.hbm.nodes[node].parent  # a prompt's last node is mostly new, and so next to recent ones
-        prefetch(sim.hbm.nodes[node])
-        prefetch(sim.dram.rows[node])
-        prefetch(sim.nvme.rows[node])
 
 
 def _meet_waits(sim: Sim, first_wait: int, end_wait: int, now_s: float) -> None:

@@ -13,6 +13,7 @@ from cascade.policy.switches import Policy, policy_estimator, router_of, switche
 from cascade.sim import arrivals
 from cascade.sim.build_requests import build_replies, build_requests
 from cascade.sim.cluster import Cluster, InstanceType
+from cascade.sim.containers.array_heap import Item
 from cascade.sim.containers.chain import Linked
 from cascade.sim.containers.clock import new_clock
 from cascade.sim.kv_size import kv_sizes, longest_tokens
@@ -62,6 +63,8 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
     instances: Table[Instance] = np.concatenate(parts).view(np.recarray)  # type: ignore[arg-type]
     instances["index"][:] = np.arange(len(instances))
     instances["logged"][list(logged.instances)] = True
+    most_decodes = np.minimum(instances["slots"], count)
+    instances["decoding"]["first_row"] = most_decodes.cumsum() - most_decodes
     is_local = types[0].memory.pools == "local"
     instances["pool_owner"][:] = instances["index"] * is_local
 
@@ -110,6 +113,7 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
         clock=new_clock(len(instances)),
         running_links=table(Linked, count),
         prefill_links=table(Linked, count),
+        decodes=table(Item, most_decodes.sum()),
         block_phases=table(BlockPhase, len(instances) * BLOCK_TOKENS),
         base_times=table(BaseTime, sum(map(len, base_s)), step_s=np.concatenate(base_s)),
         hbm=_hbm(tree, most_rows),

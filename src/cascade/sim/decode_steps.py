@@ -9,6 +9,7 @@ import math
 
 from cascade.policy import pace
 from cascade.sim import hbm, kept, residents
+from cascade.sim.containers import array_heap
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Sim
 
@@ -31,7 +32,7 @@ def wake_s(sim: Sim, instance: Instance) -> float:
     decodes, context_tokens = instance.decoding.count, instance.context_tokens
     start_s, end_s = instance.step_start_s, instance.step_end_s
     base_s, free_bytes = _base_s(sim, instance), instance.free_bytes
-    last_step = min(int(sim.requests[instance.decoding.top].key), instance.steps + _MAX_STEPS)
+    last_step = min(array_heap.top(instance.decoding, sim.decodes).key, instance.steps + _MAX_STEPS)
     expiry_s = kept.next_expiry_s(sim, instance)
     for step in range(instance.steps + 1, last_step):
         free_bytes -= residents.block_phase(sim, instance, step).size_bytes

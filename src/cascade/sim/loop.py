@@ -16,7 +16,6 @@ from cascade.sim import (
     kept,
     log,
     queues,
-    residents,
     restores,
     router,
     scheduler,
@@ -181,7 +180,6 @@ def _end_and_plan_step(sim: Sim, instance: Instance, now_s: float) -> None:
     elif decode_steps.only_decodes(instance):
         wake_s = decode_steps.wake_s(sim, instance)
     _set_wake(sim, instance, wake_s)
-    residents.prefetch_next_to_finish(sim, instance)
 
 
 def _plan_step(sim: Sim, instance: Instance, now_s: float) -> None:

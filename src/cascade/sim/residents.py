@@ -6,9 +6,8 @@ contexts and what they take in new blocks at each step, and a decode catches up 
 
 from cascade.policy.tiers import TIER_2
 from cascade.sim import hbm
-from cascade.sim.containers import chain, heap
+from cascade.sim.containers import array_heap, chain
 from cascade.sim.kv_size import decode_bytes, prefill_bytes
-from cascade.sim.records import NONE, prefetch
 from cascade.sim.state import BlockPhase, Instance, Request, Sim
 from cascade.traces.tree import BLOCK_TOKENS
 
@@ -16,7 +15,6 @@ from cascade.traces.tree import BLOCK_TOKENS
 def join(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
     hbm.pin(sim.hbm, instance, request)
-    _prefetch_write_through(sim, request)
     chain.append(instance.running, sim.running_links, r)
     chain.append(instance.prefilling, sim.prefill_links, r)
     request.started = True
@@ -83,28 +81,6 @@ def free_slot(sim: Sim, instance: Instance, r: int) -> None:
     instance.num_tier2_running -= sim.requests[r].tier == TIER_2
 
 
-def prefetch_next_to_finish(sim: Sim, instance: Instance) -> None:
-    """A decode is not touched while it runs, so by its end its rows have left the CPU's caches."""
-    if instance.decoding.top != NONE:
-        request = sim.requests[instance.decoding.top]
-        prefetch(request)
-        prefetch(sim.prefill_links[instance.decoding.top])
-        prefetch(sim.hbm.entries[request.entry])
-        prefetch(sim.hbm.entries[request.prompt_entry])
-        if request.child != NONE:  # the heap will compare it with its siblings
-            prefetch(sim.requests[request.child])
-
-
-def _prefetch_write_through(sim: Sim, request: Request) -> None:
-    e = sim.hbm.entries[request.entry].parent
-    while e != NONE and sim.dram.usage[0].capacity_blocks:
-        node = sim.hbm.entries[e].node
-        prefetch(sim.hbm.nodes[node])
-        prefetch(sim.dram.rows[node])
-        prefetch(sim.nvme.rows[node])
-        e = sim.hbm.entries[e].parent
-
-
 def _stop_decoding(sim: Sim, instance: Instance, r: int) -> None:
     request, sizes = sim.requests[r], instance.sizes
     _remove_decode(sim, instance, r)
@@ -125,13 +101,13 @@ def _add_decode(sim: Sim, instance: Instance, r: int, steps_to_full_window: int)
     step = _last_step(request)
     if request.fills_window:
         step = min(step, instance.steps + steps_to_full_window)
-    heap.push(instance.decoding, sim.requests, r, float(step))
+    array_heap.push(instance.decoding, sim.decodes, r, step)
     block_phase(sim, instance, _first_block_step(request)).size_bytes += _new_block_bytes(instance, request)
 
 
 def _remove_decode(sim: Sim, instance: Instance, r: int) -> None:
     request = sim.requests[r]
-    heap.remove(instance.decoding, sim.requests, r)
+    array_heap.remove(instance.decoding, sim.decodes, r)
     block_phase(sim, instance, _first_block_step(request)).size_bytes -= _new_block_bytes(instance, request)
 
 

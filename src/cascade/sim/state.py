@@ -7,6 +7,7 @@ from cascade.policy.budget import Estimator
 from cascade.policy.step_model import StepModel
 from cascade.policy.switches import Policy
 from cascade.policy.tiers import TIER_1
+from cascade.sim.containers.array_heap import ArrayHeap, Item
 from cascade.sim.containers.chain import Chain, Linked
 from cascade.sim.containers.clock import Wake
 from cascade.sim.containers.heap import Heap, HeapNode
@@ -24,7 +25,7 @@ EXACT, APPROXIMATE = 0, 1
 
 
 class Request(HeapNode):
-    """It is in one heap at a time: it is due, waits, is staged or decodes."""
+    """It is in one heap at a time: it is due, waits or is staged."""
 
     entry: Int32  # while it is resident, the HBM entry of its own node
     prompt_entry: Int32  # and that of its prompt's last node, or its own if there is none
@@ -252,7 +253,7 @@ class Instance(Record):
     staging: Heap  # requests whose prefix is on its way to DRAM, by landing time
     running: Chain  # resident requests, oldest first
     prefilling: Chain  # those of them that do not decode yet
-    decoding: Heap  # the others, by their last step, or the earlier one at which their window is full
+    decoding: ArrayHeap  # the others, by their last step, or the earlier one at which their window is full
     sampled: Chain  # those whose prefill or reply ends with the step in flight
     num_promotable: int
     num_reordered: int
@@ -398,6 +399,7 @@ class Sim(NamedTuple):
     clock: Table[Wake]
     running_links: Table[Linked]  # by request: it is resident, or in its tenant's queue
     prefill_links: Table[Linked]  # by request: it is promotable, reordered, prefilling or sampled
+    decodes: Table[Item]  # for the heaps of `Instance.decoding`, a row for each slot
     block_phases: Table[BlockPhase]  # at 16 × instance + step % 16: what the decodes take in new blocks then
     base_times: Table[BaseTime]  # for each instance type, by batched tokens
     hbm: Hbm

@@ -10,6 +10,7 @@ from cascade.policy import own
 from cascade.sim import (
     accounting,
     arrivals,
+    cpu_caches,
     events,
     handoff,
     hbm,
@@ -21,7 +22,7 @@ from cascade.sim import (
     restores,
     signals,
 )
-from cascade.sim.containers import chain
+from cascade.sim.containers import array_heap, chain
 from cascade.sim.records import NONE
 from cascade.sim.state import Instance, Request, Sim
 
@@ -31,9 +32,10 @@ def advance_requests(sim: Sim, instance: Instance) -> None:
     end_s = instance.step_end_s
     instance.steps += 1
     instance.context_tokens += instance.decoding.count
-    while instance.decoding.top != NONE and sim.requests[instance.decoding.top].key == instance.steps:
-        r = instance.decoding.top
+    while instance.decoding.count and array_heap.top(instance.decoding, sim.decodes).key == instance.steps:
+        r = array_heap.top(instance.decoding, sim.decodes).request
         residents.pass_decode_event(sim, instance, r)
+        cpu_caches.prefetch_decodes(sim, instance)
         if sim.requests[r].finishing:
             chain.append(instance.sampled, sim.prefill_links, r)
     if instance.prefill_tokens:

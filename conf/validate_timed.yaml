@@ -13,6 +13,7 @@ fleet:                        # behind Envoy and the picker, at both loads
   policy: fcfs
   instances: 2
   router: dynamo
+  control_router: round_robin # a second fleet, whose routes no timing can change; null leaves it out
   envoy: .venv/bin/envoy      # Envoy's program
 
 slowdown: 6                   # steps, targets and the gaps between arrivals all last this many times as long

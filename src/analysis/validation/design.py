@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from cascade.config.schema import Count, Fraction, Positive, Section
 from cascade.live.server import LiveEngine
 
-Experiment = Literal["low", "high", "throttled", "fleet_low", "fleet_high"]
+Experiment = Literal["low", "high", "throttled", "fleet_low", "fleet_high", "control_low", "control_high"]
 BASELINE = "fcfs"
 
 
@@ -31,6 +31,10 @@ class Trial(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.experiment}-{self.policy}{'-repeat' if self.repeat else ''}"
+
+    @property
+    def is_control(self) -> bool:
+        return self.experiment.startswith("control")
 
 
 class Design(Section, frozen=True):

@@ -10,6 +10,7 @@ from analysis.validation.compare import read_runs as read_cpu_runs
 from analysis.validation.compare import score as score_cpu_runs
 from analysis.validation.design import Trial
 from analysis.validation.timed.compare import LIMITS, read_runs, score
+from analysis.validation.timed.figure import write_timed_validation
 from analysis.validation.timed.plan import read_plan
 from analysis.validation.timed.record import batches, lateness, missing, setting_digest
 from analysis.workflow.pipeline import Pipeline
@@ -46,10 +47,27 @@ def test_it_has_the_keys_of_the_other_validation(scores):
 
 def test_the_simulator_agrees_with_the_committed_runs(scores):
     """A change to the engine or to a policy that the recording no longer bears out needs a new recording."""
-    # A fleet's TTFT moves by more than the limit when a millisecond changes one route: see docs/validation.md.
-    assert [key for key in scores["missed"] if not (key.startswith("fleet") and "ttft" in key)] == []
+    # This one moves by more than the limit when a millisecond changes one of Dynamo's routes: see docs/validation.md.
+    assert set(scores["missed"]) <= {"fleet_low.ttft_p90_error"}
     # Or a simulator that never missed an SLO would pass.
     assert scores["live_violation_rate"]["fcfs"] > 4 * LIMITS["violation_rate_error"]
+
+
+@pytest.mark.parametrize("experiment", ["low", "high", "control_low", "control_high"])
+def test_two_live_runs_agree_where_no_route_hangs_on_timing(scores, experiment):
+    assert max(scores["noise_by_experiment"][experiment].values()) < 0.02
+
+
+def test_a_recording_with_no_control_fleet_is_still_drawn(scores):
+    copy = Path(shutil.copytree(MEASUREMENTS, "copy", ignore=shutil.ignore_patterns("control*")))
+    plan = json.loads((copy / "plan.json").read_text())
+    del plan["control_speedup"], plan["design"]["fleet"]["control_router"]
+    write_json(copy / "plan.json", plan)
+    write_timed_validation(copy, Path("out"), Path("captions.json"))
+    errors = json.loads(Path("out/validation_timed.json").read_text())["errors_by_experiment"]
+    assert errors == {
+        name: each for name, each in scores["errors_by_experiment"].items() if "control" not in name
+    }
 
 
 @pytest.mark.parametrize(
@@ -58,6 +76,7 @@ def test_the_simulator_agrees_with_the_committed_runs(scores):
         ("low", "cascade_plus", "tpot_s", 1.04, {"tpot_error", "low.tpot_error"}),
         ("high", "sjf", "ttft_s", 0.89, {"high.ttft_p50_error", "high.ttft_p90_error"}),
         ("fleet_low", "fcfs", "tpot_s", 0.96, {"fleet_low.tpot_error"}),
+        ("control_high", "fcfs", "tpot_s", 0.96, {"control_high.tpot_error"}),
     ],
 )
 def test_an_error_at_either_load_or_in_the_fleet_is_a_miss(
@@ -121,6 +140,6 @@ def test_only_absent_and_outdated_runs_are_made_again():
 def test_no_more_servers_run_at_once_than_allowed():
     deployments = read_plan(MEASUREMENTS)[0].design.deployments()
     sizes = [[each.instances for each in batch] for batch in batches(deployments, 5)]
-    assert sizes == [[1, 1, 1, 1, 1], [1, 2]]
+    assert sizes == [[1, 1, 1, 1, 1], [1, 2, 2], [2]]
     with pytest.raises(InputError, match=r"at least fleet\.instances"):
         Pipeline({"hydra": "validate_timed.servers_at_once=1"})

@@ -54,7 +54,9 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
         "step_time_ratio": by_run("step_time_ratio"),
         "server_counters": by_run("counters"),
         "slowdown": slowdown,
-        "fleet": {key: getattr(design.fleet, key) for key in ("policy", "instances", "router")},
+        "fleet": {
+            key: value for key, value in msgspec.structs.asdict(design.fleet).items() if key != "envoy"
+        },
         "host_costs": by_run("host_costs"),
         "stall_max_s": stalls_s,
         "send_lag_max_s": lags_s,
@@ -63,7 +65,7 @@ def read_runs(folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
 
 
 def score(requests: pd.DataFrame, about: dict[str, Any]) -> dict[str, Any]:
-    """Add to `compare.score` all four errors at each load, and of the fleet. They are held to the same limits."""
+    """Add to `compare.score` all four errors at each load, and of the fleets. They are held to the same limits."""
     scores, table = compare.score(requests, about, LIMITS), compare.tabulate(requests)
     errors, noise = (
         {name: compare.errors(table, side, name, name) for name in requests.experiment.unique()}

@@ -13,10 +13,15 @@ class Fleet(Section, frozen=True):
     instances: Annotated[int, Meta(ge=2, le=10_000)]
     router: str
     envoy: str
+    # It should read no loads. Then no route hangs on a millisecond, and two runs agree as a lone server's do.
+    control_router: str | None = None
+
+    def router_of(self, trial: Trial) -> str:
+        return self.control_router if trial.is_control and self.control_router else self.router
 
 
 class Deployment(NamedTuple):
-    """A server, or the fleet, with the runs that it serves one after the other."""
+    """A server, or a fleet, with the runs that it serves one after the other."""
 
     name: str
     instances: int
@@ -44,6 +49,11 @@ class TimedDesign(Section, frozen=True):
         def lone(name: str, policy: str, repeat: bool = False) -> Deployment:
             return Deployment(name, 1, [Trial("low", policy, repeat), Trial("high", policy, repeat)])
 
+        def control(name: str, repeat: bool) -> Deployment:
+            policy = self.fleet.policy
+            trials = [Trial("control_low", policy, repeat), Trial("control_high", policy, repeat)]
+            return Deployment(name, self.fleet.instances, trials)
+
         # The fleet's runs take half as long, so it has time for its own repeats.
         loads: list[Experiment] = ["fleet_low", "fleet_high"]
         fleet = [Trial(load, self.fleet.policy, repeat) for repeat in (False, True) for load in loads]
@@ -51,6 +61,11 @@ class TimedDesign(Section, frozen=True):
             *(lone(policy, policy) for policy in dict.fromkeys([BASELINE, *self.policies])),
             lone(f"{BASELINE}-repeat", BASELINE, repeat=True),
             Deployment("fleet", self.fleet.instances, fleet),
+            *(
+                [control("control", False), control("control-repeat", True)]
+                if self.fleet.control_router
+                else []
+            ),
         ]
 
     def trials(self) -> list[Trial]:

@@ -1,5 +1,6 @@
 """The simulator beside timed servers."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,14 @@ def write_timed_validation(measurements: Path, out: Path, captions: Path) -> Non
 def draw_timed_validation(requests: pd.DataFrame, scores: dict[str, Any]) -> Chart:
     chart = draw_two_loads(f"The simulator against {LABEL}", requests, scores)
     ax, fleet = chart.axes[1][2], scores["fleet"]
-    for load, colour in zip(("low", "high"), style.OTHER_COLOURS, strict=False):
-        draw_ttfts(ax, where(requests, experiment=f"fleet_{load}"), colour)
-        ax.lines[-2].set_label(f"{scores[f'{load}_load']:g}×")
-    ax.legend(loc="lower right", frameon=False)
+    routers = {"fleet": fleet["router"], "control": fleet["control_router"]}
+    runs = product(filter(routers.get, routers), ("low", "high"))
+    for (name, load), colour in zip(runs, style.OTHER_COLOURS, strict=False):
+        draw_ttfts(ax, where(requests, experiment=f"{name}_{load}"), colour)
+        ax.lines[-2].set_label(f"{routers[name]}, {scores[f'{load}_load']:g}×")
+    ax.set_ylim(top=1.45)  # room for the legend
+    ax.set_yticks([0, 0.5, 1])
+    ax.legend(loc="upper center", frameon=False, ncols=2, fontsize="x-small")
     ax.set(title=f"{style.label(fleet['policy'])} on {fleet['instances']} servers behind Envoy")
     return chart.finish(tabulate(requests).reset_index(), scores["source"], _caption(scores))
 
@@ -39,5 +44,6 @@ def _caption(scores: dict[str, Any]) -> str:
     return (
         f"This is {LABEL}. At {scores['low_load']:g}× FCFS's capacity, the worst errors in p50 TTFT, p90 TTFT and "
         f"TPOT are {errors(scores)}, and two live runs differ by {errors(scores['noise'])}. "
-        f"At {scores['high_load']:g}×, violation rates are within {100 * scores['violation_rate_error']:.1f} points."
+        f"At {scores['high_load']:g}×, violation rates are within {100 * scores['violation_rate_error']:.1f} points. "
+        "A fleet's loads are multiples of its own capacity, so the last panel does not compare routers."
     )

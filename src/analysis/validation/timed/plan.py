@@ -41,15 +41,18 @@ class TimedPlan(msgspec.Struct, frozen=True, kw_only=True):
     step_time: StepTime
     estimator: EstimatorSettings
     capacity_speedup: dict[int, float]  # by the number of instances
+    control_speedup: float = 0.0  # the fleet's capacity behind its `control_router`
 
     def setting(self, trial: Trial) -> tuple[Config, System]:
         design = self.design
-        instances = design.fleet.instances if trial.experiment.startswith("fleet") else 1
+        instances = 1 if trial.experiment in ("low", "high") else design.fleet.instances
+        capacity = self.control_speedup if trial.is_control else self.capacity_speedup[instances]
         load = design.low_load if trial.experiment.endswith("low") else design.high_load
         changes = {
             "policy": self.policies[trial.policy],
             "cluster.instances": instances,
-            "load.speedup": load * self.capacity_speedup[instances],
+            "cluster.router": design.fleet.router_of(trial),
+            "load.speedup": load * capacity,
         }
         config = self.config.changed(changes)
         system = systems.assemble(config, self.step_time)
@@ -68,16 +71,20 @@ def write_plan(
         for key in ("ttft_s", "tpot_s")
     }
     estimator = EstimatorSettings(**system.estimator._asdict())
+
+    def capacity(instances: int, router: str) -> float:
+        keys = {"cluster.instances": instances, "cluster.router": router}
+        return _capacity(config.changed(keys), system, trace, rule) / slowdown
+
+    fleet = design.fleet
     plan = TimedPlan(
         design=design,
         config=config.changed(slowed | {"memory.hbm_tokens": system.hbm_tokens}),
         policies=policies,
         step_time=rescaled(system, slowdown).step_time,
         estimator=replace(estimator, coefficients=tuple(slowdown * each for each in estimator.coefficients)),
-        capacity_speedup={
-            count: _capacity(config.changed({"cluster.instances": count}), system, trace, rule) / slowdown
-            for count in (1, design.fleet.instances)
-        },
+        capacity_speedup={count: capacity(count, fleet.router) for count in (1, fleet.instances)},
+        control_speedup=capacity(fleet.instances, fleet.control_router) if fleet.control_router else 0.0,
     )
     save_trace(trace, folder / TRACE_FILE)
     write_json(folder / PLAN_FILE, plan)

@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.validation.design import BASELINE
-from analysis.validation.timed.design import Deployment, TimedDesign
+from analysis.validation.design import BASELINE, Trial
+from analysis.validation.timed.design import Deployment, Fleet, TimedDesign
 from analysis.validation.timed.plan import TimedPlan
 from cascade.errors import InputError
 from cascade.live import server
@@ -49,17 +49,17 @@ def running(design: TimedDesign, deployment: Deployment, scratch: Path, logs: Pa
             ports.append(stack.enter_context(starting))
         url = server.url(ports[0])
         if len(ports) > 1:
-            url = stack.enter_context(_routed(design, ports, scratch))
+            url = stack.enter_context(_routed(design.fleet, deployment.trials[0], ports, scratch))
         yield Running(url, ports, step_logs)
 
 
 @contextmanager
-def _routed(design: TimedDesign, ports: list[int], scratch: Path) -> Iterator[str]:
+def _routed(fleet: Fleet, trial: Trial, ports: list[int], scratch: Path) -> Iterator[str]:
     """Run `cascade route` in front of the servers, and yield Envoy's URL."""
     command = [
         *(sys.executable, "-m", "cascade", "route", f"endpoints=[{','.join(map(server.url, ports))}]"),
-        *(f"router={design.fleet.router}", f"poll_s={_POLL_S}", "picker.port=0", "envoy.port=0"),
-        *(f"envoy.binary='{design.fleet.envoy}'", f"out='{scratch}'"),
+        *(f"router={fleet.router_of(trial)}", f"poll_s={_POLL_S}", "picker.port=0", "envoy.port=0"),
+        *(f"envoy.binary='{fleet.envoy}'", f"out='{scratch}'"),
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -31,7 +31,9 @@ def _narrowest_fit(config: Config) -> int:
     """One GPU, as in vLLM. Where vLLM would run out of memory, the fewest that hold the weights."""
     for width in _WIDTHS:
         with suppress(InputError):
-            footprint.hbm_tokens(replace(config.model, tensor_parallel=width), config.hardware, config.engine)
+            footprint.hbm_tokens(
+                replace(config.model, tensor_parallel=width), config.hardware, config.served_engine
+            )
             return width
     return _WIDTHS[-1]  # whoever sizes the memory next says why it does not fit
 

@@ -740,7 +740,7 @@ class Router:
         self.settings, self.instances, self.workload = cluster.settings, instances, workload
         name = self.settings.router
         self.own = Rules(cluster.policy, self).own
-        self.rule = router_of(name, switches(cluster.policy, self.own))
+        self.rule = router_of(name, cluster.policy, has_own_route=bool(self.own.route))
         self.index = self.settings.prefix_index or ("approximate" if name in ("llm_d", "sglang") else "exact")
         self.placed = [
             Pool(math.inf if name == "sglang" else each.hbm_bytes // each.block_bytes) for each in instances

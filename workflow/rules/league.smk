@@ -5,7 +5,7 @@ LEAGUE = pipeline.league
 if LEAGUE:
 
     rule rank_policies:
-        """Each policy's capacity on one setting, with its best token budget and router."""
+        """Each policy's capacity on the job's settings, with its best token budget and router."""
         input:
             job_inputs(stored("league")),
         output:

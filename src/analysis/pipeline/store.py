@@ -101,7 +101,8 @@ class Store:
     def _plan_fits(self, config: Config) -> tuple[str, str]:
         model, profile = config.model.name, None
         for each in (config, config.prefiller()) if config.cluster.prefill_instances else (config,):
-            footprint.hbm_tokens(each.model, each.hardware, each.engine)  # fails if the weights do not fit
+            # This fails if the weights do not fit.
+            footprint.hbm_tokens(each.model, each.hardware, each.served_engine)
         key = step_time_key(config)
         if config.hardware.profile:
             profile = str(Path(config.hardware.profile).expanduser())

@@ -7,7 +7,7 @@ import msgspec
 
 from analysis.pipeline.store import Store, output_path
 from analysis.studies.league.design import OURS, REFERENCE, Design
-from analysis.studies.league.job import RankPolicies
+from analysis.studies.league.job import RankPolicies, Setting
 from analysis.studies.league.tuning import Option
 from analysis.workflow.settings import is_for_run
 from cascade.config.compose import checked, policies_named, policy_named
@@ -35,30 +35,31 @@ def plan_league(
         return None
     wider = checked(own.pop("extended"), dict[str, Any], "league.extended")
     designs = checked(own, Design, "league"), checked(own | wider, Design, "league.extended")
-    return LeagueJobs(*(list(_plan(design, config.policy, store, rule)) for design in designs))
+    return LeagueJobs(*(_plan(design, config.policy, store, rule) for design in designs))
 
 
-def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityRule) -> Iterator[str]:
-    """A policy file has jobs of its own, so that an edit of it searches nothing else again."""
+def _plan(design: Design, studied: PolicyConfig, store: Store, rule: CapacityRule) -> list[str]:
+    """A policy file has one job for all settings: it is compiled once, and an edit searches nothing else again."""
     reference = policy_named(REFERENCE)
     built_in = policies_named([REFERENCE, *(name for name in design.policies if name != OURS)], reference)
     names = [*design.files, *([studied.name] if studied.path else [])]
     files = [
         each for each in policies_named(names, studied if studied.path else reference) if each not in built_in
     ]
-    groups = [(built_in, [policy_named(OURS)]), *(([each], []) for each in files)]
-    if design.ablations:
-        groups.append(([], [_ablated(name, switches) for name, switches in design.ablations.items()]))
-    settings = list(_settings(design))
+    ablated = [_ablated(name, switches) for name, switches in design.ablations.items()]
+    settings = list(_settings(design, store))
     if not settings:
         raise InputError("the league has no setting whose trace is at hand")
-    for name, half, config in settings:
-        # One instance leaves a router nothing to choose.
-        routers = design.routers if config.cluster.instances > 1 else [config.cluster.router]
-        options = [Option(tokens, router) for tokens in design.token_budgets for router in routers]
-        for tuned, untuned in groups:
-            parts = name, half, store.scenario(config), tuned, untuned, options, design.full_grid, rule
-            yield store.add(RankPolicies(*parts, output=output_path(RankPolicies, name, parts)))
+
+    def job(label: str, on: list[Setting], tuned: list[PolicyConfig], untuned: list[PolicyConfig]) -> str:
+        parts = on, tuned, untuned, design.full_grid, rule
+        return store.add(RankPolicies(*parts, output=output_path(RankPolicies, label, parts)))
+
+    return [
+        *(job(each.name, [each], built_in, [policy_named(OURS)]) for each in settings),
+        *(job(file.name, settings, [file], []) for file in files),
+        *(job(each.name, [each], [], ablated) for each in settings if ablated),
+    ]
 
 
 def _ablated(name: str, switches: dict[str, Any]) -> PolicyConfig:
@@ -66,7 +67,7 @@ def _ablated(name: str, switches: dict[str, Any]) -> PolicyConfig:
     return checked(values, PolicyConfig, f"league.ablations.{name}")
 
 
-def _settings(design: Design) -> Iterator[tuple[str, str, Config]]:
+def _settings(design: Design, store: Store) -> Iterator[Setting]:
     """Those on a public trace are left out when its files are absent."""
     for name in design.tuning.keys() & design.held_out.keys():
         raise InputError(f"league.tuning and league.held_out both have a setting {name!r}")
@@ -77,4 +78,10 @@ def _settings(design: Design) -> Iterator[tuple[str, str, Config]]:
             except InputError as error:
                 raise InputError(f"league.{half}, {name}: {error}") from error
             if config and (config.trace.path or is_available(config.trace.name)):
-                yield name, half, config
+                yield Setting(name, half, store.scenario(config), _options(design, config))
+
+
+def _options(design: Design, config: Config) -> list[Option]:
+    """One instance leaves a router nothing to choose."""
+    routers = design.routers if config.cluster.instances > 1 else [config.cluster.router]
+    return [Option(tokens, router) for tokens in design.token_budgets for router in routers]

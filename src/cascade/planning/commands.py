@@ -7,9 +7,13 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from cascade.config.compose import to_override
 from cascade.config.schema import Config, PolicyConfig
 from cascade.policy.own_file import ROUTING_RULES, PolicyFile
+from cascade.policy.routing import OWN, ROUTERS
+from cascade.policy.switches import router_of
 from cascade.serving.settings import FILE_NAME
 from cascade.sim.cluster import longest_tokens
 from cascade.sim.system import System
@@ -64,12 +68,10 @@ def needs_plugin(policy: PolicyConfig) -> bool:
 
 
 def served_router(config: Config) -> str:
-    """The picker's `router`. As in `router_of`, a file's route() or else the policy's switch replaces the default."""
-    router = config.cluster.router
-    is_replaced = (
-        router == "cache_aware" and config.policy.route_cache_first and "route" not in _rules(config)
-    )
-    return "cache_first" if is_replaced else router
+    """The picker's `router`. It takes a file's route() from `policy.path`, and lacks the rule of `route_by_load`."""
+    policy = replace(config.policy, route_by_load=False)
+    rule = router_of(config.cluster.router, policy, has_own_route="route" in _rules(config))
+    return config.cluster.router if rule == OWN else ROUTERS[rule]
 
 
 def _rules(config: Config) -> set[str]:

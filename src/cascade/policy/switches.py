@@ -29,10 +29,10 @@ def policy_estimator(fitted: Estimator, guardband: float | None, max_token_budge
     return fitted._replace(guardband=float(guardband or fitted.guardband), token_budget=token_budget)
 
 
-def router_of(name: str, policy: Policy) -> int:
+def router_of(name: str, policy: Switches, *, has_own_route: bool) -> int:
     """A policy's own way of routing replaces only the default router."""
     if name != ROUTERS[CACHE_AWARE]:
         return ROUTERS.index(name)
-    if policy.own.route:
+    if has_own_route:
         return OWN
     return BY_LOAD if policy.route_by_load else CACHE_FIRST if policy.route_cache_first else CACHE_AWARE

@@ -131,7 +131,8 @@ def build(cluster: Cluster, workload: Workload, own: OwnRules, logged: LogFilter
 
 def _router(cluster: Cluster, policy: Policy, seed: int) -> Router:
     """What a key leaves open is as the real router has it."""
-    settings, rule = cluster.settings, router_of(cluster.settings.router, policy)
+    settings = cluster.settings
+    rule = router_of(settings.router, policy, has_own_route=bool(policy.own.route))
     own_index = "approximate" if rule in (routing.LLM_D, routing.SGLANG) else "exact"
     own_delay_s = routing.LLM_D_REFRESH_S if rule == routing.LLM_D else 0.0
     return single(

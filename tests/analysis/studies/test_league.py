@@ -101,19 +101,21 @@ def test_a_capacity_meets_the_rule_when_its_option_is_simulated_again():
 
 def test_a_file_joins_with_one_key_and_leaves_the_other_jobs_alone():
     Path("mine.py").write_text("def order(request):\n    return request.input_tokens\n")
-    _, without = planned()
-    store, jobs = planned(files=["mine.py"])
+    both = {"tuning": {"sessions": SESSIONS}}
+    _, without = planned(**both)
+    store, jobs = planned(files=["mine.py"], **both)
     [added] = set(jobs.rows) - set(without.rows)
     assert [policy.name for policy in store.jobs[added].tuned] == ["mine"]
+    assert [setting.name for setting in store.jobs[added].settings] == ["sessions", "open"]
     assert set(without.rows) < set(jobs.rows)
-    assert planned(["policy.path=mine.py"])[1].rows == jobs.rows
+    assert planned(["policy.path=mine.py"], **both)[1].rows == jobs.rows
 
 
 def test_the_default_suite_is_planned_whole_or_without_the_absent_traces(real_traces, monkeypatch):
     def settings():
         store = Store()
         jobs = plan_league(resolve("pipeline", []), [], store, RULE)
-        return {(store.jobs[output].half, store.jobs[output].setting) for output in jobs.rows}
+        return {(each.half, each.name) for output in jobs.rows for each in store.jobs[output].settings}
 
     whole = settings()
     assert sorted(half for half, _ in whole) == ["held_out"] * 7 + ["tuning"] * 8

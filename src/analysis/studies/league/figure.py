@@ -24,6 +24,7 @@ _SOURCE = (
 
 def write_league(out: Path, captions_file: Path, *row_files: Path) -> None:
     rows = pd.DataFrame([row for file in row_files for row in read_json(file, Capacities).rows])
+    rows = pd.concat([each for _, each in rows.groupby("setting", sort=False)], ignore_index=True)
     save_charts([("league", league_chart(rows))], out, captions_file)
 
 

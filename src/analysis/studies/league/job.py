@@ -1,8 +1,10 @@
-"""The job that fills one row of the league table."""
+"""The job that fills a part of the league table."""
 
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from analysis.pipeline.jobs.job import Job
 from analysis.pipeline.jobs.scenario import Scenario
@@ -22,25 +24,35 @@ from profiling.estimator_fit import EstimatorFit
 _FIRST_SESSIONS = 16  # an instance
 
 
+class Setting(msgspec.Struct, frozen=True):
+    name: str
+    half: str
+    scenario: Scenario
+    options: list[Option]
+
+
 class RankPolicies(Job, frozen=True):
-    """Finds each policy's capacity on one setting."""
+    """Finds each policy's capacity on each setting."""
 
     stage = "league"
 
-    setting: str
-    half: str
-    scenario: Scenario
-    tuned: list[PolicyConfig]  # these get the best of `options`
+    settings: list[Setting]
+    tuned: list[PolicyConfig]  # these get the best of a setting's options
     untuned: list[PolicyConfig]  # and these run as the setting has it
-    options: list[Option]
     full_grid: bool  # the first policy always gets it, and the others start from its best
     rule: CapacityRule
 
     def inputs(self) -> list[str]:
-        return self.scenario.files()
+        return [file for setting in self.settings for file in setting.scenario.files()]
 
     def run(self) -> None:
-        cluster, config = _Cluster(self.scenario), self.scenario.config
+        write_json(
+            Path(self.output), Capacities(rows=[row for each in self.settings for row in self._rank(each)])
+        )
+
+    def _rank(self, setting: Setting) -> list[dict[str, Any]]:
+        print(setting.name, flush=True)
+        cluster, config = _Cluster(setting.scenario), setting.scenario.config
         given = Option(config.engine.token_budget, config.cluster.router)
         near = Best(
             given, _FIRST_SESSIONS * config.cluster.instances if cluster.has_sessions else config.load.speedup
@@ -49,16 +61,16 @@ class RankPolicies(Job, frozen=True):
         for policy in (*self.tuned, *self.untuned):
             probe = cluster.prober(policy)
             if policy in self.tuned:
-                best = tuned(probe, self.rule, self.options, near, full_grid=self.full_grid or not rows)
+                best = tuned(probe, self.rule, setting.options, near, full_grid=self.full_grid or not rows)
             else:
                 best = capacity(probe, self.rule, given, near.load)
             near = best if best.load and not rows else near
             summary = probe(*best) if best.load else {}
             rows.append(
-                {"setting": self.setting, "half": self.half, "policy": policy.name}
+                {"setting": setting.name, "half": setting.half, "policy": policy.name}
                 | cluster.row(best, summary)
             )
-        write_json(Path(self.output), Capacities(rows=rows))
+        return rows
 
 
 class _Cluster:

@@ -86,7 +86,7 @@ def _settings(overrides: list[str], keys: PlanKeys, given: dict[str, Any]) -> li
         values = resolve(CONFIG, [*overrides, *changes]) if changes else given
         config = _config(values, keys)
         if not settings or not keys.searches("tensor_parallel"):  # the first gives the SLOs
-            footprint.hbm_tokens(config.model, config.hardware, config.engine)
+            footprint.hbm_tokens(config.model, config.hardware, config.served_engine)
         if (kind := _kind(config)) in settings:
             raise InputError(f"gpus lists {kind} twice")
         settings[kind] = Setting(gpu or config.hardware.name, values, config, price)

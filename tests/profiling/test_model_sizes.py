@@ -126,6 +126,23 @@ def test_a_file_beside_the_config_gives_the_precisions(tmp_path):
     assert stored.other_dtypes == (("attention", "bfloat16"),)
 
 
+def test_the_automatic_width_leaves_room_for_a_policys_largest_step():
+    def width(policy):
+        keys = ["model=llama3_70b", "model.tensor_parallel=auto", "engine.max_seqs=8", f"policy={policy}"]
+        return to_config(resolve("config", [*keys, *memory])).model.tensor_parallel
+
+    config = to_config(
+        resolve("config", ["model=llama3_70b", "engine.max_seqs=8", "hardware.reserved_gb=auto"])
+    )
+    model, hardware = msgspec.structs.replace(config.model, tensor_parallel=1), config.hardware
+    needed = footprint.weight_bytes(model, hardware) + footprint.reserved_bytes(
+        model, hardware, config.engine
+    )
+    gb = (needed + 1e8) / hardware.gpu_memory_utilization / 1e9
+    memory = ["hardware.reserved_gb=auto", f"hardware.gpu_memory_gb={gb}"]
+    assert (width("fcfs"), width("cascade_plus")) == (1, 2)
+
+
 def test_a_users_context_wins_over_the_file(tmp_path):
     (tmp_path / "long.csv").write_text("time_s,input_tokens,output_tokens\n0,64,21\n5,12000,21\n")
     keys = (

@@ -2,7 +2,19 @@
 
 from cascade.policy import own, tiers
 from cascade.policy.tiers import TIER_1
-from cascade.sim import accounting, events, handoff, hbm, kept, log, preemption, queues, residents, restores
+from cascade.sim import (
+    accounting,
+    cpu_caches,
+    events,
+    handoff,
+    hbm,
+    kept,
+    log,
+    preemption,
+    queues,
+    residents,
+    restores,
+)
 from cascade.sim.kv_size import prefill_bytes
 from cascade.sim.records import NONE
 from cascade.sim.state import AWAITS_PULL, Instance, Request, Sim
@@ -38,6 +50,7 @@ def dispatch(sim: Sim, instance: Instance, r: int, now_s: float) -> None:
     """Admit a waiting request that fits, or first stage its prefix if NVMe holds some of it."""
     request = sim.requests[r]
     queues.dequeue(sim, instance, r)
+    cpu_caches.prefetch_waiting(sim, queues.waiting(instance, request.tier).top)
     planned = restores.plan(sim, instance, request, restores.find_prefix(sim, instance, request), now_s)
     if restores.can_stage(sim, instance, planned) and not request.staged_at_dispatch:
         request.staged_at_dispatch = True

@@ -22,6 +22,7 @@ from cascade.source import imported_modules
 
 # The engine allocates nothing, so it can do without reference counts. Python never calls it through Numba.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INLINE_THRESHOLD = 1000  # LLVM's own is 250
 _ENTRIES = {loop.advance: numba.float64, loop.arrive: numba.int64}
 
 
@@ -40,7 +41,11 @@ def machine_code() -> bytes:
         elif not each.is_declaration:
             each.linkage = "internal"  # so that LLVM may inline it, or change how it is called
     machine = target_machine()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    # Most loops turn once or twice, so the room is better spent on inlining calls than on unrolling.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    llvm.set_option("", f"--inline-threshold={_INLINE_THRESHOLD}")  # `tuning` has one too, which LLVM ignores
+    tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
+    passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(whole, passes)
     return bytes(machine.emit_object(whole))
 

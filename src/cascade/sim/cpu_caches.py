@@ -29,6 +29,17 @@ def prefetch_arrivals(sim: Sim, request: Request) -> None:
         prefetch(sim.requests[second.next_due])
 
 
+def prefetch_waiting(sim: Sim, r: int) -> None:
+    """For the new head of a queue, if there is one. Past capacity, it arrived long ago."""
+    if r != NONE:
+        prefetch(sim.requests[r])
+        node = sim.hbm.nodes[sim.requests[r].node].parent
+        if node != NONE:
+            prefetch(sim.hbm.nodes[node])
+            prefetch(sim.dram.rows[node])
+            prefetch(sim.nvme.rows[node])
+
+
 def prefetch_decodes(sim: Sim, instance: Instance) -> None:
     """What the top decode's end will read, and the rows of the two that may follow it to the top."""
     first = instance.decoding.first_row

@@ -5,8 +5,10 @@ of a pool. A pool that the cluster shares has one owner.
 """
 
 from cascade.sim.containers import chain
-from cascade.sim.records import NONE, Table
+from cascade.sim.records import NONE, Table, prefetch
 from cascade.sim.state import Node, Pool, Request
+
+_ROWS_AHEAD = 16
 
 
 def lookup(pool: Pool, owner: int, nodes: Table[Node], request: Request) -> int:
@@ -41,6 +43,8 @@ def store(pool: Pool, owner: int, nodes: Table[Node], request: Request, blocks: 
     added = usage.used_blocks - before
     while usage.used_blocks > usage.capacity_blocks:
         oldest = pool.rows[usage.lru.first]
+        # Rows are numbered by first use, so the next to go are mostly a little further on.
+        prefetch(pool.rows[min(usage.lru.first + _ROWS_AHEAD, len(pool.rows) - 1)])
         evicted = min(usage.used_blocks - usage.capacity_blocks, oldest.cached_blocks)
         oldest.cached_blocks -= evicted
         usage.used_blocks -= evicted

@@ -6,7 +6,7 @@ DEVICE ?= $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),gpu,cpu)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --compile-bytecode
 
-.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env dynamo-env serve lint test test-manual test-live test-system oracles bench lock clean
+.PHONY: all quick extended ui setup vllm-env vllm-newest-env vidur-env dynamo-env serve lint test test-slow test-manual test-live test-system oracles bench lock clean
 
 all: setup
 	.venv/bin/snakemake --cores $(CORES) all
@@ -61,7 +61,11 @@ lint: setup
 	.venv/bin/lint-imports
 
 test: lint
-	.venv/bin/pytest --numprocesses 2 --dist worksteal
+	.venv/bin/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+# The whole pipeline at its smallest, and policy files beside the reference simulator.
+test-slow: setup
+	.venv/bin/pytest --numprocesses 2 --dist worksteal -m slow
 
 # The commands that the README and docs/ show.
 test-manual: setup

@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The whole pipeline is half of the work, so it starts first and the rest runs beside it."""
+    """The whole pipeline is half of the slow tests' work, so it starts first and the rest runs beside it."""
     items.sort(key=lambda item: item.path.name != "test_end_to_end.py")
 
 

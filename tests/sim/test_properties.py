@@ -237,6 +237,7 @@ def test_matches_the_reference(seed):
     assert_matches_the_reference(*random_inputs(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", FILES)
 def test_a_policy_file_matches_the_reference_and_keeps_the_invariants(file):
     """One test for each file, so that only one process compiles it."""

@@ -851,22 +851,24 @@ class Router:
             r.rejected, r.end_s = True, now
 
 
-def send_s(r, requests, workload):
-    """When a request is sent, or infinity while that is not yet known."""
+def sends(unsent, requests, workload):
+    """Yield when each request is sent, and its index, if that is known yet."""
     session = range(len(requests)) if workload.session is None else workload.session
-    times_s = [r.earliest_s]
-    times_s += [
-        requests[earlier].end_s + delay_s
-        for waiting, earlier, delay_s in zip(*workload.waits, strict=True)
-        if waiting == r.index
-    ]
-    if workload.concurrency and session[r.index] >= workload.concurrency:
+    times_s = {r.index: [r.earliest_s] for r in unsent}
+    for waiting, earlier, delay_s in zip(*workload.waits, strict=True):
+        if waiting in times_s:
+            times_s[waiting].append(requests[earlier].end_s + delay_s)
+    if workload.concurrency:
         members_s = defaultdict(list)
         for other in requests:
             members_s[session[other.index]].append(other.end_s)
         ends_s = sorted(max(each) for each in members_s.values() if not any(map(math.isnan, each)))
-        times_s += ends_s[session[r.index] - workload.concurrency :][:1] or [math.nan]
-    return math.inf if any(map(math.isnan, times_s)) or max(times_s) >= workload.stop_s else max(times_s)
+        for index, own_s in times_s.items():
+            if session[index] >= workload.concurrency:
+                own_s += ends_s[session[index] - workload.concurrency :][:1] or [math.nan]
+    for index, own_s in times_s.items():
+        if not any(map(math.isnan, own_s)) and max(own_s) < workload.stop_s:
+            yield max(own_s), index
 
 
 def make_instances(cluster, workload):
@@ -895,7 +897,7 @@ def simulate(cluster, workload, specs):
     unsent, now, due = list(requests), 0.0, None
     while True:
         instance = min(instances, key=lambda each: (each.wake_s, not (ends_first and each.ends_early())))
-        due = due or min(((send_s(r, requests, workload), r.index) for r in unsent), default=(math.inf,))
+        due = due or min(sends(unsent, requests, workload), default=(math.inf,))
         in_api = {(r.arrival_s, r.index): each for each in instances for r in each.in_api}
         coming = min([due, *in_api])
         then, now = now, min(instance.wake_s, coming[0])

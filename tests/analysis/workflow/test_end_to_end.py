@@ -40,6 +40,7 @@ def tracked_runs():
     return client.search_runs([client.get_experiment_by_name(EXPERIMENT).experiment_id])
 
 
+@pytest.mark.slow
 def test_the_pipeline_runs_once_from_traces_to_mlflow():
     Path("conf/experiments").mkdir(parents=True)
     Path("conf/experiments/mine.yaml").write_text("grid: {load.speedup: [1, 2]}")

@@ -51,6 +51,7 @@ def planned(text, overrides=""):
     return pipeline, [pipeline.jobs[cell.outputs()[0]].runs[Path(cell.folder).name] for cell in cells]
 
 
+@pytest.mark.slow
 def test_a_yaml_file_and_a_policy_file_give_a_sweep_a_figure_mlflow_runs_and_a_section():
     from mlflow import MlflowClient
 
